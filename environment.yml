@@ -1,0 +1,23 @@
+# From the top of a clone: conda env create -f environment.yml
+name: rlnb
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - anywidget>=0.9,<1
+  - gymnasium>=1.1,<2
+  - ipywidgets>=8.1,<9
+  - jupyterlab>=4.2,<5
+  - matplotlib-base>=3.9,<4
+  - numba>=0.61,<1
+  - numpy>=2.0,<3
+  - pillow>=10.4
+  - pytorch-cpu>=2.6,<3
+  - scipy>=1.13,<2
+  - tensorboard>=2.18,<3
+  - threadpoolctl>=3.5,<4
+  - tqdm>=4.66,<5
+  - pip
+  - pip:
+      - --editable .

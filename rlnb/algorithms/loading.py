@@ -1,0 +1,26 @@
+"""Loading a checkpoint without knowing which algorithm wrote it."""
+
+from typing import Any
+
+from rlnb.algorithms.a2c import A2C
+from rlnb.algorithms.ppo import PPO
+from rlnb.archive import File
+from rlnb.errors import UsageError
+from rlnb.store.values import find_class
+from rlnb.training import checkpoints
+from rlnb.training.agent import BaseAlgorithm
+
+_ALGORITHMS = {algorithm.__name__: algorithm for algorithm in (PPO, A2C)}
+
+
+def load(
+    path: File, env: Any = None, *, device: str = "auto", custom_objects: dict[str, Any] | None = None, **overrides: Any
+) -> BaseAlgorithm:
+    """Read any rlnb checkpoint. The arguments are those of `PPO.load`."""
+    state = checkpoints.read(path)
+    if state["algorithm"] not in _ALGORITHMS:
+        raise UsageError(f"This file holds {state['algorithm']}, which this rlnb does not have. Upgrade rlnb.")
+    cls = find_class(
+        state["class"]["module"], state["class"]["name"], _ALGORITHMS[state["algorithm"]], custom_objects or {}
+    )
+    return checkpoints.restore(cls, state, env, device, custom_objects, True, overrides)

@@ -1,0 +1,129 @@
+"""The buffer of PPO and A2C: one rollout, used for one update and then dropped."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from rlnb.buffers.returns import generalized_advantages
+from rlnb.devices import get_device
+from rlnb.errors import UsageError
+from rlnb.spaces import Obs, get_action_dim, leaves, map_arrays, map_leaves, pick
+
+
+class RolloutBufferSamples(NamedTuple):
+    """A minibatch. `actions` is (batch, action size), and the four after it are (batch,)."""
+
+    observations: Any
+    actions: torch.Tensor
+    old_values: torch.Tensor
+    old_log_prob: torch.Tensor
+    advantages: torch.Tensor
+    returns: torch.Tensor
+
+
+def _numpy(values: Any) -> np.ndarray:
+    return values.detach().cpu().numpy().ravel() if isinstance(values, torch.Tensor) else values
+
+
+class RolloutBuffer:
+    """Arrays of shape (buffer_size, n_envs, ...), filled one step at a time. Observations keep their own dtype."""
+
+    _ARRAYS = ("observations", "actions", "rewards", "episode_starts", "values", "log_probs", "advantages", "returns")
+
+    def __init__(
+        self,
+        buffer_size: int,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        device: torch.device | str = "auto",
+        gae_lambda: float = 1,
+        gamma: float = 0.99,
+        n_envs: int = 1,
+    ) -> None:
+        self.buffer_size, self.n_envs = buffer_size, n_envs
+        self.observation_space, self.action_space = observation_space, action_space
+        self.action_dim = get_action_dim(action_space)
+        self.device = get_device(device)
+        self.gae_lambda, self.gamma = gae_lambda, gamma
+        self.generator = np.random.default_rng()
+        self.reset()
+
+    def reset(self) -> None:
+        """Empty the buffer, and size it to the present `buffer_size` and `n_envs`."""
+        shape = (self.buffer_size, self.n_envs)
+        self.observations = map_leaves(lambda leaf: np.zeros(shape + leaf.shape, leaf.dtype), self.observation_space)
+        self.actions = np.zeros((*shape, self.action_dim), np.float32)
+        columns = np.zeros((6, *shape), np.float32)
+        self.rewards, self.episode_starts, self.values, self.log_probs, self.advantages, self.returns = columns
+        self.pos = 0
+        self._stores = [(path, pick(self.observations, path)) for path, _ in leaves(self.observation_space)]
+
+    @property
+    def full(self) -> bool:
+        return self.pos == len(self.rewards)
+
+    def size(self) -> int:
+        """The number of steps held, for each env."""
+        return self.pos
+
+    def add(
+        self, obs: Obs, action: np.ndarray, reward: np.ndarray, episode_start: np.ndarray, value: Any, log_prob: Any
+    ) -> None:
+        """Store one step of every env. `value` may be None where `values` is filled in at the end."""
+        step = self.pos
+        if step == len(self.rewards):
+            raise UsageError(f"The rollout buffer is full, with {step} steps. Call reset() before adding more.")
+        for path, store in self._stores:
+            store[step] = pick(obs, path) if path else obs
+        self.actions[step] = action.reshape(-1, self.action_dim)
+        self.rewards[step] = reward
+        self.episode_starts[step] = episode_start
+        self.log_probs[step] = _numpy(log_prob)
+        if value is not None:
+            self.values[step] = _numpy(value)
+        self.pos = step + 1
+
+    def compute_returns_and_advantage(self, last_values: Any, dones: np.ndarray) -> None:
+        """Fill `advantages` and `returns`, given the values and dones that follow the last step."""
+        ends = np.vstack([self.episode_starts[1:], dones])
+        self.advantages = generalized_advantages(
+            self.rewards, self.values, _numpy(last_values), ends, self.gamma, self.gae_lambda
+        )
+        self.returns = self.advantages + self.values
+
+    def shuffled_indices(self, batch_size: int | None) -> list[np.ndarray]:
+        """Every transition's index once, in minibatches. The last is smaller where the size does not divide."""
+        if not self.full:
+            raise UsageError(f"The rollout has {self.pos} of its {len(self.rewards)} steps, and is learnt from whole.")
+        order = self.generator.permutation(self.rewards.size)
+        size = batch_size or len(order)
+        return [order[start : start + size] for start in range(0, len(order), size)]
+
+    def get(self, batch_size: int | None = None) -> Iterator[RolloutBufferSamples]:
+        """One pass over the rollout in random minibatches, or in one batch."""
+        return map(self._get_samples, self.shuffled_indices(batch_size))
+
+    def sample(self, batch_size: int) -> RolloutBufferSamples:
+        """Transitions drawn with replacement from those held."""
+        return self._get_samples(self.generator.integers(self.pos * self.n_envs, size=batch_size))
+
+    def _get_samples(self, batch_inds: np.ndarray) -> RolloutBufferSamples:
+        def take(array: np.ndarray) -> torch.Tensor:
+            return torch.from_numpy(array.reshape(-1, *array.shape[2:])[batch_inds]).to(self.device)
+
+        columns = (self.observations, self.actions, self.values, self.log_probs, self.advantages, self.returns)
+        return RolloutBufferSamples(*map_arrays(take, columns))
+
+    def _state(self) -> dict[str, Any]:
+        return {name: map_arrays(lambda array: array[: self.pos], getattr(self, name)) for name in self._ARRAYS}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.reset()
+        self.pos = len(state["rewards"])
+        for path, store in self._stores:
+            store[: self.pos] = pick(state["observations"], path)
+        for name in self._ARRAYS[1:]:
+            getattr(self, name)[: self.pos] = state[name]

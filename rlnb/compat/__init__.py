@@ -1,0 +1,1 @@
+"""Stable-Baselines3's import paths, served from one table."""

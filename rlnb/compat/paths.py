@@ -1,0 +1,52 @@
+"""Serves the table: names of `rlnb` on first use, and SB3's import paths as modules that exist nowhere on disk."""
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from rlnb.compat.table import HOMES, SB3_PATHS, SYNONYMS
+
+_HOME_OF = {name: module for module, names in HOMES.items() for name in names.split()}
+PUBLIC_NAMES = sorted([*_HOME_OF, *SYNONYMS])
+
+
+def resolve(path: str, name: str) -> Any:
+    """The attribute `name` of the module at `path`, which is "" for `rlnb` itself."""
+    served = _names_at(path)
+    if name in served:
+        own_name = SYNONYMS.get(served[name], served[name])
+        return getattr(importlib.import_module(f"rlnb.{_HOME_OF[own_name]}"), own_name)
+    child = f"{path}.{name}".lstrip(".")
+    if child in SB3_PATHS:
+        return importlib.import_module(f"rlnb.{child}")
+    from rlnb.errors import nearest
+
+    match = nearest(name, served, cutoff=0.75)
+    hint = f" Did you mean {match!r}?" if match else ""
+    raise AttributeError(f"module {f'rlnb.{path}'.rstrip('.')!r} has no attribute {name!r}.{hint}")
+
+
+def _names_at(path: str) -> dict[str, str]:
+    entries = SB3_PATHS[path].split() if path else PUBLIC_NAMES
+    return {entry.partition("=")[0]: entry.rpartition("=")[2] for entry in entries}
+
+
+class _Importer:
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if fullname.startswith("rlnb.") and fullname.removeprefix("rlnb.") in SB3_PATHS:
+            return ModuleSpec(fullname, self, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        path = module.__name__.removeprefix("rlnb.")
+        names = list(_names_at(path))
+        vars(module).update(__all__=names, __dir__=lambda: names, __getattr__=lambda name: resolve(path, name))
+
+
+def serve_sb3_paths() -> None:
+    sys.meta_path.append(_Importer())

@@ -1,0 +1,27 @@
+"""Choosing where torch computes."""
+
+import torch
+
+from rlnb.errors import UsageError, notice, suggest
+
+
+def get_device(device: torch.device | str = "auto") -> torch.device:
+    """The torch device for a name. "auto" is CUDA where there is one; a missing GPU gives the CPU, with a notice."""
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        chosen = torch.device(device)
+    except (RuntimeError, TypeError):
+        hint = suggest("cuda" if device == "gpu" else device, ["auto", "cpu", "cuda", "mps"])
+        raise UsageError(f"device={device!r} is not known. {hint}") from None
+    if chosen.type in ("cuda", "mps") and not getattr(torch, chosen.type).is_available():
+        notice(f"device={str(device)!r} is not available on this machine, so the CPU is used.")
+        return torch.device("cpu")
+    return chosen
+
+
+def best_device(network: torch.nn.Module, device: torch.device | str) -> torch.device:
+    """Like `get_device`, but "auto" keeps networks without convolutions on the CPU, where they are faster."""
+    if device == "auto" and not any(isinstance(layer, torch.nn.Conv2d) for layer in network.modules()):
+        return torch.device("cpu")
+    return get_device(device)

@@ -1,0 +1,1 @@
+"""One env at a time. Nothing here imports torch."""

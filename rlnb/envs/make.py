@@ -1,0 +1,73 @@
+"""Making one env from its id, and finding wrappers around one."""
+
+from typing import Any, TypeVar
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+
+from rlnb.errors import UsageError, nearest
+
+WrapperT = TypeVar("WrapperT")
+
+
+def make_env(env_id: str, **kwargs: Any) -> gym.Env:
+    """`gymnasium.make`, able to render frames where the env can, and helpful about ids that do not exist."""
+    if "render_mode" not in kwargs and _draws_frames(env_id):
+        try:
+            return _make(env_id, render_mode="rgb_array", **kwargs)
+        except TypeError as error:
+            if "render_mode" not in str(error):
+                raise
+    return _make(env_id, **kwargs)
+
+
+def _make(env_id: str, **kwargs: Any) -> gym.Env:
+    try:
+        return gym.make(env_id, **kwargs)
+    except gym.error.Error as error:
+        unknown = isinstance(error, gym.error.UnregisteredEnv | gym.error.DeprecatedEnv) or "Malformed" in str(error)
+        if not unknown:
+            raise
+        match = _nearest_id(env_id)
+        hint = f"Did you mean {match!r}? " if match else ""
+        raise UsageError(
+            f"No env is registered as {env_id!r}. {hint}An env from another package is registered by importing that "
+            "package; gymnasium.pprint_registry() lists the known ids."
+        ) from None
+
+
+def _nearest_id(env_id: str) -> str | None:
+    """The newest version of the env with the nearest name, unless the version asked for exists."""
+    name, _, version = env_id.partition("-v")
+    by_age = sorted(gym.registry.values(), key=lambda spec: spec.version or 0)
+    newest = {spec.id.partition("-v")[0]: spec.id for spec in by_age}
+    match = nearest(name, newest, cutoff=0.6)
+    if match is None:
+        return None
+    return f"{match}-v{version}" if f"{match}-v{version}" in gym.registry else newest[match]
+
+
+def _draws_frames(env_id: str) -> bool:
+    """False where the env's class says that it cannot, or its registration has chosen a mode."""
+    spec = gym.registry.get(env_id)
+    if spec is None or spec.entry_point is None:
+        return True
+    if "render_mode" in spec.kwargs:
+        return False
+    creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    metadata = getattr(creator, "metadata", None)
+    return not isinstance(metadata, dict) or "rgb_array" in metadata.get("render_modes", ())
+
+
+def unwrap_wrapper(env: gym.Env, wrapper_class: type[WrapperT]) -> WrapperT | None:
+    """The outermost wrapper of this class around `env`, if there is one."""
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, wrapper_class):
+            return env
+        env = env.env
+    return None
+
+
+def is_wrapped(env: gym.Env, wrapper_class: type) -> bool:
+    """Whether a wrapper of this class is around `env`."""
+    return unwrap_wrapper(env, wrapper_class) is not None

@@ -1,0 +1,117 @@
+"""Recording each episode's return, length and time."""
+
+import csv
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+
+from rlnb.errors import UsageError
+
+
+class EpisodeOrderError(UsageError, RuntimeError):
+    """`step` or `reset` came at a point of the episode where it may not."""
+
+
+class Monitor(gym.Wrapper):
+    """Adds `info["episode"] = {"r": return, "l": length, "t": seconds}` to the last step of every episode.
+
+    Args:
+        env: The env to watch. Put reward-changing wrappers outside the monitor to record true returns.
+        filename: Also write a CSV row for each episode, to this name plus `.monitor.csv`, or into this folder.
+        allow_early_resets: Whether `reset` may be called in the middle of an episode.
+        reset_keywords: Arguments of `reset` to record with the episode.
+        info_keywords: Keys of the last `info` to record with the episode.
+        override_existing: Start the file anew. False appends to it.
+    """
+
+    EXT = "monitor.csv"
+
+    def __init__(
+        self,
+        env: gym.Env,
+        filename: str | os.PathLike[str] | None = None,
+        allow_early_resets: bool = True,
+        reset_keywords: tuple[str, ...] = (),
+        info_keywords: tuple[str, ...] = (),
+        override_existing: bool = True,
+    ) -> None:
+        super().__init__(env)
+        self.allow_early_resets = allow_early_resets
+        self.reset_keywords = tuple(reset_keywords)
+        self.info_keywords = tuple(info_keywords)
+        self.t_start = time.time()
+        self.needs_reset = True
+        self.total_steps = 0
+        self.rewards: list[float] = []
+        self.episode_returns: list[float] = []
+        self.episode_lengths: list[int] = []
+        self.episode_times: list[float] = []
+        self._reset_values: dict[str, Any] = {}
+        self._columns = ("r", "l", "t", *self.reset_keywords, *self.info_keywords)
+        self._path = None if filename is None else self._start_file(Path(filename), override_existing)
+
+    def _start_file(self, path: Path, override_existing: bool) -> Path:
+        if not path.name.endswith(self.EXT):
+            path = path / self.EXT if path.is_dir() else path.with_name(f"{path.name}.{self.EXT}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if override_existing or not path.exists() or path.stat().st_size == 0:
+            header = {"t_start": self.t_start, "env_id": self.env.spec.id if self.env.spec else None}
+            with open(path, "w", newline="", encoding="utf-8") as file:
+                file.write(f"#{json.dumps(header)}\n")
+                csv.writer(file, lineterminator="\n").writerow(self._columns)
+        return path.resolve()
+
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        if not self.needs_reset and not self.allow_early_resets:
+            raise EpisodeOrderError("reset() came before the episode ended. Use Monitor(env, allow_early_resets=True).")
+        self._reset_values = _take(self.reset_keywords, kwargs, "reset_keywords", "the arguments of reset()")
+        self.rewards = []
+        self.needs_reset = False
+        return self.env.reset(**kwargs)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        if self.needs_reset:
+            raise EpisodeOrderError("step() was called with no episode under way. Call reset() first.")
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self.rewards.append(float(reward))
+        self.total_steps += 1
+        if terminated or truncated:
+            info = {**info, "episode": self._end_episode(info)}
+        return obs, reward, terminated, truncated, info
+
+    def _end_episode(self, info: dict[str, Any]) -> dict[str, Any]:
+        self.needs_reset = True
+        total, length, seconds = sum(self.rewards), len(self.rewards), time.time() - self.t_start
+        self.episode_returns.append(total)
+        self.episode_lengths.append(length)
+        self.episode_times.append(seconds)
+        episode = {"r": round(total, 6), "l": length, "t": round(seconds, 6), **self._reset_values}
+        episode |= _take(self.info_keywords, info, "info_keywords", "the episode's last info")
+        if self._path is not None:
+            # Opened for each row, so the file is always whole and a monitor that is never closed leaks nothing.
+            with open(self._path, "a", newline="", encoding="utf-8") as file:
+                csv.writer(file, lineterminator="\n").writerow(episode[column] for column in self._columns)
+        return episode
+
+    def get_total_steps(self) -> int:
+        return self.total_steps
+
+    def get_episode_rewards(self) -> list[float]:
+        return self.episode_returns
+
+    def get_episode_lengths(self) -> list[int]:
+        return self.episode_lengths
+
+    def get_episode_times(self) -> list[float]:
+        return self.episode_times
+
+
+def _take(keys: tuple[str, ...], source: dict[str, Any], argument: str, place: str) -> dict[str, Any]:
+    for key in keys:
+        if key not in source:
+            raise UsageError(f"Monitor's {argument} names {key!r}, which is not in {place}: {sorted(source)}.")
+    return {key: source[key] for key in keys}

@@ -1,0 +1,63 @@
+"""How kernels are declared and compiled.
+
+A kernel's annotations are its numba signature. It is compiled for that signature alone, when an engine first needs
+it, so nothing compiles in the middle of a run and an array of the wrong type is an error, not a slow path.
+
+Kernels call only kernels in their own file: numba's cache notices changes to that file and to no other.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+
+Vector = Annotated[np.ndarray, numba.float32[::1]]
+Matrix = Annotated[np.ndarray, numba.float32[:, ::1]]
+Indices = Annotated[np.ndarray, numba.int64[::1]]
+Table = Annotated[np.ndarray, numba.int64[:, ::1]]
+# A float32 inside a kernel. Constants are wrapped in f32(...), or the arithmetic around them would be float64.
+Scalar = Any
+_SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+# These let loops be vectorised. "nnan" and "ninf" are left out, so that a NaN is still seen.
+_OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
+
+
+def kernel(function: FunctionT) -> FunctionT:
+    return cast(FunctionT, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: FunctionT) -> FunctionT:
+    """A piece of a kernel, compiled as part of whichever kernel calls it."""
+    return cast(FunctionT, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+class _Announcer(event.Listener):
+    """Hears only real compilation, not loading from the cache."""
+
+    announced = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.announced:
+            self.announced = True
+            print(
+                "rlnb: compiling the fused engine for this computer. This takes a few seconds, once.", file=sys.stderr
+            )
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def compile_kernels(*kernels: Any) -> None:
+    missing = [each for each in kernels if not each.signatures]
+    if not missing:
+        return
+    with event.install_listener("numba:compile", _Announcer()):
+        for each in dict.fromkeys(missing):
+            hints = [hint for name, hint in each.py_func.__annotations__.items() if name != "return"]
+            each.compile(tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints))
+            each.disable_compile()

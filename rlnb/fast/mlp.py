@@ -1,0 +1,109 @@
+"""One MLP forward and backward pass for every algorithm: BLAS for the products, loops for the rest.
+
+All weights lie in one flat vector. A network is a table with a row for each layer:
+(inputs, outputs, where its weights start, where its biases start, its activation).
+"""
+
+import numpy as np
+from numpy import float32 as f32
+from torch import nn
+
+from rlnb.fast.flat import FlatParameters, aligned_zeros
+from rlnb.fast.kernel import Indices, Matrix, Scalar, Table, Vector, inlined, kernel
+
+NONE, TANH, RELU = 0, 1, 2
+ACTIVATIONS = {nn.Tanh: TANH, nn.ReLU: RELU}
+
+
+@inlined
+def _tanh(value: Scalar) -> Scalar:
+    """A rational fit on [-9, 9], good to float32's last digits. Unlike libm's tanh it vectorises."""
+    x = f32(9) if value > f32(9) else f32(-9) if value < f32(-9) else value
+    z = x * x
+    top = (((f32(1.341982311e-8) * z + f32(2.066126337e-5)) * z + f32(3.498996123e-3)) * z + f32(1.338398031e-1)) * z
+    bottom = (((f32(7.804729847e-7) * z + f32(3.29103845e-4)) * z + f32(2.589020655e-2)) * z + f32(4.671730179e-1)) * z
+    return x * (top + f32(1)) / (bottom + f32(1))
+
+
+@kernel
+def forward(weights: Vector, layers: Table, inputs: Matrix, outputs: Vector) -> None:
+    """Write each layer's (rows, width) output into `outputs`, one after another."""
+    rows, start = len(inputs), 0
+    for layer in range(len(layers)):
+        fan_in, width, first_weight, first_bias, activation = layers[layer]
+        flat = outputs[start : start + rows * width]
+        out, bias = flat.reshape(rows, width), weights[first_bias : first_bias + width]
+        np.dot(inputs, weights[first_weight : first_weight + width * fan_in].reshape(width, fan_in).T, out)
+        for row in range(rows):
+            for unit in range(width):
+                out[row, unit] += bias[unit]
+        if activation == TANH:
+            for i in range(len(flat)):
+                flat[i] = _tanh(flat[i])
+        elif activation == RELU:
+            for i in range(len(flat)):
+                flat[i] = f32(0) if flat[i] < f32(0) else flat[i]
+        inputs, start = out, start + rows * width
+
+
+@kernel
+def backward(weights: Vector, grads: Vector, layers: Table, inputs: Matrix, outputs: Vector, deltas: Vector) -> None:
+    """Write the gradients of the weights. `deltas` is laid out like `outputs`, with the last layer's part filled in."""
+    rows, end = len(inputs), len(outputs)
+    for layer in range(len(layers) - 1, -1, -1):
+        fan_in, width, first_weight, first_bias, activation = layers[layer]
+        start = end - rows * width
+        flat, out = deltas[start:end], outputs[start:end]
+        if activation == TANH:
+            for i in range(len(flat)):
+                flat[i] *= f32(1) - out[i] * out[i]
+        elif activation == RELU:
+            for i in range(len(flat)):
+                flat[i] = flat[i] if out[i] > f32(0) else f32(0)
+        delta, bias_grad = flat.reshape(rows, width), grads[first_bias : first_bias + width]
+        for unit in range(width):
+            bias_grad[unit] = 0
+        for row in range(rows):
+            for unit in range(width):
+                bias_grad[unit] += delta[row, unit]
+        below, last_weight = start - rows * fan_in, first_weight + width * fan_in
+        layer_inputs = outputs[below:start].reshape(rows, fan_in) if layer else inputs
+        np.dot(delta.T, layer_inputs, grads[first_weight:last_weight].reshape(width, fan_in))
+        if layer:
+            weight = weights[first_weight:last_weight].reshape(width, fan_in)
+            np.dot(delta, weight, deltas[below:start].reshape(rows, fan_in))
+        end = start
+
+
+@kernel
+def gather(source: Matrix, indices: Indices, out: Matrix) -> None:
+    for row in range(len(indices)):
+        for column in range(source.shape[1]):
+            out[row, column] = source[indices[row], column]
+
+
+class Pass:
+    """One network with scratch space for batches of one size, so that a step allocates nothing."""
+
+    def __init__(self, layers: list[nn.Module], flat: FlatParameters, rows: int) -> None:
+        table: list[list[int]] = []
+        for layer in layers:
+            if isinstance(layer, nn.Linear):
+                starts = flat.start_of(layer.weight), flat.start_of(layer.bias)
+                table.append([layer.in_features, layer.out_features, *starts, NONE])
+            else:
+                table[-1][-1] = ACTIVATIONS[type(layer)]
+        self._layers = np.array(table, np.int64)
+        self._weights, self._grads = flat.weights, flat.grads
+        size, width = rows * int(self._layers[:, 1].sum()), table[-1][1]
+        self._outputs, self._deltas = aligned_zeros(size), aligned_zeros(size)
+        self.output = self._outputs[-rows * width :].reshape(rows, width)
+        self.output_grad = self._deltas[-rows * width :].reshape(rows, width)
+
+    def forward(self, inputs: np.ndarray) -> np.ndarray:
+        forward(self._weights, self._layers, inputs, self._outputs)
+        return self.output
+
+    def backward(self, inputs: np.ndarray) -> None:
+        """From `output_grad` to the weights' gradients, for the inputs of the last `forward`."""
+        backward(self._weights, self._grads, self._layers, inputs, self._outputs, self._deltas)

@@ -1,0 +1,1 @@
+"""The history that widgets read, and the logger with its sinks."""

@@ -1,0 +1,1 @@
+"""Feature extractors, distributions and policies: ordinary torch modules."""

@@ -1,0 +1,198 @@
+"""Action distributions. Log-probabilities and entropies have shape (batch,): components are independent and summed."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+_generator: ContextVar[np.random.Generator | None] = ContextVar("generator", default=None)
+
+
+@contextmanager
+def sampling_with(generator: np.random.Generator) -> Iterator[None]:
+    """Take this thread's samples from a model's own generator. Outside it they come from torch's global one."""
+    token = _generator.set(generator)
+    try:
+        yield
+    finally:
+        _generator.reset(token)
+
+
+def uniform_noise(shape: tuple[int, ...], like: Tensor) -> Tensor:
+    generator = _generator.get()
+    return (torch.rand(shape) if generator is None else torch.from_numpy(generator.random(shape, np.float32))).to(like)
+
+
+def normal_noise(shape: tuple[int, ...], like: Tensor) -> Tensor:
+    generator = _generator.get()
+    noise = torch.randn(shape) if generator is None else torch.from_numpy(generator.standard_normal(shape, np.float32))
+    return noise.to(like)
+
+
+class Distribution(ABC):
+    @abstractmethod
+    def sample(self) -> Tensor: ...
+
+    @abstractmethod
+    def mode(self) -> Tensor: ...
+
+    @abstractmethod
+    def log_prob(self, actions: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def entropy(self) -> Tensor | None:
+        """None where there is no closed form."""
+
+    @property
+    @abstractmethod
+    def distribution(self) -> Any:
+        """The same thing as a `torch.distributions` object, for its `probs`, `mean` or `stddev`."""
+
+    def get_actions(self, deterministic: bool = False) -> Tensor:
+        return self.mode() if deterministic else self.sample()
+
+
+class Categorical(Distribution):
+    """One choice among n."""
+
+    def __init__(self, logits: Tensor) -> None:
+        self.log_probs = logits.log_softmax(dim=1)
+
+    def sample(self) -> Tensor:
+        return self.quantile(uniform_noise((len(self.log_probs), 1), self.log_probs))
+
+    def quantile(self, levels: Tensor) -> Tensor:
+        """The choice within whose share of [0, 1) each level falls."""
+        return (self.log_probs[:, :-1].exp().cumsum(dim=1) <= levels).sum(dim=1)
+
+    def mode(self) -> Tensor:
+        return self.log_probs.argmax(dim=1)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return self.log_probs.gather(1, actions.long().reshape(-1, 1)).squeeze(1)
+
+    def entropy(self) -> Tensor:
+        # The clamp keeps a masked choice, with a logit of minus infinity, from giving 0 * inf.
+        return -(self.log_probs.exp() * self.log_probs.clamp(min=-1e30)).sum(dim=1)
+
+    @property
+    def distribution(self) -> torch.distributions.Categorical:
+        return torch.distributions.Categorical(logits=self.log_probs)
+
+
+class MultiCategorical(Distribution):
+    """Several choices at once, whose logits lie side by side."""
+
+    def __init__(self, logits: Tensor, sizes: list[int]) -> None:
+        self.parts = [Categorical(part) for part in logits.split(sizes, dim=1)]
+
+    def sample(self) -> Tensor:
+        like = self.parts[0].log_probs
+        levels = uniform_noise((len(like), len(self.parts)), like)
+        return torch.stack([part.quantile(levels[:, i, None]) for i, part in enumerate(self.parts)], dim=1)
+
+    def mode(self) -> Tensor:
+        return torch.stack([part.mode() for part in self.parts], dim=1)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        choices = actions.reshape(-1, len(self.parts))
+        return torch.stack([part.log_prob(choices[:, i]) for i, part in enumerate(self.parts)]).sum(dim=0)
+
+    def entropy(self) -> Tensor:
+        return torch.stack([part.entropy() for part in self.parts]).sum(dim=0)
+
+    @property
+    def distribution(self) -> list[torch.distributions.Categorical]:
+        return [part.distribution for part in self.parts]
+
+
+@dataclass
+class Bernoulli(Distribution):
+    """Switches that are each on or off."""
+
+    logits: Tensor
+
+    def sample(self) -> Tensor:
+        return (uniform_noise(self.logits.shape, self.logits) < self.logits.sigmoid()).float()
+
+    def mode(self) -> Tensor:
+        return (self.logits > 0).float()
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return (actions.reshape(self.logits.shape) * self.logits - functional.softplus(self.logits)).sum(dim=1)
+
+    def entropy(self) -> Tensor:
+        return (functional.softplus(self.logits) - self.logits.sigmoid() * self.logits).sum(dim=1)
+
+    @property
+    def distribution(self) -> torch.distributions.Bernoulli:
+        return torch.distributions.Bernoulli(logits=self.logits)
+
+
+@dataclass
+class Gaussian(Distribution):
+    """A normal distribution with diagonal covariance. With gSDE, `offset` is what a sample adds to the mean."""
+
+    mean: Tensor
+    log_std: Tensor
+    offset: Tensor | None = None
+
+    def sample(self) -> Tensor:
+        if self.offset is not None:
+            return self.mean + self.offset
+        return self.mean + self.log_std.exp() * normal_noise(self.mean.shape, self.mean)
+
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        z = (actions.reshape(self.mean.shape) - self.mean) / self.log_std.exp()
+        return (-0.5 * z * z - self.log_std - LOG_SQRT_2PI).sum(dim=1)
+
+    def entropy(self) -> Tensor:
+        return (self.log_std + 0.5 + LOG_SQRT_2PI).expand_as(self.mean).sum(dim=1)
+
+    @property
+    def distribution(self) -> torch.distributions.Normal:
+        return torch.distributions.Normal(self.mean, self.log_std.exp())
+
+
+@dataclass
+class Squashed(Distribution):
+    """The tanh of a Gaussian (Haarnoja et al., 2018, appendix C)."""
+
+    gaussian: Gaussian
+
+    def sample(self) -> Tensor:
+        return self.gaussian.sample().tanh()
+
+    def sample_with_log_prob(self) -> tuple[Tensor, Tensor]:
+        """A sample that gradients flow through, and its log-probability without inverting the tanh."""
+        unsquashed = self.gaussian.sample()
+        return unsquashed.tanh(), self._log_prob(unsquashed)
+
+    def mode(self) -> Tensor:
+        return self.gaussian.mode().tanh()
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        edge = 1.0 - torch.finfo(actions.dtype).eps
+        return self._log_prob(actions.reshape(self.gaussian.mean.shape).clamp(-edge, edge).atanh())
+
+    def _log_prob(self, unsquashed: Tensor) -> Tensor:
+        return self.gaussian.log_prob(unsquashed) - (1.0 - unsquashed.tanh() ** 2 + 1e-6).log().sum(dim=1)
+
+    def entropy(self) -> None:
+        return None
+
+    @property
+    def distribution(self) -> torch.distributions.Normal:
+        return self.gaussian.distribution

@@ -1,0 +1,1 @@
+"""Widgets and pictures: the only package that imports IPython, ipywidgets or matplotlib."""

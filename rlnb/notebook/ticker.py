@@ -1,0 +1,20 @@
+"""Refreshing a view by the wall clock, in a thread of its own, so that training knows nothing of it."""
+
+import threading
+from collections.abc import Callable
+
+
+class Ticker:
+    def __init__(self, refresh: Callable[[], None], seconds: float = 0.25) -> None:
+        self._refresh, self._seconds = refresh, seconds
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._tick, name="rlnb-view", daemon=True)
+        self._thread.start()
+
+    def _tick(self) -> None:
+        while not self._stopping.wait(self._seconds):
+            self._refresh()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join()

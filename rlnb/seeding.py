@@ -1,0 +1,36 @@
+"""The process-wide random generators, and how a model keeps clear of them."""
+
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from rlnb import checks
+
+_TORCH_GENERATOR = threading.RLock()
+
+
+def set_random_seed(seed: int, using_cuda: bool = False) -> None:
+    """Seed Python, NumPy and torch. Models made afterwards with `seed=None` are then repeatable too.
+
+    `using_cuda` also makes cuDNN deterministic, at some cost in speed.
+    """
+    seed = checks.seed("seed", seed)
+    random.seed(seed)
+    np.random.seed(seed)
+    with _TORCH_GENERATOR:
+        torch.manual_seed(seed)
+    if using_cuda:
+        torch.backends.cudnn.deterministic = True
+        torch.backends.cudnn.benchmark = False
+
+
+@contextmanager
+def seeded_torch(seed: int) -> Iterator[None]:
+    """Seed torch's global CPU generator for a moment: layers and dropout can be given no other."""
+    with _TORCH_GENERATOR, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

@@ -1,0 +1,1 @@
+"""The agent, the loop that can stop anywhere, callbacks and evaluation."""

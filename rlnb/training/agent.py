@@ -1,0 +1,319 @@
+"""What every algorithm shares: the env, the policy, the generators, and the verbs learn, resume, predict and save."""
+
+import inspect
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+import torch
+
+from rlnb import checks, seeding
+from rlnb.archive import File
+from rlnb.checks import Count, Keywords, Whole
+from rlnb.devices import best_device
+from rlnb.errors import UsageError, notice
+from rlnb.metrics.history import History
+from rlnb.metrics.logger import Logger
+from rlnb.nets.base_policy import BasePolicy
+from rlnb.nets.inputs import as_batch
+from rlnb.schedules import FloatSchedule, Schedule, value_at
+from rlnb.spaces import Obs, require_trainable
+from rlnb.training import checkpoints
+from rlnb.training.control import Control
+from rlnb.training.cursor import EnvCursor, StoredSpaces, check_for_correct_spaces, prepare_env
+from rlnb.training.describe import describe
+from rlnb.training.engines import EngineChoice
+from rlnb.training.hyperparameters import FIXED, HasHyperparameters
+from rlnb.training.loop import Budget, run_loop
+from rlnb.training.policy_choice import choose_policy
+from rlnb.training.report import Reporter
+from rlnb.vec.base import VecEnv, layers
+from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
+
+
+class BaseAlgorithm(HasHyperparameters):
+    """The base of every algorithm. A subclass builds its parts in `_build` and trains in `_advance`."""
+
+    stats_window_size: Count = 100
+    tensorboard_log: Annotated[str | None, checks.optional(checks.folder)] = None
+    policy_kwargs: Annotated[Keywords, FIXED] = None
+    verbose: Whole = 0
+    seed: Annotated[int | None, checks.optional(checks.seed)] = None
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {}
+    learning_rate: float | Schedule
+    policy: Any
+    _engines: EngineChoice
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        given = self._take_arguments(*args, **kwargs)
+        restoring = isinstance(given["env"], StoredSpaces)
+        env: Any = given["env"] if restoring else prepare_env(given["env"])
+        self.observation_space, self.action_space, self.n_envs = env.observation_space, env.action_space, env.num_envs
+        require_trainable(self.observation_space, self.action_space)
+        aliases, policy_kwargs = self.policy_aliases, self.policy_kwargs or {}
+        self.policy_class: Any = choose_policy(given["policy"], aliases, self.observation_space, policy_kwargs)
+        self.num_timesteps = self._n_updates = 0
+        self._budget = Budget()
+        self._control, self._cursor, self._report = Control(), EnvCursor(), Reporter(self.stats_window_size)
+        self._normalizer: VecNormalize | None = None
+
+        seed_was_given = self.seed is not None
+        self.seed = seed = int(np.random.randint(2**31 - 1)) if self.seed is None else self.seed
+        self._generator = np.random.default_rng(seed)
+        with seeding.seeded_torch(seed):
+            arguments = self._policy_arguments()
+            self.policy = self.policy_class(self.observation_space, self.action_space, self.lr_schedule, **arguments)
+            self.policy.to(best_device(self.policy, given["device"])).set_training_mode(False)
+            self._build()
+        self._engines.request(self, given["engine"])
+        if not restoring:
+            self._attach(env)
+            if seed_was_given:
+                self.set_random_seed(seed)
+        self._built = True
+        if self.verbose:
+            print(self)
+
+    def _policy_arguments(self) -> dict[str, Any]:
+        return dict(self.policy_kwargs or {})
+
+    def _build(self) -> None:
+        """Make the buffer, `_engines` and whatever else the algorithm needs beside the policy."""
+        raise NotImplementedError
+
+    def _advance(self, callback: Any, step_locals: dict[str, Any]) -> None:
+        """Train until the budget is spent, raising `Halt` at the first safe point after `_control.attention` is set."""
+        raise NotImplementedError
+
+    def _restart(self) -> None:
+        """Drop whatever was under way, for a run that starts again from step 0."""
+        raise NotImplementedError
+
+    def _loop_state(self) -> dict[str, Any]:
+        """What `_advance` needs to go on after a load."""
+        raise NotImplementedError
+
+    def _restore_loop(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _has_work(self) -> bool:
+        return self.num_timesteps < self._budget.total
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: Any = None,
+        log_interval: int | None = 1,
+        tb_log_name: str = "run",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Train for at least `total_timesteps` env steps. After an interrupt, `resume()` finishes them.
+
+        Args:
+            total_timesteps: Steps over all envs together. `1e6` will do.
+            callback: A callback, a list of them, or a function of `(locals, globals)`. Returning False stops the run.
+            log_interval: Dump the logger after this many rollouts. None never does.
+            tb_log_name: The name of the run's folder in `tensorboard_log`.
+            reset_num_timesteps: Count from 0, with new episodes and a new history. False trains that much more.
+            progress_bar: Show a tqdm bar.
+        """
+        steps = checks.whole("total_timesteps", total_timesteps)
+        fresh = checks.flag("reset_num_timesteps", reset_num_timesteps)
+        budget = Budget(
+            total=steps if fresh else self.num_timesteps + steps,
+            log_interval=checks.optional(checks.count)("log_interval", log_interval),
+            tb_log_name=str(tb_log_name),
+            callback=callback,
+            progress_bar=checks.flag("progress_bar", progress_bar),
+        )
+        run_loop(self, budget, fresh)
+        return self
+
+    def resume(self, callback: Any = None, progress_bar: bool | None = None) -> Self:
+        """Finish the budget of an interrupted, stopped or checkpointed `learn`, on the same schedule.
+
+        That call's callback and progress bar are used again unless others are given. A checkpoint holds no callback.
+        """
+        if not self._budget.total:
+            raise UsageError("This model has no run to go on with. Start one with a number of steps: learn(100_000).")
+        if not self._has_work():
+            notice(f"All {self._budget.total:,} steps of this run are done. To train more, give a number of steps.")
+            return self
+        run_loop(self, self._budget.again(callback, progress_bar), fresh=False)
+        return self
+
+    def predict(
+        self, observation: Obs, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[np.ndarray, Any]:
+        """`(action, state)` for one observation or a batch, as the training env gives them: so already normalised."""
+        with self._control.hold():
+            return self.policy.predict(observation, state, episode_start, deterministic)
+
+    def act(self, raw_obs: Obs, deterministic: bool = True) -> np.ndarray:
+        """The env-ready action for one raw observation or a batch, through the model's statistics, frozen."""
+        with self._control.hold():
+            if self._normalizer is None:
+                return self.predict(raw_obs, deterministic=deterministic)[0]
+            batch, was_batch = as_batch(raw_obs, self._normalizer._raw_space)
+            actions = self.predict(self._normalizer.normalize_obs(batch), deterministic=deterministic)[0]
+            return actions if was_batch else actions.squeeze(axis=0)
+
+    def save(self, path: File) -> None:
+        """Write the whole model, with its normaliser, to one file. A name with no suffix gets `.zip`."""
+        checkpoints.save(self, path)
+
+    @classmethod
+    def load(
+        cls,
+        path: File,
+        env: Any = None,
+        device: torch.device | str = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        force_reset: bool = True,
+        **overrides: Any,
+    ) -> Self:
+        """Read a model that `save` wrote. No code from the file is run.
+
+        Args:
+            env: The env to go on training on. It is put under the stored statistics unless it has its own.
+            custom_objects: Values to use in place of stored ones, by hyperparameter, or classes by their name.
+            force_reset: Start new episodes. False says that `env` still stands where the model left it.
+            overrides: Hyperparameters to change, and `engine`.
+        """
+        return checkpoints.restore(cls, checkpoints.read(path), env, device, custom_objects, force_reset, overrides)
+
+    def get_parameters(self) -> dict[str, dict[str, Any]]:
+        """The `state_dict` of the policy and of each optimiser, by attribute path."""
+        return {name: part.state_dict() for name, part in self._stateful_parts().items()}
+
+    def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True) -> None:
+        """Take weights from what `get_parameters` gave or from a checkpoint. `exact_match` wants all of them."""
+        checkpoints.set_parameters(self, load_path_or_dict, exact_match)
+
+    def _stateful_parts(self) -> dict[str, Any]:
+        policy = getattr(self.policy, "_orig_mod", self.policy)  # torch.compile's wrapper renames every key.
+        return {"policy": policy, "policy.optimizer": policy.optimizer}
+
+    @property
+    def env(self) -> Any:
+        return self._cursor.env
+
+    @env.setter
+    def env(self, env: Any) -> None:
+        if env is None:
+            self._cursor.attach(None)
+        else:
+            self.set_env(env)
+
+    def get_env(self) -> VecEnv | None:
+        return self.env
+
+    def set_env(self, env: Any, force_reset: bool = True) -> None:
+        """Train on another env with the same spaces. It is put under the model's statistics unless it has its own."""
+        with self._control.hold():
+            vec_env = prepare_env(env, self._normalizer)
+            check_for_correct_spaces(vec_env, self.observation_space, self.action_space)
+            self._attach(vec_env, keep_place=not force_reset)
+            if not force_reset:
+                self._report.episodes_restarted(vec_env)
+
+    def _attach(self, env: VecEnv, keep_place: bool = False) -> None:
+        self._cursor.attach(env, keep_place)
+        self._normalizer, self.n_envs = unwrap_vec_normalize(env), env.num_envs
+        if not getattr(layers(env)[-1], "_was_seeded", True):
+            env.seed((self.seed or 0) + self.num_timesteps)
+
+    def get_vec_normalize_env(self) -> VecNormalize | None:
+        """The `VecNormalize` whose statistics the policy depends on, if there is one."""
+        return self._normalizer
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        """Seed this model's generator and its env. As in SB3 the global generators too, which some envs draw from."""
+        if seed is None:
+            return
+        seeding.set_random_seed(seed, using_cuda=self.device.type == "cuda")
+        vars(self)["seed"] = seed = checks.seed("seed", seed)
+        self._generator.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+        self.action_space.seed(seed)
+        if self.env is not None:
+            self.env.seed(seed)
+
+    @property
+    def device(self) -> torch.device:
+        return self.policy.device
+
+    @property
+    def engine(self) -> str:
+        """What would train the model as it is now: "fused" or "torch". The repr says why."""
+        return self._engines.describe(self)[0]
+
+    @engine.setter
+    def engine(self, name: str) -> None:
+        self._engines.request(self, name)
+
+    @property
+    def history(self) -> History:
+        return self._report.history
+
+    @property
+    def logger(self) -> Logger:
+        return self._report.logger
+
+    def set_logger(self, logger: Logger) -> None:
+        """Log to this logger from now on, in place of the one that `verbose` and `tensorboard_log` make."""
+        if not all(hasattr(logger, name) for name in ("record", "dump")):
+            raise UsageError(f"set_logger takes a Logger, as configure(folder, formats) makes. It got {logger!r}.")
+        self._report.logger, self._report.logger_is_users = logger, True
+
+    def dump_logs(self) -> None:
+        """Record the episode means and the speed, and write out everything that has been recorded."""
+        self._report.dump(self.num_timesteps, self._counters())
+
+    def _counters(self) -> dict[str, int]:
+        return {}
+
+    @property
+    def ep_info_buffer(self) -> Any:
+        return self._report.episodes
+
+    @property
+    def ep_success_buffer(self) -> Any:
+        return self._report.successes
+
+    @property
+    def lr_schedule(self) -> Schedule:
+        return FloatSchedule(self.learning_rate)
+
+    @lr_schedule.setter
+    def lr_schedule(self, schedule: Schedule) -> None:
+        self.learning_rate = schedule
+
+    @property
+    def _current_progress_remaining(self) -> float:
+        # The last rollout may overshoot the budget, which must not turn a decaying rate negative.
+        return max(0.0, 1.0 - self.num_timesteps / self._budget.total) if self._budget.total else 1.0
+
+    def _update_learning_rate(self, optimizers: Any) -> float:
+        rate = value_at("learning_rate", self.learning_rate, self._current_progress_remaining)
+        for optimizer in optimizers if isinstance(optimizers, list) else [optimizers]:
+            for group in optimizer.param_groups:
+                group["lr"] = rate
+        return rate
+
+    def _setting_changed(self, name: str) -> None:
+        if name == "seed":
+            self.set_random_seed(self.seed)
+        elif name == "stats_window_size":
+            self._report.set_window(self.stats_window_size)
+
+    @classmethod
+    def _belongs_elsewhere(cls, name: str) -> str | None:
+        if name in inspect.signature(cls.policy_aliases["MlpPolicy"]).parameters and name != "lr_schedule":
+            return f"It belongs to the policy: policy_kwargs=dict({name}=...)."
+        if name in inspect.signature(cls.learn).parameters:
+            return f"It belongs to learn: model.learn({name}=...)."
+        return "It belongs to the env: make_vec_env(env_id, n_envs=...)." if name in ("n_envs", "num_envs") else None
+
+    def __repr__(self) -> str:
+        return describe(self) if self._built else object.__repr__(self)

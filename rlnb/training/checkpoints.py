@@ -1,0 +1,164 @@
+"""A model as data, and back. docs/checkpoints.md describes the file."""
+
+import os
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rlnb.archive import File, read_archive, write_archive
+from rlnb.buffers.rollout import RolloutBuffer
+from rlnb.errors import UsageError, notice, suggest
+from rlnb.nets.base_policy import BasePolicy
+from rlnb.nets.extractors import BaseFeaturesExtractor
+from rlnb.store.values import class_names, pack, pack_setting, unpack
+from rlnb.training.cursor import StoredSpaces
+from rlnb.training.loop import Budget
+from rlnb.vec.normalize import VecNormalize
+from rlnb.version import __version__
+
+# A class stored under any other key must be a torch module.
+_BASES: dict[str, type] = {
+    "policy_class": BasePolicy,
+    "features_extractor_class": BaseFeaturesExtractor,
+    "optimizer_class": torch.optim.Optimizer,
+    "rollout_buffer_class": RolloutBuffer,
+}
+
+
+class WeightsMismatchError(UsageError, RuntimeError):
+    """Weights that do not fit the networks. torch reports this as a RuntimeError."""
+
+
+def algorithm_name(cls: type) -> str:
+    """The rlnb algorithm that a class is, or derives from."""
+    return next(base.__name__ for base in cls.__mro__ if base.__module__.startswith("rlnb."))
+
+
+def save(model: Any, path: File) -> None:
+    if isinstance(path, str | os.PathLike) and (not Path(path).suffix or Path(path).is_dir()):
+        path = f"{Path(path)}.zip"
+    with model._control.hold():
+        normalizer, cursor = model._normalizer, model._cursor
+        state = {
+            "rlnb_version": __version__,
+            "algorithm": algorithm_name(type(model)),
+            "class": pack(type(model), "class"),
+            "recipe": {
+                "policy_class": pack(model.policy_class, "policy_class"),
+                "observation_space": model.observation_space,
+                "action_space": model.action_space,
+                "n_envs": model.n_envs,
+                **{name: pack_setting(value, name) for name, value in model._settings().items()},
+            },
+            "parameters": pack(model.get_parameters(), "parameters"),
+            "normalizer": None if normalizer is None else normalizer._state(),
+            "num_timesteps": model.num_timesteps,
+            "n_updates": model._n_updates,
+            "budget": model._budget.state(),
+            "generator": model._generator.bit_generator.state,
+            "report": model._report.state(),
+            "cursor": {"obs": cursor.obs, "episode_starts": cursor.episode_starts},
+            "loop": model._loop_state(),
+        }
+        write_archive(path, "model", state)
+
+
+def read(path: File) -> dict[str, Any]:
+    if isinstance(path, str | os.PathLike):
+        zipped = f"{Path(path)}.zip"
+        if os.path.isfile(zipped) and not (Path(path).suffix and os.path.isfile(path)):
+            path = zipped
+    return read_archive(path, "model")
+
+
+def restore(
+    cls: Any,
+    state: dict[str, Any],
+    env: Any,
+    device: torch.device | str,
+    custom_objects: dict[str, Any] | None,
+    force_reset: bool,
+    overrides: dict[str, Any],
+) -> Any:
+    if state["algorithm"] != algorithm_name(cls):
+        name = state["algorithm"]
+        raise UsageError(f"This file holds {name}, not {cls.__name__}. Use {name}.load, or rlnb.load for any file.")
+    cls._refuse_unknown(overrides)
+    replacements, classes = _sort_custom_objects(custom_objects or {}, state)
+    replacements |= overrides
+    stored = {name: value for name, value in state["recipe"].items() if name not in replacements}
+    recipe = {name: unpack(value, name, _BASES, classes, name) for name, value in stored.items()} | replacements
+    policy_class = recipe.pop("policy_class")
+    stand_in = StoredSpaces(recipe.pop("observation_space"), recipe.pop("action_space"), recipe.pop("n_envs"))
+    for name in [name for name in recipe if name not in cls._signature.parameters]:
+        notice(f"{cls.__name__} has no {name}, so it is left out. {state['class']['name']}.load would keep it.")
+        del recipe[name]
+
+    model = cls(policy_class, stand_in, device=device, **recipe)
+    set_parameters(model, unpack(state["parameters"], "parameters", {}, {}), exact_match=True)
+    model.num_timesteps, model._n_updates = state["num_timesteps"], state["n_updates"]
+    model._budget = Budget(**state["budget"])
+    if "seed" not in replacements:
+        model._generator.bit_generator.state = state["generator"]
+    model._report.restore(state["report"])
+    model._cursor.obs, model._cursor.episode_starts = state["cursor"]["obs"], state["cursor"]["episode_starts"]
+    model._restore_loop(state["loop"])
+    if state["normalizer"] is not None:
+        model._normalizer = VecNormalize._from_state(state["normalizer"])
+    if env is not None:
+        model.set_env(env, force_reset)
+    for name in replacements.keys() & cls._declared.keys():
+        model._setting_changed(name)
+    return model
+
+
+def _sort_custom_objects(
+    custom_objects: dict[str, Any], state: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Split them into values that replace stored ones, and classes by name."""
+    given, names = dict(custom_objects), set(class_names([state["class"], state["recipe"]]))
+    # SB3's users pass zeros here to get round schedules that would not unpickle.
+    dummies = [name for name in ("lr_schedule", "clip_range") if name in given and _is_zero(given[name])]
+    if dummies:
+        notice(f"The stored schedules load without help, so they are kept in place of {' and '.join(dummies)} = 0.")
+        given = {name: value for name, value in given.items() if name not in dummies}
+    if "lr_schedule" in given:
+        given["learning_rate"] = given.pop("lr_schedule")
+    for name in given.keys() - state["recipe"].keys() - names:
+        raise UsageError(
+            f"custom_objects names {name!r}, which is not in this file. {suggest(name, [*state['recipe'], *names])}"
+        )
+    return {k: v for k, v in given.items() if k not in names}, {k: v for k, v in given.items() if k in names}
+
+
+def _is_zero(value: Any) -> bool:
+    return all(value(progress) == 0 for progress in (0.0, 0.5, 1.0)) if callable(value) else value == 0
+
+
+def set_parameters(model: Any, source: Any, exact_match: bool) -> None:
+    given = source if isinstance(source, dict) else unpack(read(source)["parameters"], "parameters", {}, {})
+    parts = model._stateful_parts()
+    for name in given.keys() - parts.keys():
+        raise UsageError(f"The model has no part {name!r}. {suggest(name, parts)}")
+    if exact_match and (missing := sorted(parts.keys() - given.keys())):
+        raise UsageError(f"The parameters lack {', '.join(missing)}. Pass exact_match=False to set only some parts.")
+    with model._control.hold():
+        before = deepcopy(model.get_parameters())
+        try:
+            # Copied, because an optimiser keeps the tensors that it is given and would share them with their owner.
+            _load_parts(parts, deepcopy(given), exact_match)
+        except (RuntimeError, ValueError, KeyError) as error:
+            _load_parts(parts, before, True)
+            raise WeightsMismatchError(
+                f"The parameters do not fit this model, which is unchanged. Check policy_kwargs and the spaces. {error}"
+            ) from None
+
+
+def _load_parts(parts: dict[str, Any], states: dict[str, Any], strict: bool) -> None:
+    for name, state in states.items():
+        if isinstance(parts[name], torch.optim.Optimizer):
+            parts[name].load_state_dict(state)
+        else:
+            parts[name].load_state_dict(state, strict=strict)

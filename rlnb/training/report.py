@@ -1,0 +1,184 @@
+"""What a model says about its training: episodes, speed and losses, written to its history and its logger."""
+
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from rlnb.envs.monitor import Monitor
+from rlnb.metrics.history import History
+from rlnb.metrics.logger import Logger, get_latest_run_id, make_output_format
+from rlnb.vec.normalize import VecNormalize
+
+# The history follows this many dimensions of each normalised observation. An image has tens of thousands.
+TRACKED_DIMENSIONS = 512
+
+
+def safe_mean(arr: Any) -> float:
+    """The mean, or NaN without a warning where there is nothing to average."""
+    return float(np.mean(arr)) if len(arr) else math.nan
+
+
+def is_monitored(env: Any) -> bool:
+    try:
+        return all(env.env_is_wrapped(Monitor))
+    except (AttributeError, NotImplementedError):
+        return False
+
+
+class Reporter:
+    def __init__(self, window: int) -> None:
+        self.history = History()
+        self.logger = Logger(None, [])
+        self.logger_is_users = False
+        self.run_folder: str | None = None
+        self.episodes: deque[dict[str, Any]] = deque(maxlen=window)
+        self.successes: deque[float] = deque(maxlen=window)
+        self._own_names: set[str] = set()
+        self._unmonitored: np.ndarray | None = None
+        self._seconds, self._started, self._first_step = 0.0, math.nan, 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy of a model does not share the original's open files.
+        return vars(self) | {"logger": Logger(None, []), "logger_is_users": False}
+
+    def set_window(self, window: int) -> None:
+        self.episodes, self.successes = deque(self.episodes, window), deque(self.successes, window)
+
+    def begin(self, fresh: bool, step: int, verbose: int, tensorboard_log: str | None, name: str) -> None:
+        """Start the clock and the logger for a `learn` or `resume`. A fresh run gets a new curve and a new folder."""
+        self._seconds, self._first_step = 0.0, step
+        if fresh:
+            for record in (self.episodes, self.successes):
+                record.clear()
+            self.history._clear()
+        if self.logger_is_users:
+            return
+        sinks, folder = [make_output_format("stdout", "")] if verbose else [], None
+        if tensorboard_log is not None:
+            if fresh or self.run_folder is None or self.run_folder.rpartition("_")[0] != name:
+                self.run_folder = f"{name}_{get_latest_run_id(tensorboard_log, name) + fresh}"
+            folder = os.path.join(tensorboard_log, self.run_folder)
+            sinks.append(make_output_format("tensorboard", folder))
+        self.logger.close()
+        if fresh:
+            self.logger = Logger(None, [])
+        self.logger.dir, self.logger.output_formats = folder, sinks
+        if folder is not None:
+            self.logger.log(f"Logging to {folder}")
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """While training, let the history have the numbers that callbacks dump."""
+        logger = self.logger
+        logger._on_dump = self._record_dump
+        try:
+            yield
+        finally:
+            logger._on_dump = None
+            if not self.logger_is_users:
+                logger.close()
+
+    def _record_dump(self, step: int, values: dict[str, Any]) -> None:
+        numbers = {k: v for k, v in values.items() if isinstance(v, Real) or getattr(v, "shape", None) == ()}
+        self.history._record(step, {k: float(v) for k, v in numbers.items() if k not in self._own_names})
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        self._started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._seconds, self._started = self.seconds, math.nan
+
+    @property
+    def seconds(self) -> float:
+        """Time spent training since `begin`, without pauses."""
+        started = self._started
+        return self._seconds + (0.0 if math.isnan(started) else time.perf_counter() - started)
+
+    def episodes_restarted(self, env: Any) -> None:
+        self._unmonitored = None if is_monitored(env) else np.zeros((2, env.num_envs))
+
+    def stepped(self, step: int, rewards: np.ndarray, ended: Any, infos: Any, normalizer: VecNormalize | None) -> None:
+        """`ended` holds the indices of the envs whose episodes ended."""
+        totals = self._unmonitored
+        if totals is not None:
+            totals[0] += rewards if normalizer is None else normalizer.old_reward
+            totals[1] += 1
+        for index in ended:
+            episode, success = infos[index].get("episode"), infos[index].get("is_success")
+            if totals is not None:
+                episode = episode or {"r": float(totals[0, index]), "l": int(totals[1, index])}
+                totals[:, index] = 0
+            if episode is not None:
+                self.episodes.append(episode)
+                self.history._record(step, {"episode/return": float(episode["r"]), "episode/length": int(episode["l"])})
+            if success is not None:
+                self.successes.append(success)
+
+    def _episode_means(self) -> dict[str, float]:
+        means = {}
+        if self.episodes:
+            means["rollout/ep_rew_mean"] = float(sum([episode["r"] for episode in self.episodes])) / len(self.episodes)
+            means["rollout/ep_len_mean"] = float(sum([episode["l"] for episode in self.episodes])) / len(self.episodes)
+        if self.successes:
+            means["rollout/success_rate"] = sum(map(float, self.successes)) / len(self.successes)
+        return means
+
+    def _remember(self, step: int, values: dict[str, Any]) -> None:
+        self._own_names.update(values)
+        self.history._record(step, values)
+
+    def collected(self, step: int, normalizer: VecNormalize | None) -> None:
+        """Add the episode means and the normaliser's statistics to the history, whatever `log_interval` is."""
+        values: dict[str, Any] = self._episode_means()
+        if normalizer is not None:
+            for key, statistics in normalizer._obs_statistics().items():
+                suffix = "" if key is None else f"/{key}"
+                values[f"normalizer/obs_mean{suffix}"] = np.ravel(statistics.mean)[:TRACKED_DIMENSIONS].astype(
+                    np.float32
+                )
+                values[f"normalizer/obs_std{suffix}"] = np.sqrt(
+                    np.ravel(statistics.var)[:TRACKED_DIMENSIONS], dtype=np.float32
+                )
+            values["normalizer/return_mean"] = float(normalizer.ret_rms.mean)
+            values["normalizer/return_std"] = math.sqrt(normalizer.ret_rms.var)
+        self._remember(step, values)
+
+    def updated(self, step: int, stats: dict[str, float]) -> None:
+        """The logger writes these with its next dump, as SB3's does. The history has them at once."""
+        values = {f"train/{name}": value for name, value in stats.items()}
+        self._remember(step, values)
+        for name, value in values.items():
+            self.logger.record(name, value, "tensorboard" if name == "train/n_updates" else None)
+
+    def dump(self, step: int, counters: dict[str, int]) -> None:
+        seconds, means = self.seconds, self._episode_means()
+        self._own_names.update(means)
+        for name, value in means.items():
+            self.logger.record(name, value)
+        self.logger.record("time/fps", int((step - self._first_step) / max(seconds, 1e-9)))
+        for name, value in {**counters, "time_elapsed": int(seconds), "total_timesteps": step}.items():
+            self.logger.record(f"time/{name}", value, "tensorboard")
+        self.logger.dump(step)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "history": self.history.__getstate__(),
+            "episodes": [{"r": float(episode["r"]), "l": int(episode["l"])} for episode in self.episodes],
+            "successes": [float(success) for success in self.successes],
+            "run_folder": self.run_folder,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.history.__setstate__(state["history"])
+        self.episodes.extend(state["episodes"])
+        self.successes.extend(state["successes"])
+        self.run_folder = state["run_folder"]

@@ -1,0 +1,94 @@
+"""The plain engine of PPO and A2C: the model's own `loss`, autograd, and the policy's own optimiser."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from rlnb.buffers.rollout import RolloutBuffer
+from rlnb.errors import DivergenceError, UsageError
+from rlnb.nets.distributions import sampling_with
+from rlnb.nets.inputs import obs_as_tensor
+from rlnb.seeding import seeded_torch
+from rlnb.spaces import Obs
+
+
+class TorchEngine:
+    """What the torch engines of all algorithms share."""
+
+    name = "torch"
+
+    def __init__(self, model: Any) -> None:
+        self._policy, self._generator = model.policy, model._generator
+        self._has_dropout = self._draws_from_torch(model.policy)
+
+    @staticmethod
+    def _draws_from_torch(policy: nn.Module) -> bool:
+        return any(isinstance(layer, nn.modules.dropout._DropoutNd | nn.RReLU) for layer in policy.modules())
+
+    def fits(self, model: Any) -> bool:
+        return model.policy is self._policy and self._has_dropout == self._draws_from_torch(model.policy)
+
+    @contextmanager
+    def _acting(self) -> Iterator[None]:
+        if self._policy.training:
+            self._policy.set_training_mode(False)
+        with torch.no_grad(), sampling_with(self._generator):
+            yield
+
+    @contextmanager
+    def _learning(self) -> Iterator[None]:
+        if not self._policy.training:
+            self._policy.set_training_mode(True)
+        with torch.enable_grad(), sampling_with(self._generator), ExitStack() as stack:
+            if self._has_dropout:
+                stack.enter_context(seeded_torch(int(self._generator.integers(2**63))))
+            yield
+
+    @staticmethod
+    def _backward(result: Any, optimizer: torch.optim.Optimizer) -> dict[str, float]:
+        """Differentiate what a `loss` method returned, and give its diagnostics as numbers."""
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+            raise UsageError("loss() must return the loss and a dict of numbers to log, as in `return loss, {}`.")
+        loss, stats = result
+        optimizer.zero_grad()
+        loss.backward()
+        return {name: v.item() if torch.is_tensor(v) else float(v) for name, v in {"loss": loss, **stats}.items()}
+
+    @staticmethod
+    def _step(optimizer: torch.optim.Optimizer, max_norm: float) -> None:
+        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        if not nn.utils.clip_grad_norm_(parameters, max_norm).isfinite():
+            raise DivergenceError
+        optimizer.step()
+
+
+class TorchActorCritic(TorchEngine):
+    def draw_noise(self, generator: np.random.Generator, steps: int, n_envs: int) -> None:
+        """The policy's distributions draw their own."""
+
+    def act(self, obs: Obs, noise: Any) -> tuple[np.ndarray, torch.Tensor, torch.Tensor]:
+        with self._acting():
+            actions, values, log_probs = self._policy(obs_as_tensor(obs, self._policy.device))
+        return actions.cpu().numpy(), values, log_probs
+
+    def values(self, obs: Obs) -> np.ndarray:
+        with self._acting():
+            return self._policy.predict_values(obs_as_tensor(obs, self._policy.device)).cpu().numpy().ravel()
+
+    def compute_returns(self, buffer: RolloutBuffer, last_values: np.ndarray, dones: np.ndarray) -> None:
+        buffer.compute_returns_and_advantage(torch.from_numpy(last_values), dones)
+
+    def load(self, buffer: RolloutBuffer) -> None:
+        self._buffer = buffer
+
+    def gradient(self, model: Any, batch: Any) -> dict[str, float]:
+        samples = self._buffer._get_samples(batch) if isinstance(batch, np.ndarray) else batch
+        with self._learning():
+            return self._backward(model.loss(samples), self._policy.optimizer)
+
+    def step(self, model: Any) -> None:
+        self._step(self._policy.optimizer, model.max_grad_norm)

@@ -1,0 +1,1 @@
+"""Vec envs and their wrappers. Nothing here imports torch."""

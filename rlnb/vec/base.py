@@ -1,0 +1,227 @@
+"""The vec env interface: several envs stepped as one, each reset in the step that ends its episode."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from typing import Any, TypeVar
+
+import numpy as np
+from gymnasium import spaces
+
+from rlnb import checks
+from rlnb.errors import UsageError, notice
+from rlnb.spaces import Obs
+
+VecEnvIndices = int | Iterable[int] | None
+VecEnvStepReturn = tuple[Obs, np.ndarray, np.ndarray, list[dict[str, Any]]]
+WrapperT = TypeVar("WrapperT")
+
+
+class VecEnv(ABC):
+    """Several envs with the same spaces, stepped together.
+
+    `step` returns `(observations, rewards, dones, infos)`. Where `dones[i]` is true, `observations[i]` already
+    belongs to the next episode. The last one is in `infos[i]["terminal_observation"]`, and
+    `infos[i]["TimeLimit.truncated"]` says whether the episode was cut short rather than ended.
+    """
+
+    # Resets and steps so far, where a subclass counts them: a model sees by this that someone else has moved its env.
+    _moves = 0
+    _was_seeded = False
+    _seeds: list[int | None]
+    _options: list[dict[str, Any]]
+
+    def __init__(self, num_envs: int, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        self.num_envs = num_envs
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.reset_infos: list[dict[str, Any]] = [{} for _ in range(num_envs)]
+        self._reset_seeds()
+        self._reset_options()
+        try:
+            self.render_mode: str | None = self.get_attr("render_mode")[0]
+        except (AttributeError, NotImplementedError):
+            self.render_mode = None
+        self.metadata: dict[str, Any] = {"render_modes": [self.render_mode] if self.render_mode else []}
+
+    @abstractmethod
+    def reset(self) -> Obs:
+        """Start a new episode in every env. The infos go to `reset_infos`."""
+
+    @abstractmethod
+    def step_async(self, actions: np.ndarray) -> None:
+        """Hand each env its action."""
+
+    @abstractmethod
+    def step_wait(self) -> VecEnvStepReturn:
+        """Return what came of the actions given to `step_async`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the envs."""
+
+    @abstractmethod
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        """An attribute of each env, looked for through its wrappers."""
+
+    @abstractmethod
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        """Set an attribute in each env."""
+
+    @abstractmethod
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        """Call a method of each env."""
+
+    @abstractmethod
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        """Whether each env has a Gymnasium wrapper of this class."""
+
+    def step(self, actions: np.ndarray) -> VecEnvStepReturn:
+        self.step_async(actions)
+        return self.step_wait()
+
+    def has_attr(self, attr_name: str) -> bool:
+        try:
+            self.get_attr(attr_name)
+        except AttributeError:
+            return False
+        return True
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        """Give env `i` the seed `seed + i` at the next `reset`. None draws from NumPy's global generator."""
+        first = int(np.random.randint(2**31 - 1)) if seed is None else checks.whole("seed", seed)
+        self._seeds = [first + index for index in range(self.num_envs)]
+        self._was_seeded = True
+        return self._seeds
+
+    def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
+        """Pass these options to the next `reset`: one dict for all envs, or a list with one for each."""
+        each = options if isinstance(options, list) else [options or {}] * self.num_envs
+        if len(each) != self.num_envs:
+            raise UsageError(f"set_options got {len(each)} dicts for {self.num_envs} envs. Give one dict, or one each.")
+        self._options = [deepcopy(one) for one in each]
+
+    def get_images(self) -> Sequence[np.ndarray | None]:
+        """One RGB frame from each env."""
+        return self.env_method("render")
+
+    def render(self, mode: str | None = None) -> np.ndarray | None:
+        """With `render_mode="rgb_array"`, all the envs' frames in one picture. Other modes draw as the env does."""
+        if self.render_mode is None or mode not in (None, self.render_mode):
+            wanted = mode or "rgb_array"
+            notice(f"Nothing was drawn: the envs have render_mode={self.render_mode!r}. Make them with {wanted!r}.")
+            return None
+        if self.render_mode != "rgb_array":
+            self.env_method("render")
+            return None
+        return tile_images([frame for frame in self.get_images() if frame is not None])
+
+    @property
+    def unwrapped(self) -> "VecEnv":
+        return self
+
+    def _reset_seeds(self) -> None:
+        self._seeds = [None] * self.num_envs
+
+    def _reset_options(self) -> None:
+        self._options = [{} for _ in range(self.num_envs)]
+
+    def _get_indices(self, indices: VecEnvIndices) -> Iterable[int]:
+        if indices is None:
+            return range(self.num_envs)
+        return indices if isinstance(indices, Iterable) else [indices]
+
+
+class VecEnvWrapper(VecEnv):
+    """A vec env around another. A subclass defines `reset` and `step_wait`; all else is passed inwards."""
+
+    def __init__(
+        self, venv: VecEnv, observation_space: spaces.Space | None = None, action_space: spaces.Space | None = None
+    ) -> None:
+        if not is_vec_env(venv):
+            raise UsageError(
+                f"{type(self).__name__} wraps a vec env, but got {venv!r}. "
+                "Make one with make_vec_env(env_id) or DummyVecEnv([lambda: env])."
+            )
+        # VecEnv.__init__ is passed over: seeds, options and reset_infos have one home, in the innermost env.
+        self.venv = venv
+        self.num_envs = venv.num_envs
+        self.observation_space = venv.observation_space if observation_space is None else observation_space
+        self.action_space = venv.action_space if action_space is None else action_space
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self.venv.step_async(actions)
+
+    def close(self) -> None:
+        self.venv.close()
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        return self.venv.seed(seed)
+
+    def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
+        self.venv.set_options(options)
+
+    def get_images(self) -> Sequence[np.ndarray | None]:
+        return self.venv.get_images()
+
+    def render(self, mode: str | None = None) -> np.ndarray | None:
+        return self.venv.render(mode)
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return self.venv.get_attr(attr_name, indices)
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        self.venv.set_attr(attr_name, value, indices)
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        return self.venv.env_method(method_name, *args, indices=indices, **kwargs)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return self.venv.env_is_wrapped(wrapper_class, indices)
+
+    @property
+    def unwrapped(self) -> VecEnv:
+        return layers(self)[-1]
+
+    def __getattr__(self, name: str) -> Any:
+        inner = [] if name.startswith("__") else layers(self)[1:]
+        owners = [layer for layer in inner if name in vars(layer) or hasattr(type(layer), name)]
+        if not owners:
+            raise AttributeError(f"Neither {type(self).__name__} nor any vec env inside it has an attribute {name!r}.")
+        if len(owners) > 1:
+            names = " and ".join(type(owner).__name__ for owner in owners)
+            raise AttributeError(f"{name!r} is ambiguous: {names} both have it. Reach the one you mean through .venv.")
+        return getattr(owners[0], name)
+
+
+def is_vec_env(env: Any) -> bool:
+    """Vec envs are known by their methods, so that other libraries' ones work too."""
+    return all(hasattr(env, name) for name in ("num_envs", "step_async", "step_wait", "reset"))
+
+
+def layers(env: Any) -> list[Any]:
+    """A vec env and each one inside it, outermost first."""
+    found = []
+    while env is not None:
+        found.append(env)
+        env = vars(env).get("venv")
+    return found
+
+
+def unwrap_vec_wrapper(env: VecEnv, vec_wrapper_class: type[WrapperT]) -> WrapperT | None:
+    """The outermost vec wrapper of this class, if there is one."""
+    return next((layer for layer in layers(env) if isinstance(layer, vec_wrapper_class)), None)
+
+
+def is_vecenv_wrapped(env: VecEnv, vec_wrapper_class: type) -> bool:
+    """Whether a vec wrapper of this class is around `env`."""
+    return unwrap_vec_wrapper(env, vec_wrapper_class) is not None
+
+
+def tile_images(frames: Sequence[np.ndarray]) -> np.ndarray:
+    """Frames of one size in a grid that is as square as it can be."""
+    rows = math.ceil(math.sqrt(len(frames)))
+    columns = math.ceil(len(frames) / rows)
+    cells = [*frames, *[np.zeros_like(frames[0])] * (rows * columns - len(frames))]
+    return np.vstack([np.hstack(cells[row * columns : (row + 1) * columns]) for row in range(rows)])
