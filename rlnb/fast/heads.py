@@ -25,7 +25,7 @@ def _log_sum_exp(logits: Matrix, row: int, start: int, end: int) -> Scalar:
 
 
 @inlined
-def _softplus(x: float) -> float:
+def _softplus(x: Scalar) -> Scalar:
     return (x if x > 0 else f32(0)) + math.log1p(math.exp(-abs(x)))
 
 

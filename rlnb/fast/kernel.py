@@ -53,7 +53,7 @@ class _Announcer(event.Listener):
 
 
 def compile_kernels(*kernels: Any) -> None:
-    missing = [each for each in kernels if not each.signatures]
+    missing = [each for each in kernels if not each.overloads]
     if not missing:
         return
     with event.install_listener("numba:compile", _Announcer()):

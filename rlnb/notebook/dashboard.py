@@ -46,10 +46,10 @@ class Dashboard:
         actions = {"Pause": run.pause, "Resume": run.resume, "Stop": run.stop} if run._background else {}
         self._buttons = {label: self._button(label, action) for label, action in actions.items()}
         controls = ipywidgets.HBox(list(self._buttons.values()))
-        box = ipywidgets.VBox([controls, self._charts])
-        self._widgets = [box, controls, self._charts, *self._buttons.values()]
+        self._box = ipywidgets.VBox([controls, self._charts])
+        self._live_parts = [controls, self._charts, *self._buttons.values()]
         self._refresh()
-        bundle = box._repr_mimebundle_() | {
+        bundle = self._box._repr_mimebundle_() | {
             "text/plain": "The live dashboard of rlnb.train. It needs a running kernel."
         }
         self._output: Any = display(bundle, raw=True, display_id=True)
@@ -89,20 +89,23 @@ class Dashboard:
         text = f"{now['title']}, {now['state']}: {now['facts']}"
         png = base64.b64encode(draw_run(now, panel_rows(run.model), run.model.history)).decode()
         bundle = {"image/png": png, "text/plain": text}
+        page = f'<img width="{WIDTH_PIXELS}" alt="{html.escape(text)}" src="data:image/png;base64,{png}">'
         # A blocking run raises its error in its cell. A background one has no other place to show it.
         if run.state == "failed" and run._background and run._error is not None:
             report = "".join(traceback.format_exception(run._error))
-            bundle |= {"text/plain": f"{text}\n{report}", "text/html": _failure_html(png, text, run._error, report)}
+            page = _failure_html(run._error, report) + page
+            bundle |= {"text/plain": f"{text}\n{report}", "text/html": page}
         self._output.update(bundle, raw=True, metadata={"image/png": {"width": WIDTH_PIXELS}})
-        for widget in self._widgets:
+        # A page that has been reloaded no longer knows the display's id, so the widget shows the picture too.
+        self._box.children = [ipywidgets.HTML(page)]
+        for widget in self._live_parts:
             for part in (widget, widget.layout, *([widget.style] if hasattr(widget, "style") else [])):
                 part.close()
 
 
-def _failure_html(png: str, text: str, error: BaseException, report: str) -> str:
+def _failure_html(error: BaseException, report: str) -> str:
     headline = html.escape(f"Training failed. {type(error).__name__}: {error}")
     return (
         f'<p role="alert" style="color: var(--jp-error-color1, #b00020)"><b>{headline}</b></p>'
         f"<details><summary>Traceback</summary><pre>{html.escape(report)}</pre></details>"
-        f'<img width="{WIDTH_PIXELS}" alt="{html.escape(text)}" src="data:image/png;base64,{png}">'
     )

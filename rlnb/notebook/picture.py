@@ -72,7 +72,7 @@ def _draw_panel(axes: Axes, panel: Panel, history: History, total: int, wide: bo
         major_locator=MaxNLocator(8 if wide else 3, steps=[1, 2, 5, 10]), major_formatter=EngFormatter(sep="")
     )
     axes.yaxis.set(
-        major_locator=MaxNLocator(5 if wide else 3, steps=[1, 2, 5, 10]), major_formatter=lambda v, _: f"{v:.4g}"
+        major_locator=MaxNLocator(7 if wide else 3, steps=[1, 2, 5, 10]), major_formatter=lambda v, _: f"{v:.4g}"
     )
     axes.tick_params(labelsize=8, length=0, labelcolor=INK)
     axes.grid(color=FAINT, linewidth=0.7)

@@ -64,7 +64,7 @@ def _normalizer_panels(model: Any) -> list[Panel]:
             for (key, i), color in zip(shown, PALETTE, strict=False)
         )
         panels.append(Panel(f"Running {statistic} of obs{part}", tuple(lines)))
-    return [*panels, Panel("Running std of return", (Line("normalizer/return_std", "std", GREEN),))]
+    return [*panels, Panel("Running std of return", (Line("normalizer/return_std", "std", RED),))]
 
 
 def latest_return(model: Any) -> float | None:

@@ -42,6 +42,7 @@ class BaseAlgorithm(HasHyperparameters):
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {}
     learning_rate: float | Schedule
     policy: Any
+    policy_class: Any
     _engines: EngineChoice
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -51,7 +52,7 @@ class BaseAlgorithm(HasHyperparameters):
         self.observation_space, self.action_space, self.n_envs = env.observation_space, env.action_space, env.num_envs
         require_trainable(self.observation_space, self.action_space)
         aliases, policy_kwargs = self.policy_aliases, self.policy_kwargs or {}
-        self.policy_class: Any = choose_policy(given["policy"], aliases, self.observation_space, policy_kwargs)
+        self.policy_class = choose_policy(given["policy"], aliases, self.observation_space, policy_kwargs)
         self.num_timesteps = self._n_updates = 0
         self._budget = Budget()
         self._control, self._cursor, self._report = Control(), EnvCursor(), Reporter(self.stats_window_size)

@@ -1,5 +1,6 @@
 """Gathering one rollout. It can be left after any env step and taken up again."""
 
+from dataclasses import dataclass, field
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -12,14 +13,14 @@ from rlnb.spaces import Obs, map_arrays, stack
 from rlnb.training.control import Halt
 
 
+@dataclass
 class Collector:
     """The part of a rollout under way that is not in the buffer."""
 
-    def __init__(self) -> None:
-        # (step, env, the observation that followed) for each episode that was cut short rather than ended.
-        self.cuts: list[tuple[int, int, Obs]] = []
-        self.noise: np.ndarray | None = None
-        self.values_missing = False
+    # (step, env, the observation that followed) for each episode that was cut short rather than ended.
+    cuts: list[tuple[int, int, Obs]] = field(default_factory=list)
+    noise: np.ndarray | None = None
+    values_missing: bool = False
 
     def collect(self, model: Any, engine: Any, callback: Any, step_locals: Any) -> None:
         """Step the env until the buffer is full."""

@@ -1,7 +1,7 @@
 """The loop of PPO and A2C: collect a rollout, learn from it, drop it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -206,7 +206,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         if type(self.rollout_buffer) is RolloutBuffer and (self._collector or self._sweep):
             state |= {"rollout": self.rollout_buffer._state(), "shape": self.rollout_buffer.rewards.shape}
             if self._collector is not None:
-                state["collector"] = {"cuts": self._collector.cuts, "values_missing": self._collector.values_missing}
+                state["collector"] = asdict(self._collector)
             elif self._sweep is not None:
                 state["sweep"] = {"batches": self._sweep.batches, "epochs": self._sweep.epochs}
         return state
@@ -219,6 +219,4 @@ class OnPolicyAlgorithm(BaseAlgorithm):
             if "sweep" in state:
                 self._sweep = Sweep(state["sweep"]["batches"], state["sweep"]["epochs"])
             else:
-                self._collector = Collector()
-                self._collector.cuts = state["collector"]["cuts"]
-                self._collector.values_missing = state["collector"]["values_missing"]
+                self._collector = Collector(**state["collector"])

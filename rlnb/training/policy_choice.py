@@ -13,7 +13,7 @@ from rlnb.spaces import is_image_space, leaves
 
 def choose_policy(
     policy: Any, aliases: dict[str, type[BasePolicy]], space: spaces.Space, policy_kwargs: dict[str, Any]
-) -> type[BasePolicy]:
+) -> Any:
     if isinstance(policy, str) and policy not in aliases:
         raise UsageError(f"Policy {policy!r} is unknown. {suggest(policy, aliases)}")
     chosen = aliases[policy] if isinstance(policy, str) else policy

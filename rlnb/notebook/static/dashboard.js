@@ -31,7 +31,8 @@ function lineData(model, line) {
 }
 
 function seriesOptions(line, wide) {
-  const points = { show: line.dots || ((plot) => plot.data[0].length === 1), size: 3.5, width: 0, fill: line.color };
+  const fill = line.dots ? `${line.color}99` : line.color;
+  const points = { show: line.dots || ((plot) => plot.data[0].length === 1), size: 3.5, width: 0, fill };
   const options = { stroke: line.color, width: wide ? 2.2 : 1.4, spanGaps: true, points };
   return line.dots ? { ...options, paths: () => null } : options;
 }

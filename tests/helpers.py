@@ -1,0 +1,106 @@
+"""Small envs and comparisons that several test files use."""
+
+from copy import deepcopy
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+
+import rlnb
+
+VECTOR = spaces.Box(-2, 2, (3,), np.float32)
+ACTION_SPACES = {
+    "discrete": spaces.Discrete(3),
+    "box": spaces.Box(-1, 2, (2,), np.float32),
+    "multi_discrete": spaces.MultiDiscrete([2, 4, 3]),
+    "multi_binary": spaces.MultiBinary(3),
+}
+OBSERVATION_SPACES = {
+    "vector": VECTOR,
+    "matrix64": spaces.Box(-1, 1, (2, 3), np.float64),
+    "discrete": spaces.Discrete(4, start=-1),
+    "multi_discrete": spaces.MultiDiscrete([2, 3], start=[5, 0]),
+    "multi_binary": spaces.MultiBinary(4),
+    "dict": spaces.Dict({"position": VECTOR, "values": spaces.Discrete(3), "flags": spaces.MultiBinary(2)}),
+    "tuple": spaces.Tuple([spaces.Discrete(3), VECTOR]),
+    "nested": spaces.Dict({"arm": spaces.Dict({"joints": VECTOR}), "goal": spaces.Tuple([spaces.Discrete(2)])}),
+}
+IMAGE = spaces.Box(0, 255, (36, 40, 3), np.uint8)
+
+
+class NoiseEnv(gym.Env):
+    """Random observations in any space. Episodes end by chance or by a time limit, and actions are checked."""
+
+    def __init__(self, observation_space=VECTOR, action_space=ACTION_SPACES["discrete"], limit=7):
+        self.observation_space, self.action_space = deepcopy(observation_space), deepcopy(action_space)
+        self.limit = limit
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
+        self.time = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.time += 1
+        reward = float(self.np_random.normal() + 0.3 * np.sum(action))
+        return self.observation_space.sample(), reward, self.np_random.random() < 0.1, self.time >= self.limit, {}
+
+
+class CountingEnv(gym.Env):
+    """Observes the time and pays 1 for each step. It hands out the same array and dict again and again."""
+
+    observation_space = spaces.Box(0, 100, (1,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=3, terminates=False):
+        self.length, self.terminates = length, terminates
+        self.obs, self.info = np.zeros(1, np.float32), {}
+
+    def reset(self, *, seed=None, options=None):
+        self.last_reset = seed, options
+        self.obs[0] = 0
+        return self.obs, {"fresh": True}
+
+    def step(self, action):
+        self.obs[0] += 1
+        self.info["time"] = int(self.obs[0])
+        over = bool(self.obs[0] >= self.length)
+        return self.obs, 1.0, over and self.terminates, over and not self.terminates, self.info
+
+
+class AtStep(gym.Wrapper):
+    """Calls `action` in the middle of the env's n-th step, for each n in `steps`."""
+
+    def __init__(self, env, steps, action):
+        super().__init__(env)
+        self.steps, self.action, self.count = steps, action, 0
+
+    def step(self, action):
+        self.count += 1
+        if self.count in self.steps:
+            self.action()
+        return self.env.step(action)
+
+
+def policy_for(space):
+    return "MultiInputPolicy" if isinstance(space, spaces.Dict) else "MlpPolicy"
+
+
+def noise_envs(observation_space=VECTOR, action_space=ACTION_SPACES["discrete"], n_envs=2):
+    return rlnb.make_vec_env(lambda: NoiseEnv(observation_space, action_space), n_envs)
+
+
+def small_ppo(env="CartPole-v1", cls=None, **settings):
+    return (cls or rlnb.PPO)("MlpPolicy", env, **{"n_steps": 32, "batch_size": 16, "n_epochs": 2, "seed": 0} | settings)
+
+
+def weights(model):
+    return torch.cat([value.flatten() for value in model.policy.state_dict().values()]).numpy().copy()
+
+
+def assert_same_weights(first, second):
+    np.testing.assert_array_equal(weights(first), weights(second))

@@ -1,0 +1,231 @@
+import io
+import json
+import os
+import random
+import zipfile
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+import rlnb
+from rlnb.training.on_policy import OnPolicyAlgorithm
+
+from helpers import (
+    ACTION_SPACES,
+    IMAGE,
+    OBSERVATION_SPACES,
+    NoiseEnv,
+    assert_same_weights,
+    noise_envs,
+    policy_for,
+    small_ppo,
+    weights,
+)
+
+
+def reloaded(model, *args, **kwargs):
+    file = io.BytesIO()
+    model.save(file)
+    return rlnb.load(file, *args, **kwargs)
+
+
+@pytest.fixture(scope="module")
+def normalised():
+    return small_ppo(rlnb.VecNormalize(rlnb.make_vec_env("Pendulum-v1", 2)), learning_rate=0.01).learn(512)
+
+
+@pytest.mark.parametrize("observations", [*OBSERVATION_SPACES.values(), IMAGE], ids=[*OBSERVATION_SPACES, "image"])
+@pytest.mark.parametrize("actions", ACTION_SPACES.values(), ids=ACTION_SPACES)
+def test_every_kind_of_space_round_trips_in_mid_rollout(observations, actions):
+    policy = "CnnPolicy" if observations is IMAGE else policy_for(observations)
+    model = rlnb.A2C(policy, noise_envs(observations, actions), n_steps=9, seed=0)
+    model.learn(36, lambda step, _: step["self"].num_timesteps < 34)
+    loaded = reloaded(model, noise_envs(observations, actions))
+    obs = model.env.reset()
+    np.testing.assert_array_equal(loaded.act(obs), model.act(obs), strict=True)
+    assert (loaded.observation_space, loaded.action_space) == (model.observation_space, model.action_space)
+    assert loaded.resume().num_timesteps == 36
+
+
+@pytest.mark.parametrize("where", ["rollout", "update"])
+def test_a_loaded_model_finishes_exactly_as_the_original_does(engine, where):
+    def make_env():
+        return rlnb.VecNormalize(rlnb.make_vec_env("Pendulum-v1", 2, seed=0))
+
+    model = small_ppo(make_env(), engine=engine, learning_rate=rlnb.LinearSchedule(1e-2, 0))
+    if where == "update":
+        model._step = lambda: (OnPolicyAlgorithm._step(model), model._n_updates == 3 and model._control.stop())
+    model.learn(256, lambda step, _: where == "update" or step["self"].num_timesteps != 100)
+    vars(model).pop("_step", None)
+    assert model.num_timesteps == {"rollout": 100, "update": 128}[where]
+    loaded = reloaded(model, make_env(), engine=engine)
+    model.set_env(make_env())
+    assert_same_weights(loaded.resume(), model.resume())
+    for name in ("train/loss", "train/learning_rate", "train/n_updates", "normalizer/obs_mean"):
+        np.testing.assert_equal(loaded.history[name], model.history[name])
+
+
+def test_the_statistics_travel_with_the_model(normalised):
+    raw, loaded = normalised.env.get_original_obs(), reloaded(normalised)
+    np.testing.assert_array_equal(loaded.act(raw), normalised.act(raw))
+    scores = [rlnb.evaluate_policy(m, rlnb.make_vec_env("Pendulum-v1", seed=3), 1) for m in (loaded, normalised)]
+    synced = rlnb.VecNormalize(rlnb.make_vec_env("Pendulum-v1", seed=3), training=False)
+    rlnb.sync_envs_normalization(normalised.env, synced)
+    assert scores[0] == scores[1] == rlnb.evaluate_policy(normalised.policy, synced, 1)
+
+
+def test_load_normalises_an_env_exactly_once(normalised):
+    fresh, used = (rlnb.VecNormalize(rlnb.make_vec_env("Pendulum-v1")) for _ in range(2))
+    used.reset()
+    own_mean = used.obs_rms.mean
+    for env, mean in (
+        ("Pendulum-v1", normalised.env.obs_rms.mean),
+        (fresh, normalised.env.obs_rms.mean),
+        (used, own_mean),
+    ):
+        loaded = reloaded(normalised, env)
+        assert type(loaded.env.venv) is rlnb.DummyVecEnv
+        np.testing.assert_array_equal(loaded.env.obs_rms.mean, mean)
+
+
+def test_loading_leaves_the_global_generators_alone(normalised):
+    def draws():
+        return random.random(), np.random.rand(), torch.rand(1).item()
+
+    rlnb.set_random_seed(123)
+    expected = draws()
+    rlnb.set_random_seed(123)
+    reloaded(normalised, "Pendulum-v1")
+    assert draws() == expected
+
+
+def test_a_function_is_kept_as_a_table_and_overrides_win():
+    model = small_ppo(learning_rate=lambda left: 1e-3 * left**2 + 0 / left, clip_range_vf=0.3)
+    loaded = reloaded(model, gamma=0.5, custom_objects={"n_epochs": 7})
+    assert loaded.lr_schedule(0.3337) == pytest.approx(model.lr_schedule(0.3337), rel=1e-4)
+    assert (loaded.clip_range_vf, loaded.clip_range(1.0), loaded.n_epochs, loaded.rollout_buffer.gamma) == (
+        0.3,
+        0.2,
+        7,
+        0.5,
+    )
+    with pytest.warns(UserWarning, match="stored schedules"):
+        assert reloaded(model, custom_objects={"lr_schedule": 0, "clip_range": lambda _: 0.0}).clip_range == 0.2
+
+
+def test_an_argument_that_cannot_be_stored_does_not_cost_the_weights(tmp_path):
+    class Activated(rlnb.FlattenExtractor):
+        def __init__(self, observation_space, make_layer):
+            super().__init__(observation_space)
+
+    policy_kwargs = {
+        "features_extractor_class": Activated,
+        "features_extractor_kwargs": {"make_layer": partial(nn.ELU, 2)},
+    }
+    model = small_ppo(policy_kwargs=policy_kwargs)
+    with pytest.warns(UserWarning, match="make_layer"):
+        model.save(tmp_path / "model")
+    with pytest.raises(rlnb.UsageError, match=r"custom_objects=\{'policy_kwargs'"):
+        rlnb.load(tmp_path / "model")
+    assert_same_weights(rlnb.load(tmp_path / "model", custom_objects={"policy_kwargs": policy_kwargs}), model)
+
+
+def rewritten(model, change):
+    original, copy = io.BytesIO(), io.BytesIO()
+    model.save(original)
+    with zipfile.ZipFile(original) as source, zipfile.ZipFile(copy, "w") as target:
+        manifest = json.loads(source.read("manifest.json"))
+        change(manifest)
+        for name in source.namelist():
+            target.writestr(name, json.dumps(manifest) if name == "manifest.json" else source.read(name))
+    return copy
+
+
+@pytest.mark.parametrize(("module", "name"), [("os", "getcwd"), ("collections", "Counter"), ("this", "Anything")])
+def test_only_imported_classes_of_the_right_kind_are_found(module, name):
+    def change(manifest):
+        manifest["state"]["recipe"]["policy_kwargs"]["activation_fn"].update(module=module, name=name)
+
+    file = rewritten(small_ppo(policy_kwargs={"activation_fn": nn.ReLU}), change)
+    with pytest.raises(rlnb.UsageError, match=f"needs the class {name}"):
+        rlnb.load(file)
+    assert rlnb.load(file, custom_objects={name: nn.ReLU}).policy.activation_fn is nn.ReLU
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [("m", "m.zip"), ("m.zip", "m.zip"), ("lr0.5", "lr0.5"), ("a/b", "a/b.zip"), ("dir.d", "dir.d.zip")],
+)
+def test_names(tmp_path, name, written):
+    (tmp_path / "dir.d").mkdir(), (tmp_path / "m").mkdir()
+    model = small_ppo()
+    model.save(tmp_path / name)
+    assert (tmp_path / written).is_file()
+    assert_same_weights(rlnb.PPO.load(str(tmp_path / name)), model)
+
+
+def test_each_wrong_file_has_its_own_error(tmp_path, normalised):
+    normalised.save(tmp_path / "agent")
+    normalised.env.save(tmp_path / "stats.pkl")
+    with zipfile.ZipFile(tmp_path / "other.zip", "w") as other:
+        other.writestr("notes.txt", "")
+    for call, message in [
+        (lambda: rlnb.load(tmp_path / "agnet"), r"agnet'\. Did you mean .*agent.zip"),
+        (lambda: rlnb.load(tmp_path / "stats.pkl"), "holds a normalizer, not a model"),
+        (lambda: rlnb.load(tmp_path / "other.zip"), "rlnb did not write"),
+        (lambda: rlnb.A2C.load(tmp_path / "agent"), "holds PPO, not A2C"),
+        (lambda: rlnb.load(tmp_path / "agent", gama=0.5), "Did you mean 'gamma'"),
+        (lambda: rlnb.load(tmp_path / "agent", policy_kwargs={"net_arch": [3]}), "do not fit"),
+        (lambda: rlnb.load(tmp_path / "agent").learn(1), "no env"),
+        (lambda: rlnb.load(tmp_path / "agent", NoiseEnv()), "spaces do not match"),
+        (lambda: rlnb.load(rewritten(normalised, lambda manifest: manifest.update(format=99))), "Upgrade"),
+    ]:
+        with pytest.raises(rlnb.UsageError, match=message):
+            call()
+
+
+@given(st.floats(0, 1, exclude_max=True), st.integers(0, 255))
+@settings(max_examples=200)
+def test_a_damaged_file_gives_the_right_model_or_a_clear_error(normalised, place, bits):
+    file = io.BytesIO()
+    normalised.save(file)
+    data = bytearray(file.getvalue())
+    data[int(place * len(data))] ^= bits
+    try:
+        loaded = rlnb.load(io.BytesIO(data if bits else data[: int(place * len(data))]))
+    except rlnb.UsageError:
+        return
+    assert_same_weights(loaded, normalised)
+
+
+@pytest.mark.parametrize(
+    "failing", [(np.lib.format, "write_array"), (os, "fsync"), (os, "replace")], ids=lambda pair: pair[1]
+)
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch, failing):
+    old = small_ppo()
+    old.save(tmp_path / "model")
+
+    def disk_full(*_, **__):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(*failing, disk_full)
+        small_ppo(seed=1).save(tmp_path / "model")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.zip"]
+    assert_same_weights(rlnb.load(tmp_path / "model"), old)
+
+
+def test_set_parameters_is_all_or_nothing(tmp_path):
+    model, donor = small_ppo(), small_ppo(seed=1).learn(32)
+    before = weights(model)
+    with pytest.raises(rlnb.UsageError, match="unchanged"):
+        model.set_parameters(small_ppo(seed=2, policy_kwargs={"net_arch": [64, 8]}).get_parameters())
+    np.testing.assert_array_equal(weights(model), before)
+    donor.save(tmp_path / "donor")
+    model.set_parameters(tmp_path / "donor")
+    assert_same_weights(model, donor)

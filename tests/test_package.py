@@ -1,0 +1,77 @@
+"""Import paths, what importing costs, and the files that set the project up."""
+
+import importlib
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import rlnb
+from rlnb.compat.table import SB3_PATHS
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.parametrize("path", SB3_PATHS)
+def test_each_path_exists_in_sb3_and_gives_rlnbs_own_objects(path):
+    ours, theirs = (importlib.import_module(f"{package}.{path}") for package in ("rlnb", "stable_baselines3"))
+    public = [getattr(rlnb, name) for name in rlnb.__all__]
+    assert all(any(getattr(ours, name) is each for each in public) for name in ours.__all__)
+    assert len([name for name in ours.__all__ if hasattr(theirs, name)]) >= len(ours.__all__) / 2
+
+
+def test_a_wrong_name_is_an_import_error_or_a_hint():
+    with pytest.raises(ImportError):
+        from rlnb.common.vec_env import VecNormalise  # noqa: F401
+    with pytest.raises(AttributeError, match="Did you mean 'VecNormalize'"):
+        _ = rlnb.VecNormalise
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        ("import rlnb", "numpy gymnasium torch"),
+        (
+            "import rlnb; rlnb.common.vec_env.VecNormalize(rlnb.make_vec_env('Acrobot-v1')).reset()",
+            "torch numba",
+        ),
+        (
+            "import rlnb; rlnb.train(rlnb.A2C('MlpPolicy', 'CartPole-v1'), 10)",
+            "IPython matplotlib ipywidgets stable_baselines3",
+        ),
+    ],
+)
+def test_nothing_is_imported_before_it_is_needed(code, absent):
+    check = f"{code}\nimport sys; print([name for name in {absent!r}.split() if name in sys.modules])"
+    assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_every_requirement_is_pinned_within_its_range_and_is_in_the_conda_file():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = [line.split("==") for line in (ROOT / "constraints.txt").read_text().splitlines() if line[0] != "#"]
+    pins = {canonicalize_name(name): version for name, version in lines}
+    extras = [
+        text for texts in project["optional-dependencies"].values() for text in texts if not text.startswith("rlnb")
+    ]
+    for requirement in map(Requirement, project["dependencies"] + extras):
+        assert pins[canonicalize_name(requirement.name)] in requirement.specifier, requirement
+    conda = (ROOT / "environment.yml").read_text()
+    for requirement in map(Requirement, project["dependencies"]):
+        assert re.search(rf"- (py)?{requirement.name}\b", conda), requirement
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
+)
+def test_examples_in_the_docs_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, names = page.read_text(encoding="utf-8"), {"__name__": "example"}
+    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(compile(example, page.name, "exec"), names)
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
