@@ -1,13 +1,18 @@
 """Making one env from its id, and finding wrappers around one."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from rlnb.envs.old_gym import adapt
 from rlnb.errors import UsageError, nearest
 
 WrapperT = TypeVar("WrapperT")
+# True in a worker that has taken a failed one's place. Its monitors add to their files, and do not start them anew.
+remaking = False
 
 
 def make_env(env_id: str, **kwargs: Any) -> gym.Env:
@@ -24,6 +29,12 @@ def make_env(env_id: str, **kwargs: Any) -> gym.Env:
 def _make(env_id: str, **kwargs: Any) -> gym.Env:
     try:
         return gym.make(env_id, **kwargs)
+    except TypeError as error:
+        # Gymnasium refuses an old class or old spaces outright, so the adapter has to go in before it looks.
+        spec = gym.registry.get(env_id)
+        if spec is None or not any(words in str(error) for words in ("gymnasium.Env", "gymnasium.spaces")):
+            raise
+        return gym.make(replace(spec, entry_point=partial(_make_adapted, _creator(spec))), **kwargs)
     except gym.error.Error as error:
         unknown = isinstance(error, gym.error.UnregisteredEnv | gym.error.DeprecatedEnv) or "Malformed" in str(error)
         if not unknown:
@@ -34,6 +45,14 @@ def _make(env_id: str, **kwargs: Any) -> gym.Env:
             f"No env is registered as {env_id!r}. {hint}An env from another package is registered by importing that "
             "package; gymnasium.pprint_registry() lists the known ids."
         ) from None
+
+
+def _make_adapted(creator: Any, **kwargs: Any) -> gym.Env:
+    return adapt(creator(**kwargs))
+
+
+def _creator(spec: EnvSpec) -> Any:
+    return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
 
 
 def _nearest_id(env_id: str) -> str | None:
@@ -54,8 +73,7 @@ def _draws_frames(env_id: str) -> bool:
         return True
     if "render_mode" in spec.kwargs:
         return False
-    creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-    metadata = getattr(creator, "metadata", None)
+    metadata = getattr(_creator(spec), "metadata", None)
     return not isinstance(metadata, dict) or "rgb_array" in metadata.get("render_modes", ())
 
 

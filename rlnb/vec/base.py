@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import VectorEnv
 
 from rlnb import checks
 from rlnb.errors import UsageError, notice
@@ -29,6 +30,8 @@ class VecEnv(ABC):
     # Resets and steps so far, where a subclass counts them: a model sees by this that someone else has moved its env.
     _moves = 0
     _was_seeded = False
+    # Which envs spent the last step on a reset, if any did. Only some Gymnasium vector envs do.
+    _resetting: np.ndarray | None = None
     _seeds: list[int | None]
     _options: list[dict[str, Any]]
 
@@ -127,10 +130,27 @@ class VecEnv(ABC):
     def _reset_options(self) -> None:
         self._options = [{} for _ in range(self.num_envs)]
 
-    def _get_indices(self, indices: VecEnvIndices) -> Iterable[int]:
+    def _get_indices(self, indices: VecEnvIndices) -> Sequence[int]:
+        every = range(self.num_envs)
         if indices is None:
-            return range(self.num_envs)
-        return indices if isinstance(indices, Iterable) else [indices]
+            return every
+        try:
+            return [every[index] for index in (indices if isinstance(indices, Iterable) else [indices])]
+        except (IndexError, TypeError):
+            raise UsageError(f"indices={indices!r} is not valid: the envs are numbered 0 to {every[-1]}.") from None
+
+    def _one_each(self, actions: Any) -> Any:
+        try:
+            surplus = -1 if isinstance(actions, dict) else len(actions) - self.num_envs
+        except TypeError:
+            surplus = -1
+        if surplus == 0:
+            return actions
+        if surplus < 0:
+            raise UsageError(f"step needs one action for each of its {self.num_envs} envs, in a list. Got {actions!r}.")
+        # SB3 drops them, and programs written for it must still run.
+        notice(f"step got {len(actions)} actions for {self.num_envs} envs, and used only the first. Give one each.")
+        return actions[: self.num_envs]
 
 
 class VecEnvWrapper(VecEnv):
@@ -139,6 +159,10 @@ class VecEnvWrapper(VecEnv):
     def __init__(
         self, venv: VecEnv, observation_space: spaces.Space | None = None, action_space: spaces.Space | None = None
     ) -> None:
+        if isinstance(venv, VectorEnv):
+            from rlnb.vec.gym_vector import adapt_vector_env
+
+            venv = adapt_vector_env(venv)
         if not is_vec_env(venv):
             raise UsageError(
                 f"{type(self).__name__} wraps a vec env, but got {venv!r}. "
@@ -196,8 +220,9 @@ class VecEnvWrapper(VecEnv):
 
 
 def is_vec_env(env: Any) -> bool:
-    """Vec envs are known by their methods, so that other libraries' ones work too."""
-    return all(hasattr(env, name) for name in ("num_envs", "step_async", "step_wait", "reset"))
+    """Vec envs are known by their methods, so that other libraries' ones work too. Gymnasium's only look alike."""
+    methods = ("num_envs", "step_async", "step_wait", "reset")
+    return all(hasattr(env, name) for name in methods) and not isinstance(env, VectorEnv)
 
 
 def layers(env: Any) -> list[Any]:

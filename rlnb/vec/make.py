@@ -10,9 +10,11 @@ import gymnasium as gym
 from rlnb import checks
 from rlnb.envs.make import is_wrapped, make_env
 from rlnb.envs.monitor import Monitor
+from rlnb.envs.old_gym import adapt, is_env
 from rlnb.errors import UsageError
 from rlnb.vec.base import VecEnv, is_vec_env
 from rlnb.vec.dummy import DummyVecEnv
+from rlnb.vec.gym_vector import adapt_vector_env
 
 
 def make_vec_env(
@@ -52,8 +54,9 @@ def make_vec_env(
 
     def make_one(rank: int) -> gym.Env:
         env = make_env(env_id, **(env_kwargs or {})) if isinstance(env_id, str) else env_id(**(env_kwargs or {}))
-        if not isinstance(env, gym.Env):
+        if not is_env(env):
             raise UsageError(f"{env_id!r} returned {env!r}. It must return a gymnasium.Env.")
+        env = adapt(env)
         if seed is not None:
             env.action_space.seed(seed + rank)
         filename = None if monitor_dir is None else os.path.join(monitor_dir, f"{rank}.{Monitor.EXT}")
@@ -67,13 +70,16 @@ def make_vec_env(
 
 
 def as_vec_env(env: Any, monitor: bool = True) -> VecEnv:
-    """A vec env as it is; an id or a single env as a vec env of one."""
+    """A vec env as it is; a Gymnasium vector env adapted; an id or a single env as a vec env of one."""
     if is_vec_env(env):
         return env
+    if isinstance(env, gym.vector.VectorEnv):
+        return adapt_vector_env(env)
     if isinstance(env, str):
         env, monitor = make_env(env), True
-    if not isinstance(env, gym.Env):
+    if not is_env(env):
         mend = "Call it, or give it to make_vec_env." if callable(env) else "make_vec_env(env_id, n_envs) makes one."
         raise UsageError(f"env must be an id, a gymnasium.Env or a vec env, but it is {env!r}. {mend}")
+    env = adapt(env)
     single = Monitor(env) if monitor and not is_wrapped(env, Monitor) else env
     return DummyVecEnv([lambda: single])

@@ -1,0 +1,1 @@
+"""The `rlnb` command and its subcommands."""

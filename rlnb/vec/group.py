@@ -1,0 +1,217 @@
+"""The envs that one process steps in turn: all of a DummyVecEnv's, or one worker's share."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlnb.envs import old_gym
+from rlnb.envs.make import is_wrapped
+from rlnb.envs.results import holds_arrays, snapshot, take_observation
+from rlnb.errors import UsageError, notice
+from rlnb.spaces import Obs, layout, leaves, map_leaves, pick
+from rlnb.vec.base import VecEnv, VecEnvIndices
+
+Info = dict[str, Any]
+# Rewards, dones, infos, and the reset info of each env that began a new episode, by its index in the vec env.
+Stepped = tuple[list[float], list[bool], list[Info], dict[int, Info]]
+
+
+def new_batch(space: gym.Space, size: int) -> Obs:
+    def new_leaf(leaf: Any) -> np.ndarray:
+        return np.empty((size, *leaf.shape), leaf.dtype) if holds_arrays(leaf) else np.empty(size, object)
+
+    return map_leaves(new_leaf, space)
+
+
+def env_functions(owner: str, env_fns: Any) -> list[Callable[[], gym.Env]]:
+    functions = list(env_fns) if hasattr(env_fns, "__iter__") else []
+    if not functions or not all(callable(function) for function in functions):
+        raise UsageError(
+            f"{owner} takes a list of functions that each make an env, but got {env_fns!r}. "
+            f"Write {owner}([lambda: gymnasium.make(env_id)])."
+        )
+    return functions
+
+
+def require_alike(spaces: Sequence[tuple[gym.Space, gym.Space]]) -> None:
+    """Takes the observation and action space of each env."""
+    for index, pair in enumerate(spaces):
+        for name, ours, first in zip(("observation_space", "action_space"), pair, spaces[0], strict=True):
+            # Bounds may differ between envs, as they do under domain randomisation.
+            if layout(ours) != layout(first):
+                raise UsageError(f"Env {index} has the {name} {ours}, but env 0 has {first}. They must be the same.")
+
+
+class EnvGroup:
+    """
+    Args:
+        functions: One for each env.
+        first: The index of the first env in the whole vec env. Indices that go in or out are the vec env's.
+        at_work: Its one item is kept at the index of the env being called. A worker's can be read after its death.
+    """
+
+    def __init__(self, functions: Sequence[Callable[[], Any]], first: int = 0, at_work: Any = None) -> None:
+        self.first, self.at_work = first, [first] if at_work is None else at_work
+        self.envs: list[gym.Env] = []
+        for index, function in enumerate(functions, first):
+            self.at_work[0] = index
+            self.envs.append(_as_env(function(), index))
+        self._on_trial, self._told = True, False
+        self._tell_if_old()
+        self._space = self.envs[0].observation_space
+        self._paths = [path for path, _ in leaves(self._space)]
+        self._array_leaves = [(path, leaf.shape) for path, leaf in leaves(self._space) if holds_arrays(leaf)]
+        self._shape = self._space.shape if holds_arrays(self._space) else None
+        if len({id(old_gym.core_of(env)) for env in self.envs}) < len(self.envs):
+            raise UsageError(
+                "The functions returned the same env more than once, so its episodes would be mixed up. "
+                "Make the env inside the function: lambda: gymnasium.make(env_id), not lambda: env."
+            )
+
+    def spaces(self) -> list[tuple[gym.Space, gym.Space]]:
+        return [(env.observation_space, env.action_space) for env in self.envs]
+
+    def _tell_if_old(self) -> None:
+        for env in self.envs:
+            if not self._told and (signs := old_gym.old_signs(env)):
+                self._told = True
+                name = type(old_gym.core_of(env)).__name__
+                notice(
+                    f"{name} has the old gym API ({'; '.join(signs)}), so it is being adapted. "
+                    "rlnb.check_env(env) says how to bring it up to date."
+                )
+
+    @contextmanager
+    def _trial(self) -> Iterator[None]:
+        with old_gym.on_trial(self.envs if self._on_trial else []):
+            yield
+        if self._on_trial:
+            self._tell_if_old()
+
+    def reset(self, seeds: Sequence[int | None], options: Sequence[Info], batch: Obs) -> list[Info]:
+        """Reset every env, with its observation going to its row of `batch`."""
+        infos = []
+        with self._trial():
+            for row, env in enumerate(self.envs):
+                self.at_work[0] = self.first + row
+                extra: dict[str, Any] = {"options": options[row]} if options[row] else {}
+                obs, info = env.reset(seed=seeds[row], **extra)
+                self._put(batch, row, obs, "reset")
+                infos.append(snapshot(info))
+        return infos
+
+    def step(self, actions: Any, batch: Obs) -> Stepped:
+        """Step every env, and reset those whose episodes end."""
+        if not self._on_trial:
+            return self._step(actions, batch)
+        with self._trial():
+            stepped = self._step(actions, batch)
+        self._on_trial = False
+        return stepped
+
+    def _step(self, actions: Any, batch: Obs) -> Stepped:
+        rewards, dones, infos, reset_infos = [], [], [], {}
+        at_work, first, shape = self.at_work, self.first, self._shape
+        for row, env in enumerate(self.envs):
+            at_work[0] = first + row
+            result = env.step(actions[row])
+            try:
+                obs, reward, terminated, truncated, info = result
+                rewards.append(float(reward.item() if type(reward) is np.ndarray else reward))
+                done = bool(terminated or truncated)
+                info = snapshot({**info}) if info else {}
+            except (TypeError, ValueError):
+                raise UsageError(
+                    f"step() of env {first + row} returned {result!r:.300}. It must return an observation, one number "
+                    "as the reward, terminated and truncated as bools, and an info dict."
+                ) from None
+            info["TimeLimit.truncated"] = done and not terminated
+            if done:
+                info["terminal_observation"] = take_observation(self._space, obs, f"step() of env {first + row}")
+                obs, reset_info = env.reset()
+                reset_infos[first + row] = snapshot(reset_info)
+            if type(obs) is np.ndarray and obs.shape == shape:
+                batch[row] = obs
+            else:
+                self._put(batch, row, obs, "reset" if done else "step")
+            dones.append(done)
+            infos.append(info)
+        return rewards, dones, infos, reset_infos
+
+    def _put(self, batch: Obs, row: int, obs: Obs, method: str) -> None:
+        try:
+            fits = len(self._array_leaves) == len(self._paths)
+            for path, shape in self._array_leaves:
+                part = pick(obs, path)
+                fits &= (() if type(part) is int else part.shape) == shape
+                if fits:
+                    pick(batch, path)[row] = part
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+            fits = False
+        if not fits:
+            obs = take_observation(self._space, obs, f"{method}() of env {self.first + row}")
+            for path in self._paths:
+                pick(batch, path)[row] = pick(obs, path)
+
+    def _each(self, indices: Sequence[int]) -> Iterator[gym.Env]:
+        for index in indices:
+            self.at_work[0] = index
+            yield self.envs[index - self.first]
+
+    def get_attr(self, indices: Sequence[int], name: str) -> list[Any]:
+        return [env.get_wrapper_attr(name) for env in self._each(indices)]
+
+    def has_attr(self, indices: Sequence[int], name: str) -> list[bool]:
+        return [env.has_wrapper_attr(name) for env in self._each(indices)]
+
+    def set_attr(self, indices: Sequence[int], name: str, value: Any) -> list[None]:
+        """Set the attribute where `get_attr` finds it, so that the env itself sees the change through its wrappers."""
+        for env in self._each(indices):
+            if env.has_wrapper_attr(name):
+                env.set_wrapper_attr(name, value)
+            else:
+                setattr(env, name, value)
+        return [None] * len(indices)
+
+    def env_method(self, indices: Sequence[int], name: str, args: Sequence[Any], kwargs: Info) -> list[Any]:
+        return [env.get_wrapper_attr(name)(*args, **kwargs) for env in self._each(indices)]
+
+    def env_is_wrapped(self, indices: Sequence[int], wrapper_class: type) -> list[bool]:
+        return [is_wrapped(env, wrapper_class) for env in self._each(indices)]
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+
+class GroupedVecEnv(VecEnv):
+    """A vec env whose envs are in groups, here or elsewhere."""
+
+    @abstractmethod
+    def _ask(self, method: str, indices: VecEnvIndices, *args: Any) -> list[Any]:
+        """Call a method of the groups that hold these envs, and return one answer for each."""
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return self._ask("get_attr", indices, attr_name)
+
+    def has_attr(self, attr_name: str) -> bool:
+        return all(self._ask("has_attr", None, attr_name))
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        self._ask("set_attr", indices, attr_name, value)
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        return self._ask("env_method", indices, method_name, args, kwargs)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return self._ask("env_is_wrapped", indices, wrapper_class)
+
+
+def _as_env(made: Any, index: int) -> gym.Env:
+    if not old_gym.is_env(made):
+        raise UsageError(f"The function for env {index} returned {made!r}. It must return a gymnasium.Env.")
+    return old_gym.adapt(made)

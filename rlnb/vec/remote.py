@@ -1,0 +1,224 @@
+"""What every vec env with its envs in other processes does alike: sharing them out, and living with failures."""
+
+import logging
+import threading
+from abc import abstractmethod
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from rlnb import checks
+from rlnb.errors import UsageError
+from rlnb.spaces import Obs, map_arrays
+from rlnb.vec.base import VecEnvIndices, VecEnvStepReturn
+from rlnb.vec.failures import WorkerError
+from rlnb.vec.group import GroupedVecEnv, Stepped
+
+# A worker is given up after this many failures, each within so many steps of the one before.
+MOST_FAILURES = 5
+STEPS_TO_RECOVER = 10
+_ENDS_AN_EPISODE = ("episode", "terminal_observation", "is_success")
+
+# A worker's number -> the arguments for it.
+Requests = dict[int, tuple[Any, ...]]
+# A worker's number -> its result, or its WorkerError.
+Outcomes = dict[int, Any]
+
+
+class RemoteVecEnv(GroupedVecEnv):
+    """A subclass carries requests to workers, each with an `EnvGroup`, and keeps their observations in `_batch`."""
+
+    _batch: Obs
+
+    def _share_out(self, n_envs: int, n_workers: int | None, step_timeout: float | None, restart: bool) -> None:
+        n_workers = checks.optional(checks.Number(1, n_envs, whole=True))("n_workers", n_workers) or n_envs
+        self.step_timeout = checks.optional(checks.positive)("step_timeout", step_timeout)
+        self.restart, self.closed = checks.flag("restart", restart), False
+        self._shares = [range(n_envs * k // n_workers, n_envs * (k + 1) // n_workers) for k in range(n_workers)]
+        self._owners = [worker for worker, share in enumerate(self._shares) for _ in share]
+        # A widget may ask for a frame while another thread trains.
+        self._lock = threading.RLock()
+        self._step_ticket: int | None = None
+        # Workers whose episodes were lost, and why.
+        self._lost: dict[int, WorkerError] = {}
+        self._failures, self._failed_at = [0] * n_workers, [0] * n_workers
+        # What a restarted env is given again, and what is left of its last episode.
+        self._assigned: list[dict[str, Any]] = [{} for _ in range(n_envs)]
+        self._seed_sources: list[np.random.Generator | None] = [None] * n_envs
+        self._last_obs: Obs = None
+        self._last_infos: list[dict[str, Any]] = [{}] * n_envs
+
+    @abstractmethod
+    def _post(self, doing: str, method: str, requests: Requests) -> int:
+        """Send requests for a method of `EnvGroup`, and return a ticket. `doing` is for messages: "in step()"."""
+
+    @abstractmethod
+    def _post_step(self, actions: Any, workers: Iterable[int]) -> int:
+        """`_post` for a step, with the actions of all the envs."""
+
+    @abstractmethod
+    def _collect(self, ticket: int, workers: Collection[int], doing: str, timed: bool, patient: bool) -> Outcomes:
+        """Wait for the outcomes: with `patient` for all, and otherwise not for long once one is a failure."""
+
+    @abstractmethod
+    def _is_running(self, worker: int) -> bool:
+        """False once a worker has been found dead or has been ended."""
+
+    @abstractmethod
+    def _start_again(self, worker: int) -> None:
+        """Put a new worker with new envs in the place of this one."""
+
+    def _require_open(self) -> None:
+        if self.closed:
+            raise UsageError(f"This {type(self).__name__} has been closed. Make a new one.")
+
+    def _call(self, doing: str, method: str, requests: Requests, timed: bool = False) -> Outcomes:
+        outcomes = self._collect(self._post(doing, method, requests), requests, doing, timed, patient=False)
+        self._raise_any(outcomes)
+        return outcomes
+
+    def _raise_any(self, outcomes: Outcomes) -> None:
+        failures = {worker: each for worker, each in sorted(outcomes.items()) if isinstance(each, WorkerError)}
+        self._lost |= {worker: failure for worker, failure in failures.items() if not self._is_running(worker)}
+        for failure in failures.values():
+            raise failure
+
+    def _replace(self, worker: int) -> None:
+        self._start_again(worker)
+        for index in self._shares[worker]:
+            for name, value in self._assigned[index].items():
+                self._call(f"in set_attr({name!r})", "set_attr", {worker: ([index], name, value)})
+
+    def _revive(self, workers: Iterable[int]) -> None:
+        self._require_open()
+        for worker in workers:
+            if not self._is_running(worker):
+                self._lost.setdefault(worker, WorkerError(f"The worker of env {self._shares[worker][0]} has ended."))
+                self._replace(worker)
+
+    def _ask(self, method: str, indices: VecEnvIndices, *args: Any) -> list[Any]:
+        wanted, by_worker = self._get_indices(indices), dict[int, list[int]]()
+        for index in wanted:
+            by_worker.setdefault(self._owners[index], []).append(index)
+        with self._lock:
+            self._revive(by_worker)
+            requests = {worker: (own, *args) for worker, own in by_worker.items()}
+            outcomes = self._call(f"in {method}({args[0]!r})", method, requests)
+        answers = {worker: iter(outcome) for worker, outcome in outcomes.items()}
+        return [next(answers[self._owners[index]]) for index in wanted]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        wanted = self._get_indices(indices)
+        super().set_attr(attr_name, value, wanted)
+        for index in wanted:
+            self._assigned[index][attr_name] = value
+
+    def _reset_request(self, worker: int, fresh_seeds: bool) -> tuple[Any, ...]:
+        """A new env gets a seed that follows from the last one given. The same again would repeat its episodes."""
+        seeds = []
+        for index in self._shares[worker]:
+            seed, source = self._seeds[index] if not fresh_seeds else None, self._seed_sources[index]
+            if seed is not None:
+                self._seed_sources[index] = np.random.default_rng(seed)
+            elif source is not None and worker in self._lost:
+                seed = int(source.integers(2**31))
+            seeds.append(seed)
+        return seeds, [{} if fresh_seeds else self._options[index] for index in self._shares[worker]]
+
+    def reset(self) -> Obs:
+        with self._lock:
+            self._moves += 1
+            self._step_ticket, everyone = None, range(len(self._shares))
+            self._revive(everyone)
+            requests = {worker: self._reset_request(worker, fresh_seeds=False) for worker in everyone}
+            ticket = self._post("in reset()", "reset", requests)
+            outcomes = self._collect(ticket, everyone, "in reset()", timed=True, patient=self.restart)
+            self._raise_unless_mendable(outcomes)
+            for worker, outcome in outcomes.items():
+                infos = self._restart(worker, outcome, requests[worker]) if type(outcome) is not list else outcome
+                self.reset_infos[self._shares[worker].start : self._shares[worker].stop] = infos
+            self._lost.clear()
+            self._reset_seeds()
+            self._reset_options()
+            return self._observations()
+
+    def step_async(self, actions: np.ndarray) -> None:
+        actions, workers = self._one_each(actions), range(len(self._shares))
+        with self._lock:
+            self._require_open()
+            if self._lost and not self.restart:
+                reason = str(next(iter(self._lost.values()))).partition("\n")[0]
+                raise UsageError(f"Call reset() first, since an episode has been lost. {reason}")
+            self._moves += 1
+            self._step_ticket = None
+            self._stepping = [worker for worker in workers if worker not in self._lost] if self._lost else workers
+            self._step_ticket = self._post_step(actions, self._stepping)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        rewards, dones, infos = [], [], []
+        with self._lock:
+            self._require_open()
+            if self._step_ticket is None:
+                raise UsageError("step_wait() has no step to wait for. Call step_async(actions) first.")
+            outcomes = self._collect(self._step_ticket, self._stepping, "in step()", True, patient=self.restart)
+            self._step_ticket = None
+            outcomes.update(self._lost)
+            for worker in range(len(self._shares)):
+                if type(stepped := outcomes.get(worker)) is not tuple:
+                    self._raise_unless_mendable(outcomes)
+                    stepped = self._cut_short(worker, outcomes[worker])
+                rewards += stepped[0]
+                dones += stepped[1]
+                infos += stepped[2]
+                for index in stepped[3]:
+                    self.reset_infos[index] = stepped[3][index]
+            self._last_infos = infos
+            return self._observations(), np.array(rewards, np.float32), np.array(dones), infos
+
+    def _observations(self) -> Obs:
+        if self.restart:
+            # A worker may die halfway through writing, and the caller may change what it is given.
+            self._last_obs = map_arrays(np.ndarray.copy, self._batch)
+        return map_arrays(np.ndarray.copy, self._batch)
+
+    def _raise_unless_mendable(self, outcomes: Outcomes) -> None:
+        """A UsageError is a mistake that a new env would only make again."""
+        self._raise_any({k: each for k, each in outcomes.items() if not self.restart or isinstance(each, UsageError)})
+
+    def _cut_short(self, worker: int, failure: WorkerError) -> Stepped:
+        """Restart a worker, and end its envs' episodes as truncated at their last observations."""
+        if self._last_obs is None:
+            raise failure
+        share, infos = self._shares[worker], []
+        for index in share:
+            # The last info is carried over, since callbacks count on an env's usual keys.
+            info = {key: value for key, value in self._last_infos[index].items() if key not in _ENDS_AN_EPISODE}
+            last = map_arrays(lambda array, index=index: array[index : index + 1].copy()[0], self._last_obs)  # type: ignore[misc]
+            infos.append(info | {"TimeLimit.truncated": True, "terminal_observation": last})
+        reset_infos = self._restart(worker, failure)
+        return [0.0] * len(share), [True] * len(share), infos, dict(zip(share, reset_infos, strict=True))
+
+    def _restart(self, worker: int, failure: WorkerError, request: tuple[Any, ...] | None = None) -> list[Any]:
+        """Replace a worker and reset its envs, until that works or has failed too often. Returns the reset infos."""
+        while True:
+            self._lost[worker] = failure
+            recovered = self._moves - self._failed_at[worker] > STEPS_TO_RECOVER
+            self._failures[worker], self._failed_at[worker] = (
+                1 if recovered else self._failures[worker] + 1,
+                self._moves,
+            )
+            if self._failures[worker] >= MOST_FAILURES:
+                self._failures[worker] = 0
+                failure.args = (f"restart=True gave up after {MOST_FAILURES} failures in a row. The last: {failure}",)
+                raise failure
+            logging.getLogger("rlnb").warning("Restarting; its episode counts as truncated. %s", failure)
+            try:
+                self._replace(worker)
+                requests = {worker: request or self._reset_request(worker, fresh_seeds=True)}
+                infos = self._call("in reset()", "reset", requests, timed=True)[worker]
+            except WorkerError as error:
+                failure = error
+            else:
+                del self._lost[worker]
+                return infos

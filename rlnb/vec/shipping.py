@@ -1,0 +1,121 @@
+"""Carrying an env's recipe to another process, with what it needs from a notebook or script, and results back.
+
+The other process never runs the user's `__main__`. Whatever was defined there travels by value.
+"""
+
+import io
+import linecache
+import pickle
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+
+from rlnb.errors import UsageError
+
+# In a worker: the names of the classes that the `__main__` at home has.
+_home_classes: set[str] = set()
+
+
+def pack_functions(functions: Sequence[Callable[[], gym.Env]]) -> list[bytes]:
+    packed: dict[int, bytes] = {}
+    for index, function in enumerate(functions):
+        try:
+            packed[id(function)] = packed.get(id(function)) or cloudpickle.dumps(function)
+        except Exception as error:
+            raise UsageError(
+                f"The function for env {index} cannot be sent to another process: {error}. It, or its env's class, "
+                "uses something that was opened outside it. Open files, locks and connections in the env's __init__."
+            ) from error
+    return [packed[id(function)] for function in functions]
+
+
+@dataclass
+class Surroundings:
+    """The registered ids, the objects of `__main__` that they name, and the text of notebook cells for tracebacks."""
+
+    specs: dict[str, bytes]
+    # Pickles, or the reason why there is none. Each is loaded on first use: another env's class may import torch.
+    main: dict[str, bytes | str]
+    cells: dict[str, Any]
+    classes: list[str]
+
+    @classmethod
+    def capture(cls) -> "Surroundings":
+        # IPython keeps a cell's lines with no time of modification.
+        entries: dict[str, Any] = linecache.cache.copy()
+        cells = {name: (0, None, list(entry[2]), name) for name, entry in entries.items() if entry[1:2] == (None,)}
+        classes = [name for name, value in vars(sys.modules["__main__"]).copy().items() if isinstance(value, type)]
+        self = cls({}, {}, cells, classes)
+        for env_id, spec in gym.registry.copy().items():
+            spec = copy(spec)
+            spec.entry_point, spec.vector_entry_point = map(self._carry, (spec.entry_point, spec.vector_entry_point))
+            for wrapper in spec.additional_wrappers:
+                self._carry(wrapper.entry_point)
+            try:
+                self.specs[env_id] = cloudpickle.dumps(spec)
+            except Exception as error:
+                name = f"_entry_point_{len(self.main)}"
+                self.main[name] = f"The registration of {env_id} cannot be sent to another process: {error}."
+                self.specs[env_id] = pickle.dumps(type(spec)(env_id, f"__main__:{name}"))
+        return self
+
+    def _carry(self, entry_point: Any) -> Any:
+        if callable(entry_point):
+            name, target = f"_entry_point_{len(self.main)}", entry_point
+        elif isinstance(entry_point, str) and entry_point.startswith("__main__:"):
+            name = entry_point.removeprefix("__main__:")
+            if (target := getattr(sys.modules["__main__"], name, None)) is None:
+                return entry_point
+        else:
+            return entry_point
+        try:
+            self.main[name] = cloudpickle.dumps(target)
+        except Exception as error:
+            self.main[name] = f"The entry point {entry_point!r} cannot be sent to another process: {error}."
+        return f"__main__:{name}"
+
+    def install(self) -> None:
+        linecache.cache.update(self.cells)
+        vars(sys.modules["__main__"])["__getattr__"] = self._from_main
+        # A package registers its ids again when it is imported here.
+        warnings.filterwarnings("ignore", ".*Overriding environment")
+        _home_classes.update(self.classes)
+        for env_id, packed in self.specs.items():
+            # One id whose arguments cannot be loaded here must not stop the others.
+            with suppress(Exception):
+                gym.registry[env_id] = pickle.loads(packed)
+
+    def _from_main(self, name: str) -> Any:
+        if name not in self.main:
+            raise AttributeError(f"module '__main__' has no attribute {name!r}")
+        if isinstance(packed := self.main[name], str):
+            raise UsageError(f"{packed} Open files, locks and connections in the env's __init__.")
+        return pickle.loads(packed)
+
+
+def _in_main(name: str) -> Any:
+    return getattr(sys.modules["__main__"], name)
+
+
+class _ResultPickler(cloudpickle.Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        # Sent home by value, a class would have its methods replaced by copies that no longer see the notebook.
+        if isinstance(obj, type) and obj.__module__ == "__main__" and obj.__qualname__ in _home_classes:
+            return _in_main, (obj.__qualname__,)
+        return super().reducer_override(obj)
+
+
+def pack_result(value: Any) -> bytes:
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except Exception:
+        file = io.BytesIO()
+        _ResultPickler(file).dump(value)
+        return file.getvalue()

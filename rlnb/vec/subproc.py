@@ -1,0 +1,256 @@
+"""The vec env that steps its envs at the same time, in worker processes."""
+
+import itertools
+import math
+import multiprocessing
+import os
+import pickle
+import sys
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import IO, Any
+
+import cloudpickle
+import gymnasium as gym
+import numpy as np
+
+from rlnb.errors import UsageError, notice, suggest
+from rlnb.spaces import layout, pick
+from rlnb.vec.exits import how_it_ended
+from rlnb.vec.failures import WorkerError, hang, last_lines, rebuild_exception
+from rlnb.vec.group import env_functions, require_alike
+from rlnb.vec.remote import Outcomes, RemoteVecEnv, Requests
+from rlnb.vec.shipping import Surroundings, pack_functions
+from rlnb.vec.workers.memory import nameless_file, shared_batch, unshared_paths
+from rlnb.vec.workers.process import SECONDS_TO_CLOSE, WorkerProcess, close_all
+
+# How long a wait lasts before it looks for deaths and deadlines.
+_TICK = 0.05
+# After one failure the other workers get this long, so that those which fail with it are known too.
+_SECONDS_TO_FOLLOW = 0.5
+_NOT_YET = object()
+_AFTERWARDS = (
+    "A model is unharmed: resume(), like reset(), starts the env again. restart=True does so without stopping."
+)
+_MAKING = "while it was being made"
+
+
+class SubprocVecEnv(RemoteVecEnv):
+    """Steps its envs in worker processes. That pays when a step takes longer than a message, or may crash.
+
+    A worker that dies or hangs is reported by an error, and `reset` then starts it again.
+
+    Args:
+        env_fns: One function for each env, which makes and returns it.
+        start_method: "spawn", the default, starts a fresh Python that does not run your script again. "fork" copies
+            this process, for functions that cannot be pickled; it is unsafe beside threads, and not on Windows.
+        n_workers: How many processes share the envs. By default each env has its own.
+        step_timeout: The seconds that a step or a reset may take before its worker counts as hung.
+        restart: Start a worker again when it raises, dies or hangs, and count its episodes as truncated.
+    """
+
+    def __init__(
+        self,
+        env_fns: Sequence[Callable[[], gym.Env]],
+        start_method: str | None = None,
+        *,
+        n_workers: int | None = None,
+        step_timeout: float | None = None,
+        restart: bool = False,
+    ) -> None:
+        functions = env_functions("SubprocVecEnv", env_fns)
+        self._share_out(len(functions), n_workers, step_timeout, restart)
+        forking = _is_fork(start_method)
+        self._inherited, self._packed = (functions, []) if forking else ([], pack_functions(functions))
+        authkey = bytes(multiprocessing.current_process().authkey)  # For proxies of a multiprocessing.Manager.
+        self._home = None if forking else Surroundings.capture(), list(sys.argv), authkey
+        self._tickets, self._warned = itertools.count(), set[str]()
+        self._memory, self._running = nameless_file(), set[int]()
+        self.processes: list[WorkerProcess] = []
+        self._end_workers = weakref.finalize(self, _end_workers, self.processes, self._memory)
+        try:
+            everyone = range(len(self._shares))
+            for worker in everyone:
+                self.processes.append(self._new_process(worker))
+            made = self._make(everyone, again=False)
+            spaces = [pair for worker in everyone for pair in made[worker][0]]
+            require_alike(spaces)
+            self.observation_space, self.num_envs = spaces[0][0], len(functions)
+            self._batch = shared_batch(self._memory.fileno(), self.observation_space, self.num_envs)
+            self._unshared = [pick(self._batch, path) for path in unshared_paths(self.observation_space)]
+            self._attach(everyone)
+            super().__init__(self.num_envs, *spaces[0])
+        except BaseException:
+            self.close()
+            raise
+        self.metadata = made[0][1]
+
+    def __reduce__(self) -> Any:
+        raise UsageError("A SubprocVecEnv cannot be copied or pickled. Make a new one from the same functions.")
+
+    def _who(self, worker: int, index: int | None = None) -> str:
+        share = self._shares[worker]
+        if index is None and len(share) > 1:
+            return f"The worker of envs {share[0]} to {share[-1]}"
+        return f"Env {share[0] if index is None else index}"
+
+    def _new_process(self, worker: int) -> WorkerProcess:
+        share, threads = self._shares[worker], max(1, (os.cpu_count() or 1) // len(self._shares))
+        return WorkerProcess(self._memory, threads, self._inherited[share.start : share.stop])
+
+    def _make(self, workers: Iterable[int], again: bool) -> Outcomes:
+        shares = {worker: self._shares[worker] for worker in workers}
+        requests = {
+            k: (self._who(k), s.start, self._packed[s.start : s.stop], self._home, again) for k, s in shares.items()
+        }
+        return self._call(_MAKING, "make", requests)
+
+    def _attach(self, workers: Collection[int]) -> None:
+        self._call(_MAKING, "attach", dict.fromkeys(workers, (self.observation_space, self.num_envs)))
+        self._running.update(workers)
+
+    def _is_running(self, worker: int) -> bool:
+        return worker in self._running
+
+    def _start_again(self, worker: int) -> None:
+        self._require_open()
+        self._running.discard(worker)
+        close_all([self.processes[worker]])
+        self.processes[worker] = self._new_process(worker)
+        for observation_space, _ in self._make([worker], again=True)[worker][0]:
+            if layout(observation_space) != layout(self.observation_space):
+                raise UsageError(f"{self._who(worker)} came back with another observation_space: {observation_space}.")
+        self._attach([worker])
+
+    def _post(self, doing: str, method: str, requests: Requests) -> int:
+        try:
+            messages = {worker: cloudpickle.dumps((doing, method, args)) for worker, args in requests.items()}
+        except Exception as error:
+            raise UsageError(f"The arguments {doing} cannot be sent to another process: {error}.") from error
+        ticket = next(self._tickets)
+        for worker, message in messages.items():
+            self._send(worker, ticket, message)
+        return ticket
+
+    def _post_step(self, actions: Any, workers: Iterable[int]) -> int:
+        shares = self._shares
+        if type(actions) is not np.ndarray or actions.dtype.kind not in "biuf":
+            return self._post("in step()", "step", {k: ([actions[i] for i in shares[k]],) for k in workers})
+        # Bytes pickle several times as fast as an array does.
+        ticket, data, dtype, shape = next(self._tickets), actions.tobytes(), actions.dtype.str, actions.shape[1:]
+        size = len(data) // len(actions)
+        for worker in workers:
+            share = shares[worker]
+            args = data[share.start * size : share.stop * size], dtype, (len(share), *shape)
+            self._send(worker, ticket, pickle.dumps(("in step()", "step", args)))
+        return ticket
+
+    def _send(self, worker: int, ticket: int, message: bytes) -> None:
+        process = self.processes[worker]
+        process.busy = True
+        if self._step_ticket is None:
+            process.channel.arrived.clear()  # Nobody waits for these any more.
+        try:  # noqa: SIM105
+            process.channel.send(ticket, message)
+        except OSError:
+            pass  # `_collect` finds out what became of it.
+
+    def _collect(self, ticket: int, workers: Collection[int], doing: str, timed: bool, patient: bool) -> Outcomes:
+        outcomes: Outcomes = {}
+        waiting, started, leave_at = workers, time.monotonic(), math.inf
+        deadline = started + self.step_timeout if timed and self.step_timeout else math.inf
+        try:
+            while waiting and time.monotonic() < leave_at:
+                # Only the first look that comes to nothing takes any time, so no slow env hides another's death.
+                timeout = _TICK
+                for worker in waiting:
+                    outcome = self._look(worker, ticket, doing, timeout)
+                    if outcome is _NOT_YET:
+                        timeout = 0.0
+                        if time.monotonic() < deadline:
+                            continue
+                        outcome = self._hung(worker, doing)
+                    outcomes[worker] = outcome
+                    if not patient and isinstance(outcome, WorkerError):
+                        leave_at = min(leave_at, time.monotonic() + _SECONDS_TO_FOLLOW)
+                waiting = () if timeout else [worker for worker in waiting if worker not in outcomes]
+        except KeyboardInterrupt as interrupt:
+            if (seconds := time.monotonic() - started) > 1 and (late := [k for k in waiting if k not in outcomes]):
+                interrupt.add_note(
+                    f"{self._who(late[0])} had not answered for {seconds:.0f} s {doing}. If it has hung, close() "
+                    "ends it, and SubprocVecEnv(..., step_timeout=...) shows the line that it is stuck on."
+                )
+            raise
+        return outcomes
+
+    def _look(self, worker: int, ticket: int, doing: str, timeout: float) -> Any:
+        process = self.processes[worker]
+        channel = process.channel
+        try:
+            while ticket not in channel.arrived:
+                if not channel.receive(timeout if channel.flush(timeout) else 0.0):
+                    # A program that the env has forked keeps the socket open, so there may be no EOF.
+                    if not process.is_alive() and not channel.receive():
+                        raise EOFError
+                    return _NOT_YET
+        except (EOFError, OSError, ValueError):
+            self._require_open()
+            return self._died(worker, doing)
+        process.busy = False
+        result, failure, warned = pickle.loads(channel.arrived[ticket])
+        for message, category in warned:
+            if message not in self._warned:
+                self._warned.add(message)
+                warnings.warn(message, category, stacklevel=1)
+        if failure is not None:
+            return rebuild_exception(*failure)
+        if doing not in ("in step()", "in reset()"):
+            return result
+        for column, values in zip(self._unshared, result[1], strict=True):
+            column[self._shares[worker].start : self._shares[worker].stop] = values
+        return result[0]
+
+    def _died(self, worker: int, doing: str) -> WorkerError:
+        self._running.discard(worker)
+        process = self.processes[worker]
+        process.join(1.0)
+        index, dump = process.end()
+        ending, cause = how_it_ended(process.exitcode or 0)
+        when = doing if index is not None or doing == _MAKING else "between calls"
+        mend = "" if self.restart or doing == _MAKING else f" {_AFTERWARDS}"
+        return WorkerError(
+            f"{self._who(worker, index)} died {when}: its process {ending}. {cause}{mend}{last_lines(dump)}"
+        )
+
+    def _hung(self, worker: int, doing: str) -> WorkerError:
+        self._running.discard(worker)
+        index, dump = self.processes[worker].end()
+        mend = "" if self.restart else f" If it is only slow, raise step_timeout. {_AFTERWARDS}"
+        return hang(
+            f"{self._who(worker, index)} hung {doing}: it gave no answer within step_timeout={self.step_timeout:g} "
+            f"seconds, so its process was ended.{mend}{last_lines(dump)}"
+        )
+
+    def close(self) -> None:
+        """Close the envs and end the workers. It returns within seconds, whatever they are doing."""
+        self.closed = True
+        late = self._end_workers()
+        self._batch, self._unshared = None, []
+        if stuck := [worker for worker in late or () if not self.processes[worker].busy]:
+            notice(f"{self._who(stuck[0])} was still in close() after {SECONDS_TO_CLOSE:g} seconds, and was ended.")
+
+
+def _end_workers(processes: list[WorkerProcess], memory: IO[bytes]) -> list[int]:
+    with memory:
+        return close_all(processes)
+
+
+def _is_fork(start_method: str | None) -> bool:
+    methods = multiprocessing.get_all_start_methods()
+    if start_method is not None and start_method not in methods:
+        raise UsageError(f"start_method: cannot find context for {start_method!r}. {suggest(start_method, methods)}")
+    if start_method == "forkserver":
+        notice("start_method='forkserver' is served by 'spawn', which starts as clean a process. Leave it out.")
+    return start_method == "fork"
