@@ -44,10 +44,9 @@ class DummyVecEnv(GroupedVecEnv):
         self._moves += 1
         plain = self._plain_array
         batch = np.empty(*plain) if plain else new_batch(self.observation_space, self.num_envs)
-        rewards, dones, infos, reset_infos = self._group.step(self.actions, batch)
-        for index in reset_infos:
-            self.reset_infos[index] = reset_infos[index]
-        return batch, np.array(rewards, np.float32), np.array(dones), infos
+        rewards = np.empty(self.num_envs, np.float32)
+        dones, infos = self._dones_and_infos(self._group.step(self.actions, batch, rewards))
+        return batch, rewards, dones, infos
 
     def close(self) -> None:
         self._group.close()

@@ -16,8 +16,8 @@ from rlnb.spaces import Obs, layout, leaves, map_leaves, pick
 from rlnb.vec.base import VecEnv, VecEnvIndices
 
 Info = dict[str, Any]
-# Rewards, dones, infos, and the reset info of each env that began a new episode, by its index in the vec env.
-Stepped = tuple[list[float], list[bool], list[Info], dict[int, Info]]
+# By an env's index: its info, and the reset info if its episode ended. An env with neither is left out.
+Events = dict[int, tuple[Info, Info | None]]
 
 
 def new_batch(space: gym.Space, size: int) -> Obs:
@@ -104,43 +104,43 @@ class EnvGroup:
                 infos.append(snapshot(info))
         return infos
 
-    def step(self, actions: Any, batch: Obs) -> Stepped:
-        """Step every env, and reset those whose episodes end."""
-        if not self._on_trial:
-            return self._step(actions, batch)
+    def _first_step(self, actions: Any, batch: Obs, rewards: Any) -> Events:
         with self._trial():
-            stepped = self._step(actions, batch)
+            events = self.step(actions, batch, rewards, on_trial=True)
         self._on_trial = False
-        return stepped
+        return events
 
-    def _step(self, actions: Any, batch: Obs) -> Stepped:
-        rewards, dones, infos, reset_infos = [], [], [], {}
+    def step(self, actions: Any, batch: Obs, rewards: Any, on_trial: bool = False) -> Events:
+        """Step every env, with its results going to its row of `batch` and `rewards`. Reset those that are done."""
+        if self._on_trial and not on_trial:
+            return self._first_step(actions, batch, rewards)
+        events: Events = {}
         at_work, first, shape = self.at_work, self.first, self._shape
         for row, env in enumerate(self.envs):
             at_work[0] = first + row
             result = env.step(actions[row])
             try:
                 obs, reward, terminated, truncated, info = result
-                rewards.append(float(reward.item() if type(reward) is np.ndarray else reward))
+                rewards[row] = float(reward.item() if type(reward) is np.ndarray else reward)
                 done = bool(terminated or truncated)
-                info = snapshot({**info}) if info else {}
+                if info or done:
+                    info = snapshot({**(info or {}), "TimeLimit.truncated": done and not terminated})
             except (TypeError, ValueError):
                 raise UsageError(
                     f"step() of env {first + row} returned {result!r:.300}. It must return an observation, one number "
                     "as the reward, terminated and truncated as bools, and an info dict."
                 ) from None
-            info["TimeLimit.truncated"] = done and not terminated
             if done:
                 info["terminal_observation"] = take_observation(self._space, obs, f"step() of env {first + row}")
                 obs, reset_info = env.reset()
-                reset_infos[first + row] = snapshot(reset_info)
+                events[first + row] = info, snapshot(reset_info) or {}
+            elif info:
+                events[first + row] = info, None
             if type(obs) is np.ndarray and obs.shape == shape:
                 batch[row] = obs
             else:
                 self._put(batch, row, obs, "reset" if done else "step")
-            dones.append(done)
-            infos.append(info)
-        return rewards, dones, infos, reset_infos
+        return events
 
     def _put(self, batch: Obs, row: int, obs: Obs, method: str) -> None:
         try:
@@ -194,6 +194,14 @@ class GroupedVecEnv(VecEnv):
     @abstractmethod
     def _ask(self, method: str, indices: VecEnvIndices, *args: Any) -> list[Any]:
         """Call a method of the groups that hold these envs, and return one answer for each."""
+
+    def _dones_and_infos(self, events: Events) -> tuple[np.ndarray, list[Info]]:
+        dones, infos = np.zeros(self.num_envs, bool), [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        for index in events:
+            infos[index], reset_info = events[index]
+            if reset_info is not None:
+                dones[index], self.reset_infos[index] = True, reset_info
+        return dones, infos
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return self._ask("get_attr", indices, attr_name)

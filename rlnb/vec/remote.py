@@ -13,7 +13,7 @@ from rlnb.errors import UsageError
 from rlnb.spaces import Obs, map_arrays
 from rlnb.vec.base import VecEnvIndices, VecEnvStepReturn
 from rlnb.vec.failures import WorkerError
-from rlnb.vec.group import GroupedVecEnv, Stepped
+from rlnb.vec.group import Events, GroupedVecEnv
 
 # A worker is given up after this many failures, each within so many steps of the one before.
 MOST_FAILURES = 5
@@ -27,9 +27,10 @@ Outcomes = dict[int, Any]
 
 
 class RemoteVecEnv(GroupedVecEnv):
-    """A subclass carries requests to workers, each with an `EnvGroup`, and keeps their observations in `_batch`."""
+    """A subclass carries requests to workers, each with an `EnvGroup`, and fills `_batch` and `_rewards`."""
 
     _batch: Obs
+    _rewards: np.ndarray
 
     def _share_out(self, n_envs: int, n_workers: int | None, step_timeout: float | None, restart: bool) -> None:
         n_workers = checks.optional(checks.Number(1, n_envs, whole=True))("n_workers", n_workers) or n_envs
@@ -102,9 +103,16 @@ class RemoteVecEnv(GroupedVecEnv):
         for index in wanted:
             by_worker.setdefault(self._owners[index], []).append(index)
         with self._lock:
+            doing, requests = f"in {method}({args[0]!r})", {k: (own, *args) for k, own in by_worker.items()}
             self._revive(by_worker)
-            requests = {worker: (own, *args) for worker, own in by_worker.items()}
-            outcomes = self._call(f"in {method}({args[0]!r})", method, requests)
+            try:
+                outcomes = self._call(doing, method, requests)
+            except WorkerError:
+                # A method may have had its effect in the other envs, so it is not called twice.
+                if not self.restart or method == "env_method" or all(map(self._is_running, by_worker)):
+                    raise
+                self._revive(by_worker)
+                outcomes = self._call(doing, method, requests)
         answers = {worker: iter(outcome) for worker, outcome in outcomes.items()}
         return [next(answers[self._owners[index]]) for index in wanted]
 
@@ -156,25 +164,20 @@ class RemoteVecEnv(GroupedVecEnv):
             self._step_ticket = self._post_step(actions, self._stepping)
 
     def step_wait(self) -> VecEnvStepReturn:
-        rewards, dones, infos = [], [], []
         with self._lock:
             self._require_open()
-            if self._step_ticket is None:
+            ticket, self._step_ticket = self._step_ticket, None
+            if ticket is None:
                 raise UsageError("step_wait() has no step to wait for. Call step_async(actions) first.")
-            outcomes = self._collect(self._step_ticket, self._stepping, "in step()", True, patient=self.restart)
-            self._step_ticket = None
-            outcomes.update(self._lost)
-            for worker in range(len(self._shares)):
-                if type(stepped := outcomes.get(worker)) is not tuple:
+            outcomes = self._collect(ticket, self._stepping, "in step()", True, self.restart) | self._lost
+            events: Events = {}
+            for worker, outcome in outcomes.items():
+                if isinstance(outcome, WorkerError):
                     self._raise_unless_mendable(outcomes)
-                    stepped = self._cut_short(worker, outcomes[worker])
-                rewards += stepped[0]
-                dones += stepped[1]
-                infos += stepped[2]
-                for index in stepped[3]:
-                    self.reset_infos[index] = stepped[3][index]
-            self._last_infos = infos
-            return self._observations(), np.array(rewards, np.float32), np.array(dones), infos
+                    outcome = self._cut_short(worker, outcome)
+                events |= outcome
+            dones, self._last_infos = self._dones_and_infos(events)
+            return self._observations(), self._rewards.copy(), dones, self._last_infos
 
     def _observations(self) -> Obs:
         if self.restart:
@@ -186,7 +189,7 @@ class RemoteVecEnv(GroupedVecEnv):
         """A UsageError is a mistake that a new env would only make again."""
         self._raise_any({k: each for k, each in outcomes.items() if not self.restart or isinstance(each, UsageError)})
 
-    def _cut_short(self, worker: int, failure: WorkerError) -> Stepped:
+    def _cut_short(self, worker: int, failure: WorkerError) -> Events:
         """Restart a worker, and end its envs' episodes as truncated at their last observations."""
         if self._last_obs is None:
             raise failure
@@ -197,7 +200,8 @@ class RemoteVecEnv(GroupedVecEnv):
             last = map_arrays(lambda array, index=index: array[index : index + 1].copy()[0], self._last_obs)  # type: ignore[misc]
             infos.append(info | {"TimeLimit.truncated": True, "terminal_observation": last})
         reset_infos = self._restart(worker, failure)
-        return [0.0] * len(share), [True] * len(share), infos, dict(zip(share, reset_infos, strict=True))
+        self._rewards[share.start : share.stop] = 0
+        return {index: (info, new or {}) for index, info, new in zip(share, infos, reset_infos, strict=True)}
 
     def _restart(self, worker: int, failure: WorkerError, request: tuple[Any, ...] | None = None) -> list[Any]:
         """Replace a worker and reset its envs, until that works or has failed too often. Returns the reset infos."""

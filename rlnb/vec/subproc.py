@@ -10,6 +10,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import IO, Any
 
 import cloudpickle
@@ -23,7 +24,8 @@ from rlnb.vec.failures import WorkerError, hang, last_lines, rebuild_exception
 from rlnb.vec.group import env_functions, require_alike
 from rlnb.vec.remote import Outcomes, RemoteVecEnv, Requests
 from rlnb.vec.shipping import Surroundings, pack_functions
-from rlnb.vec.workers.memory import nameless_file, shared_batch, unshared_paths
+from rlnb.vec.workers.channel import HEADER
+from rlnb.vec.workers.memory import nameless_file, shared_arrays, unshared_paths
 from rlnb.vec.workers.process import SECONDS_TO_CLOSE, WorkerProcess, close_all
 
 # How long a wait lasts before it looks for deaths and deadlines.
@@ -66,7 +68,7 @@ class SubprocVecEnv(RemoteVecEnv):
         self._inherited, self._packed = (functions, []) if forking else ([], pack_functions(functions))
         authkey = bytes(multiprocessing.current_process().authkey)  # For proxies of a multiprocessing.Manager.
         self._home = None if forking else Surroundings.capture(), list(sys.argv), authkey
-        self._tickets, self._warned = itertools.count(), set[str]()
+        self._tickets, self._warned = itertools.count(1), set[str]()
         self._memory, self._running = nameless_file(), set[int]()
         self.processes: list[WorkerProcess] = []
         self._end_workers = weakref.finalize(self, _end_workers, self.processes, self._memory)
@@ -77,11 +79,11 @@ class SubprocVecEnv(RemoteVecEnv):
             made = self._make(everyone, again=False)
             spaces = [pair for worker in everyone for pair in made[worker][0]]
             require_alike(spaces)
-            self.observation_space, self.num_envs = spaces[0][0], len(functions)
-            self._batch = shared_batch(self._memory.fileno(), self.observation_space, self.num_envs)
-            self._unshared = [pick(self._batch, path) for path in unshared_paths(self.observation_space)]
+            self._layout = *spaces[0], len(functions)
+            self._batch, self._actions, self._rewards = shared_arrays(self._memory.fileno(), *self._layout)
+            self._unshared = [pick(self._batch, path) for path in unshared_paths(spaces[0][0])]
             self._attach(everyone)
-            super().__init__(self.num_envs, *spaces[0])
+            super().__init__(len(functions), *spaces[0])
         except BaseException:
             self.close()
             raise
@@ -108,7 +110,7 @@ class SubprocVecEnv(RemoteVecEnv):
         return self._call(_MAKING, "make", requests)
 
     def _attach(self, workers: Collection[int]) -> None:
-        self._call(_MAKING, "attach", dict.fromkeys(workers, (self.observation_space, self.num_envs)))
+        self._call(_MAKING, "attach", dict.fromkeys(workers, self._layout))
         self._running.update(workers)
 
     def _is_running(self, worker: int) -> bool:
@@ -120,7 +122,7 @@ class SubprocVecEnv(RemoteVecEnv):
         close_all([self.processes[worker]])
         self.processes[worker] = self._new_process(worker)
         for observation_space, _ in self._make([worker], again=True)[worker][0]:
-            if layout(observation_space) != layout(self.observation_space):
+            if layout(observation_space) != layout(self._layout[0]):
                 raise UsageError(f"{self._who(worker)} came back with another observation_space: {observation_space}.")
         self._attach([worker])
 
@@ -131,31 +133,28 @@ class SubprocVecEnv(RemoteVecEnv):
             raise UsageError(f"The arguments {doing} cannot be sent to another process: {error}.") from error
         ticket = next(self._tickets)
         for worker, message in messages.items():
-            self._send(worker, ticket, message)
+            self.processes[worker].busy = ticket
+            with suppress(OSError):  # `_collect` finds out what became of it.
+                self.processes[worker].channel.send(ticket, message)
         return ticket
 
     def _post_step(self, actions: Any, workers: Iterable[int]) -> int:
-        shares = self._shares
-        if type(actions) is not np.ndarray or actions.dtype.kind not in "biuf":
-            return self._post("in step()", "step", {k: ([actions[i] for i in shares[k]],) for k in workers})
-        # Bytes pickle several times as fast as an array does.
-        ticket, data, dtype, shape = next(self._tickets), actions.tobytes(), actions.dtype.str, actions.shape[1:]
-        size = len(data) // len(actions)
+        shared, processes = self._actions, self.processes
+        alike = type(actions) is type(shared) is np.ndarray and actions.dtype == shared.dtype != object
+        # A worker that is still at an interrupted step may yet read the shared actions.
+        if not alike or actions.shape != shared.shape or any(process.busy for process in processes):
+            return self._post("in step()", "step", {k: ([actions[i] for i in self._shares[k]],) for k in workers})
+        shared[:] = actions
+        ticket = next(self._tickets)
+        header = HEADER.pack(ticket, 0)
         for worker in workers:
-            share = shares[worker]
-            args = data[share.start * size : share.stop * size], dtype, (len(share), *shape)
-            self._send(worker, ticket, pickle.dumps(("in step()", "step", args)))
+            process = processes[worker]
+            process.busy = ticket
+            try:  # noqa: SIM105
+                process.channel.requests.send(header)  # It goes whole, since nothing else is on its way.
+            except OSError:
+                pass
         return ticket
-
-    def _send(self, worker: int, ticket: int, message: bytes) -> None:
-        process = self.processes[worker]
-        process.busy = True
-        if self._step_ticket is None:
-            process.channel.arrived.clear()  # Nobody waits for these any more.
-        try:  # noqa: SIM105
-            process.channel.send(ticket, message)
-        except OSError:
-            pass  # `_collect` finds out what became of it.
 
     def _collect(self, ticket: int, workers: Collection[int], doing: str, timed: bool, patient: bool) -> Outcomes:
         outcomes: Outcomes = {}
@@ -198,8 +197,15 @@ class SubprocVecEnv(RemoteVecEnv):
         except (EOFError, OSError, ValueError):
             self._require_open()
             return self._died(worker, doing)
-        process.busy = False
-        result, failure, warned = pickle.loads(channel.arrived[ticket])
+        if process.busy == ticket:
+            process.busy = 0
+        reply = channel.arrived.pop(ticket)
+        if channel.arrived:
+            # Replies to interrupted requests go. A step's stays while something is asked before `step_wait`.
+            channel.arrived = {k: kept for k, kept in channel.arrived.items() if k == self._step_ticket}
+        if not reply:
+            return {}
+        result, failure, warned = pickle.loads(reply)
         for message, category in warned:
             if message not in self._warned:
                 self._warned.add(message)
@@ -237,7 +243,8 @@ class SubprocVecEnv(RemoteVecEnv):
         """Close the envs and end the workers. It returns within seconds, whatever they are doing."""
         self.closed = True
         late = self._end_workers()
-        self._batch, self._unshared = None, []
+        # The memory is freed with the last array on it.
+        self._batch, self._actions, self._rewards, self._unshared = None, None, np.empty(0), []
         if stuck := [worker for worker in late or () if not self.processes[worker].busy]:
             notice(f"{self._who(stuck[0])} was still in close() after {SECONDS_TO_CLOSE:g} seconds, and was ended.")
 

@@ -4,68 +4,76 @@ Python raises it between any two bytecodes, so also between a socket call and th
 Here the call and the note are one call into C, through `map`, and every other change of state can be done twice.
 """
 
-import select
 import socket
 import struct
-import sys
+from contextlib import suppress
 
-_HEADER = struct.Struct("<QQ")
+# A message's number and length. One of length 0 is a plain step, or the answer to one with nothing to tell.
+HEADER = struct.Struct("<QQ")
 _READ_SIZE = (1 << 16,)
 
 
-class Channel:
-    """A `timeout` is the longest wait without progress. On a blocking socket there is no limit."""
+def one_way_pair() -> tuple[socket.socket, socket.socket]:
+    """A pipe that has timeouts on Windows too. Used both ways, each read would wake the other process for nothing."""
+    reader, writer = socket.socketpair()
+    if writer.family == socket.AF_INET:  # Windows builds the pair on loopback.
+        writer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return reader, writer
 
-    def __init__(self, connection: socket.socket) -> None:
-        self.socket = connection
-        # Whole messages by number, for the reader to take out.
-        self.arrived: dict[int, bytearray] = {}
+
+class Channel:
+    """The parent's end. A `timeout` is the longest wait without progress."""
+
+    def __init__(self, requests: socket.socket, replies: socket.socket) -> None:
+        self.requests, self.replies = requests, replies
+        requests.settimeout(0.0)
+        # Whole messages by number.
+        self.arrived: dict[int, bytes] = {}
         self._inbox = bytearray()
         # Bytes to write, and the size of each piece of them that has gone.
         self._outbox: tuple[bytes, list[int]] = b"", []
-        if connection.family == socket.AF_INET:  # Windows builds socket pairs on loopback.
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def send(self, number: int, message: bytes) -> None:
         """Write as much as the socket takes now. `flush` goes on with the rest."""
         data, sent = self._outbox
-        self._outbox = data[sum(sent) :] + _HEADER.pack(number, len(message)) + message, []
-        self.flush()
+        self._outbox = data[sum(sent) :] + HEADER.pack(number, len(message)) + message, []
+        self.flush(0.0)
 
-    def flush(self, timeout: float = 0.0) -> bool:
+    def flush(self, timeout: float) -> bool:
         """Whether all has been written."""
         data, sent = self._outbox
-        while (done := sum(sent)) < len(data):
+        if data:
+            self.requests.settimeout(timeout)
             try:
-                sent.extend(map(self.socket.send, (memoryview(data)[done:] if done else data,)))
-            except BlockingIOError:
-                if not self._wait(timeout, writing=True):
-                    return False
+                while (done := sum(sent)) < len(data):
+                    sent.extend(map(self.requests.send, (memoryview(data)[done:],)))
+            except (BlockingIOError, TimeoutError):
+                return False
+            self._outbox = b"", []
+            self.requests.settimeout(0.0)
         return True
 
-    def receive(self, timeout: float = 0.0) -> bool:
+    def receive(self, timeout: float) -> bool:
         """Move one message to `arrived`. False if none came in time; EOFError once the other end has closed."""
-        inbox = self._inbox
+        inbox, replies = self._inbox, self.replies
+        if replies.gettimeout() != timeout:
+            replies.settimeout(timeout)
         while True:
             length = len(inbox)
-            if length >= _HEADER.size:
-                number, size = _HEADER.unpack_from(inbox)
-                if length >= (end := _HEADER.size + size):
-                    self.arrived[number] = inbox[_HEADER.size : end]
+            if length >= HEADER.size:
+                number, size = HEADER.unpack_from(inbox)
+                if length >= (end := HEADER.size + size):
+                    self.arrived[number] = bytes(inbox[HEADER.size : end]) if size else b""
                     del inbox[:end]
                     return True
             try:
-                any(map(inbox.extend, map(self.socket.recv, _READ_SIZE)))
-            except BlockingIOError:
-                if self._wait(timeout, writing=False):
-                    continue
+                any(map(inbox.extend, map(replies.recv, _READ_SIZE)))
+            except (BlockingIOError, TimeoutError):
                 return False
             if len(inbox) == length:
                 raise EOFError
 
-    def _wait(self, timeout: float, writing: bool) -> bool:
-        if sys.platform == "win32":
-            return any(select.select([self.socket] * (not writing), [self.socket] * writing, [], timeout))
-        poll = select.poll()  # select() refuses descriptors above 1023.
-        poll.register(self.socket, select.POLLOUT if writing else select.POLLIN)
-        return bool(poll.poll(timeout * 1000))
+    def hang_up(self) -> None:
+        for connection in (self.requests, self.replies):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)

@@ -1,4 +1,4 @@
-"""A batch of observations in memory that the workers share.
+"""A step's observations, actions and rewards, in memory that the workers share.
 
 It is a file with no name, so the system frees it when its last user has gone, however that happens.
 """
@@ -28,9 +28,13 @@ def _size(leaf: Any, n_envs: int) -> int:
     return math.ceil(n_envs * math.prod(leaf.shape) * leaf.dtype.itemsize / _ALIGNMENT) * _ALIGNMENT
 
 
-def shared_batch(descriptor: int, space: gym.Space, n_envs: int) -> Obs:
-    """Arrays on the file, which grows to hold them. A leaf of no fixed size gets an object array that is not shared."""
-    size = _ALIGNMENT + sum(_size(leaf, n_envs) for _, leaf in leaves(space) if holds_arrays(leaf))
+def shared_arrays(descriptor: int, observation_space: gym.Space, action_space: gym.Space, n_envs: int) -> Obs:
+    """Observations, actions and rewards on the file, which grows to hold them.
+
+    A leaf of no fixed size gets an object array that is not shared.
+    """
+    space = gym.spaces.Tuple([observation_space, action_space, gym.spaces.Box(-np.inf, np.inf, (), np.float32)])
+    size = sum(_size(leaf, n_envs) for _, leaf in leaves(space) if holds_arrays(leaf))
     if os.fstat(descriptor).st_size < size:
         os.ftruncate(descriptor, size)
     memory, offset = mmap.mmap(descriptor, size), 0

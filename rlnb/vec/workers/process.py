@@ -18,7 +18,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from rlnb.vec.workers.channel import Channel
+from rlnb.vec.workers.channel import Channel, one_way_pair
 from rlnb.vec.workers.memory import nameless_file
 from rlnb.vec.workers.serve import NO_ENV, NOTES_HEADER, serve
 
@@ -26,8 +26,8 @@ from rlnb.vec.workers.serve import NO_ENV, NOTES_HEADER, serve
 SECONDS_TO_CLOSE = 5.0
 SECONDS_IF_BUSY = 1.0
 _BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[5:]; "
-    "__import__('rlnb.vec.workers.serve', fromlist=['main']).main(*map(int, sys.argv[1:5]))"
+    "import sys; sys.path[:] = sys.argv[6:]; "
+    "__import__('rlnb.vec.workers.serve', fromlist=['main']).main(*map(int, sys.argv[1:6]))"
 )
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _everyone: weakref.WeakSet["WorkerProcess"] = weakref.WeakSet()
@@ -44,17 +44,16 @@ class WorkerProcess:
     def __init__(self, memory: IO[bytes], threads: int, inherited: Sequence[Any] = ()) -> None:
         self._process: Any = None
         self._swept = False
-        # Whether it has yet to answer the last request.
-        self.busy = False
+        # The number of the last request, until that is answered.
+        self.busy = 0
         self._notes = nameless_file()
         self._notes.write(NO_ENV.to_bytes(NOTES_HEADER, sys.byteorder, signed=True))
-        (ours, theirs), (self._lifeline, their_lifeline) = socket.socketpair(), socket.socketpair()
-        ours.setblocking(False)
-        self.channel = Channel(ours)
+        (asked, requests), (replies, answers), (watched, self._lifeline) = (one_way_pair() for _ in range(3))
+        self.channel = Channel(requests, replies)
         _everyone.add(self)
-        with theirs, their_lifeline:
-            ends = theirs, their_lifeline, self._notes.fileno(), memory.fileno()
-            self._process = _Forked(*ends, inherited) if inherited else _spawn(*ends, threads)
+        with asked, answers, watched:
+            sockets, files = [asked, answers, watched], [self._notes.fileno(), memory.fileno()]
+            self._process = _Forked(sockets, files, inherited) if inherited else _spawn(sockets, files, threads)
         self.pid: int = self._process.pid
 
     @property
@@ -93,8 +92,7 @@ class WorkerProcess:
     def hang_up(self) -> None:
         """Tell it to close its envs and exit."""
         if self._process is not None:
-            with suppress(OSError):
-                self.channel.socket.shutdown(socket.SHUT_RDWR)
+            self.channel.hang_up()
 
     def end(self) -> tuple[int | None, str]:
         """End it now, if it is still there. Returns the env that was at work, and faulthandler's dump."""
@@ -110,7 +108,7 @@ class WorkerProcess:
         return None if index == NO_ENV else index, notes[NOTES_HEADER:].decode(errors="replace")
 
     def _release(self) -> None:
-        for each in (self.channel.socket, self._lifeline, self._notes):
+        for each in (self.channel.requests, self.channel.replies, self._lifeline, self._notes):
             each.close()
 
 
@@ -130,13 +128,13 @@ def close_all(workers: Sequence[WorkerProcess]) -> list[int]:
             worker.end()
 
 
-def _spawn(channel: socket.socket, lifeline: socket.socket, notes: int, memory: int, threads: int) -> Any:
+def _spawn(sockets: list[socket.socket], files: list[int], threads: int) -> Any:
     options: dict[str, Any]
-    handles = [channel.fileno(), lifeline.fileno(), notes, memory]
+    handles = [*(each.fileno() for each in sockets), *files]
     if sys.platform == "win32":
         import msvcrt
 
-        handles[2:] = map(msvcrt.get_osfhandle, handles[2:])
+        handles[len(sockets) :] = map(msvcrt.get_osfhandle, files)
         for handle in handles:
             os.set_handle_inheritable(handle, True)
         inherit = subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles})
@@ -152,11 +150,9 @@ def _spawn(channel: socket.socket, lifeline: socket.socket, notes: int, memory: 
 class _Forked:
     """As much of `Popen` as is needed, for a copy of this process."""
 
-    def __init__(
-        self, channel: socket.socket, lifeline: socket.socket, notes: int, memory: int, functions: Any
-    ) -> None:
+    def __init__(self, sockets: list[socket.socket], files: list[int], functions: Sequence[Any]) -> None:
         self._code: int | None = None
-        notes = os.dup(notes)  # The child closes the parent's own.
+        notes = os.dup(files[0])  # The child closes the parent's own.
         _flush()
         self.pid = os.fork()
         if self.pid:
@@ -165,7 +161,7 @@ class _Forked:
         try:
             os.setsid()
             np.random.seed()  # Or every worker would draw the same numbers.
-            serve(channel, lifeline, notes, memory, functions)
+            serve(sockets, notes, files[1], functions)
         except BaseException:
             traceback.print_exc()
         finally:

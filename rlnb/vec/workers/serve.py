@@ -17,7 +17,6 @@ from operator import itemgetter
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from rlnb.envs import make
 from rlnb.errors import UsageError
@@ -25,46 +24,52 @@ from rlnb.spaces import map_arrays, pick
 from rlnb.vec.failures import describe_exception
 from rlnb.vec.group import EnvGroup
 from rlnb.vec.shipping import Surroundings, pack_result
-from rlnb.vec.workers.channel import Channel
-from rlnb.vec.workers.memory import shared_batch, unshared_paths
+from rlnb.vec.workers.channel import HEADER
+from rlnb.vec.workers.memory import shared_arrays, unshared_paths
 
 # A worker's notes are a file: first the index of the env at work, then whatever faulthandler writes.
 NOTES_HEADER = 8
 NO_ENV = -1
 
 
-def main(channel: int, lifeline: int, notes: int, memory: int) -> None:
-    """The start of a spawned worker. The arguments are inherited handles."""
+def main(*handles: int) -> None:
+    """The start of a spawned worker. The arguments are the inherited handles of what `serve` takes."""
+    sockets, files = [socket.socket(fileno=handle) for handle in handles[:3]], handles[3:]
     if sys.platform == "win32":
         import msvcrt
 
-        notes, memory = (msvcrt.open_osfhandle(handle, os.O_RDWR) for handle in (notes, memory))
-    connections = [socket.socket(fileno=handle) for handle in (channel, lifeline)]
-    for connection in connections:
+        files = tuple(msvcrt.open_osfhandle(handle, os.O_RDWR) for handle in files)
+    for connection in sockets:
         connection.set_inheritable(False)
-    for descriptor in (notes, memory):
+    for descriptor in files:
         os.set_inheritable(descriptor, False)
-    serve(connections[0], connections[1], notes, memory)
+    serve(sockets, files[0], files[1])
 
 
-def serve(
-    connection: socket.socket, lifeline: socket.socket, notes: int, memory: int, inherited: Sequence[Any] = ()
-) -> None:
+def serve(sockets: list[socket.socket], notes: int, memory: int, inherited: Sequence[Any] = ()) -> None:
     """`inherited` are the env functions of a forked worker, which need no pickling."""
+    requests, replies, lifeline = sockets
+    for connection in sockets:
+        connection.setblocking(True)
     # A handler, not SIG_IGN, which programs that the env starts would inherit.
     signal.signal(signal.SIGINT, lambda *_: None)
     _end_with_parent(lifeline)
     faulthandler.enable(notes, all_threads=False)
     if sys.platform != "win32":
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         faulthandler.unregister(signal.SIGTERM)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         faulthandler.register(signal.SIGTERM, notes, all_threads=False, chain=True)
-    connection.setblocking(True)
-    channel, server = Channel(connection), _Server(notes, memory, inherited)
-    with suppress(EOFError, ConnectionError):
-        while channel.receive():
-            number, request = channel.arrived.popitem()
-            channel.send(number, server.answer(request))
+    if sys.platform == "linux":
+        # Or each worker, as it wakes, takes the core from the parent, which has yet to wake the others.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    server = _Server(notes, memory, inherited)
+    read = requests.makefile("rb").read if sys.platform == "win32" else open(requests.detach(), "rb").read  # noqa: SIM115
+    with suppress(ConnectionError):
+        while len(header := read(HEADER.size)) == HEADER.size:
+            number, size = HEADER.unpack(header)
+            reply = server.answer(read(size) if size else b"")
+            replies.sendall(HEADER.pack(number, len(reply)) + reply if reply else header)
     if server.group is not None:
         server.group.close()
 
@@ -79,7 +84,6 @@ def _end_with_parent(lifeline: socket.socket) -> None:
             os.killpg(os.getpid(), signal.SIGKILL)
         os._exit(1)
 
-    lifeline.setblocking(True)
     if sys.platform == "linux":
         import fcntl
 
@@ -108,13 +112,22 @@ class _Server:
         built_in = next(cls for cls in category.__mro__ if cls.__module__ == "builtins" and issubclass(cls, Warning))
         self._warnings.append((str(message), built_in))
 
-    def answer(self, request: bytearray) -> bytes:
-        """The pickle of `(result, failure, warnings)`."""
+    def answer(self, request: bytes) -> bytes:
+        """The pickle of `(result, failure, warnings)`, or nothing where shared memory holds all that there is."""
         doing = "to read a request"
         try:
-            doing, method, args = pickle.loads(request)
-            result = (getattr(self, method, None) or getattr(self.group, method))(*args)
-            self._at_work[0] = NO_ENV
+            if request:
+                doing, method, args = pickle.loads(request)
+                result = (getattr(self, method, None) or getattr(self.group, method))(*args)
+                self._at_work[0] = NO_ENV
+            else:
+                # The path of nearly every step. Workers that share a core find its caches cold, so each line counts.
+                doing = "in step()"
+                events = self.group.step(self._actions.copy(), self._batch, self._rewards)
+                self._at_work[0] = NO_ENV
+                if not (events or self._unshared or self._warnings):
+                    return b""
+                result = events, self._unshared
             reply = self._pack(result)
         except BaseException as error:  # Even sys.exit() in an env is the env's failure, not the worker's.
             index, self._at_work[0] = self._at_work[0], NO_ENV
@@ -143,15 +156,15 @@ class _Server:
         self.group = group = EnvGroup(makers, first, self._at_work)
         return group.spaces(), group.envs[0].metadata
 
-    def attach(self, space: gym.Space, n_envs: int) -> None:
+    def attach(self, observation_space: gym.Space, action_space: gym.Space, n_envs: int) -> None:
         rows = slice(self.group.first, self.group.first + len(self.group.envs))
-        self._batch = map_arrays(itemgetter(rows), shared_batch(self._memory, space, n_envs))
-        self._unshared = [pick(self._batch, path) for path in unshared_paths(space)]
+        shared = shared_arrays(self._memory, observation_space, action_space, n_envs)
+        self._batch, self._actions, rewards = map_arrays(itemgetter(rows), shared)
+        self._rewards = memoryview(rewards)
+        self._unshared = [pick(self._batch, path) for path in unshared_paths(observation_space)]
 
     def reset(self, seeds: list[int | None], options: list[dict[str, Any]]) -> tuple[Any, ...]:
         return self.group.reset(seeds, options, self._batch), self._unshared
 
-    def step(self, actions: Any, dtype: str | None = None, shape: tuple[int, ...] = ()) -> tuple[Any, ...]:
-        if dtype is not None:
-            actions = np.ndarray(shape, dtype, bytearray(actions))
-        return self.group.step(actions, self._batch), self._unshared
+    def step(self, actions: list[Any]) -> tuple[Any, ...]:
+        return self.group.step(actions, self._batch, self._rewards), self._unshared
