@@ -13,6 +13,7 @@ dependencies:
   - numba>=0.61,<1
   - numpy>=2.0,<3
   - pillow>=10.4
+  - psutil>=5.9
   - pytorch-cpu>=2.6,<3
   - scipy>=1.13,<2
   - tensorboard>=2.18,<3

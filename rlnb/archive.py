@@ -35,6 +35,22 @@ def _unusual_dtype(space: spaces.Discrete) -> dict[str, str]:
     return {} if space.dtype == np.int64 else {"dtype": str(space.dtype)}
 
 
+def path_to_write(path: File, suffix: str) -> File:
+    """`suffix` is added to a name that has none, or that is a folder's."""
+    if isinstance(path, str | os.PathLike) and (not Path(path).suffix or Path(path).is_dir()):
+        return f"{Path(path)}{suffix}"
+    return path
+
+
+def path_to_read(path: File, suffix: str) -> File:
+    """The file that saving to `path` would have written, if it exists."""
+    if isinstance(path, str | os.PathLike):
+        longer = f"{Path(path)}{suffix}"
+        if os.path.isfile(longer) and not (Path(path).suffix and os.path.isfile(path)):
+            return longer
+    return path
+
+
 def write_archive(target: File, kind: str, state: dict[str, Any]) -> None:
     """Write plain data, arrays and spaces. A failure at any point leaves the file that was there."""
     arrays: list[np.ndarray] = []
@@ -123,6 +139,10 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
             return float(text)
         case {"$array": index}:
             with archive.open(f"arrays/{index}.npy") as member:
+                # Read through once first: the checksum is tested at the end, and NumPy must not parse damaged bytes.
+                while member.read(2**20):
+                    pass
+                member.seek(0)
                 return np.lib.format.read_array(member, allow_pickle=False)
         case {"$tuple": items}:
             return tuple(_decode(items, archive))

@@ -94,12 +94,20 @@ def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     raise UsageError(f"{name}={value!r} is not known. {suggest(value, names)}")
 
 
-def known_keywords(owner: str, given: Iterable[str], target: Callable[..., Any], reserved: Iterable[str] = ()) -> None:
-    """Refuse names that `target` does not take. One with **kwargs is left to judge for itself."""
-    parameters = inspect.signature(target).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+def known_keywords(
+    owner: str, given: Iterable[str], *targets: Callable[..., Any], reserved: Iterable[str] = ()
+) -> None:
+    """Refuse names that the first target does not take. Its **kwargs go to the next, or are left to it to judge."""
+    names = []
+    for target in targets:
+        parameters = inspect.signature(target).parameters.values()
+        names += [
+            p.name for p in parameters if p.name not in reserved and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+        ]
+        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
+            break
+    else:
         return
-    names = [name for name in parameters if name not in reserved]
     for name in given:
         if name not in names:
             raise UnknownArgumentError(f"{owner} has no argument {name!r}. {suggest(name, names)}")

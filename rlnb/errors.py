@@ -1,9 +1,11 @@
 """The errors that rlnb raises, and the wording that they share."""
 
 import difflib
+import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from inspect import currentframe
+from typing import Any
 
 
 class UsageError(ValueError, AssertionError):
@@ -19,15 +21,18 @@ class MissingFileError(UsageError, FileNotFoundError):
 
 
 class DivergenceError(ValueError):
-    """An update was refused because its gradient was not finite."""
+    """Training has produced a number that is not finite. It has not reached the weights."""
 
-    def __init__(self, message: str = "") -> None:
-        super().__init__(
-            message
-            or "The gradient is NaN or infinite, so this update was not applied and the weights are as they were. "
-            "Check that the env gives only finite observations and rewards; if it does, lower learning_rate "
-            "or wrap the env in VecNormalize."
-        )
+
+def diverged(stats: Mapping[str, Any], otherwise: str = "the gradient") -> DivergenceError:
+    """The error for an update with these diagnostics, which names those that have gone wrong."""
+    broken = {name: value for name, value in stats.items() if isinstance(value, float) and not math.isfinite(value)}
+    terms = [f"{name} is {value}" for name, value in broken.items() if name != "loss" or len(broken) == 1]
+    return DivergenceError(
+        f"Training has diverged: {', '.join(terms) or f'{otherwise} is NaN or infinite'}. It stopped before that "
+        "reached the weights. The likely causes are too high a learning_rate, and very large observations or rewards, "
+        "which VecNormalize scales down."
+    )
 
 
 def nearest(word: object, choices: Iterable[str], cutoff: float = 0.5) -> str | None:

@@ -26,6 +26,8 @@ OBSERVATION_SPACES = {
     "tuple": spaces.Tuple([spaces.Discrete(3), VECTOR]),
     "nested": spaces.Dict({"arm": spaces.Dict({"joints": VECTOR}), "goal": spaces.Tuple([spaces.Discrete(2)])}),
 }
+OFF_POLICY = ["DQN", "SAC", "TD3", "DDPG"]
+ALGORITHMS = ["PPO", "A2C", *OFF_POLICY]
 IMAGE = spaces.Box(0, 255, (36, 40, 3), np.uint8)
 
 
@@ -96,6 +98,22 @@ def noise_envs(observation_space=VECTOR, action_space=ACTION_SPACES["discrete"],
 
 def small_ppo(env="CartPole-v1", cls=None, **settings):
     return (cls or rlnb.PPO)("MlpPolicy", env, **{"n_steps": 32, "batch_size": 16, "n_epochs": 2, "seed": 0} | settings)
+
+
+def small(algorithm, env=None, policy=None, **settings):
+    """Any algorithm, with tiny networks and an update within a few steps."""
+    algorithm = getattr(rlnb, algorithm) if isinstance(algorithm, str) else algorithm
+    env = env or ("CartPole-v1" if issubclass(algorithm, rlnb.DQN) else "Pendulum-v1")
+    defaults = {"seed": 0, "policy_kwargs": {"net_arch": [8]}}
+    if issubclass(algorithm, rlnb.OffPolicyAlgorithm):
+        defaults |= {"learning_starts": 8, "batch_size": 8}
+    elif issubclass(algorithm, rlnb.PPO):
+        defaults |= {"n_steps": 16, "batch_size": 8, "n_epochs": 2}
+    return algorithm(policy or policy_for(getattr(env, "observation_space", None)), env, **defaults | settings)
+
+
+def actions_for(algorithm):
+    return ACTION_SPACES["discrete" if algorithm == "DQN" else "box"]
 
 
 def weights(model):

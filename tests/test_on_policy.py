@@ -238,11 +238,3 @@ def test_ppo_with_gsde_swings_the_pendulum_up():
     options = {"n_steps": 512, "batch_size": 128, "gamma": 0.9, "learning_rate": 2e-3, "sde_sample_freq": 4}
     model = rlnb.PPO("MlpPolicy", env, use_sde=True, seed=0, **options).learn(40_000)
     assert rlnb.evaluate_policy(model, rlnb.make_vec_env("Pendulum-v1", 20, seed=9), 20)[0] > -500
-
-
-def test_a_nan_gradient_leaves_the_weights_alone(engine):
-    model = small_ppo(gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda _: np.inf), engine=engine)
-    before = weights(model)
-    with pytest.raises(rlnb.DivergenceError, match="finite observations and rewards"), np.errstate(invalid="ignore"):
-        model.learn(32)
-    np.testing.assert_array_equal(weights(model), before)

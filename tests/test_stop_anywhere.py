@@ -32,6 +32,7 @@ class Dropping(rlnb.FlattenExtractor):
         return self.layers(observations)
 
 
+REPLAY = {"learning_starts": 10, "batch_size": 8, "policy_kwargs": {"net_arch": [8]}}
 VARIANTS = {
     "ppo": (rlnb.PPO, {"n_steps": 16, "batch_size": 8, "n_epochs": 2}),
     "ppo-torch": (rlnb.PPO, {"n_steps": 16, "batch_size": 8, "n_epochs": 2, "engine": "torch"}),
@@ -41,13 +42,23 @@ VARIANTS = {
         {"n_steps": 16, "batch_size": 16, "n_epochs": 2, "policy_kwargs": {"features_extractor_class": Dropping}},
     ),
     "a2c": (rlnb.A2C, {}),
+    "dqn": (rlnb.DQN, REPLAY | {"gradient_steps": 3, "target_update_interval": 10, "exploration_fraction": 0.5}),
+    "dqn-torch": (
+        rlnb.DQN,
+        REPLAY | {"engine": "torch", "n_steps": 3, "replay_buffer_class": rlnb.PrioritizedReplayBuffer},
+    ),
+    "sac": (rlnb.SAC, REPLAY | {"train_freq": 3, "gradient_steps": 2}),
+    "sac-sde": (rlnb.SAC, REPLAY | {"use_sde": True, "sde_sample_freq": 2, "train_freq": 4}),
+    "td3": (rlnb.TD3, REPLAY | {"action_noise": rlnb.OrnsteinUhlenbeckActionNoise(0, 1), "buffer_size": 30}),
+    "ddpg": (rlnb.DDPG, REPLAY | {"train_freq": (1, "episode"), "gradient_steps": -1}),
 }
 
 
 def make(variant="ppo", at_env_steps=(), action=interrupt):
     algorithm, options = VARIANTS[variant]
+    env_id = "Acrobot-v1" if algorithm is rlnb.DQN else "Pendulum-v1"
     functions = [
-        lambda steps=steps: AtStep(gym.make("Pendulum-v1", max_episode_steps=11), steps, action)
+        lambda steps=steps: AtStep(gym.make(env_id, max_episode_steps=11), steps, action)
         for steps in (at_env_steps, ())
     ]
     env = rlnb.VecNormalize(rlnb.DummyVecEnv(functions))
@@ -56,8 +67,10 @@ def make(variant="ppo", at_env_steps=(), action=interrupt):
 
 def meddle(model):
     """All that someone might do between an interrupt and going on."""
-    model.predict(np.zeros(3))
-    rlnb.evaluate_policy(model, gym.make("Pendulum-v1", max_episode_steps=3), 1, deterministic=False, warn=False)
+    model.predict(np.zeros(model.observation_space.shape))
+    rlnb.evaluate_policy(
+        model, gym.make(model.env.get_attr("spec")[0].id, max_episode_steps=3), 1, deterministic=False, warn=False
+    )
     torch.rand(3), np.random.rand(3)
     rlnb.A2C("MlpPolicy", "CartPole-v1", seed=9).learn(5)
 
@@ -84,26 +97,29 @@ def assert_same_run(model, reference):
             np.testing.assert_equal(model.history[name], reference.history[name], err_msg=name)
 
 
-@given(st.sampled_from(list(VARIANTS)), st.sets(st.integers(1, TOTAL // 2), min_size=1, max_size=4))
-@settings(max_examples=30)
+@pytest.mark.parametrize("variant", VARIANTS)
+@given(st.sets(st.integers(1, TOTAL // 2), min_size=1, max_size=4))
+@settings(max_examples=5)
 def test_interrupts_during_env_steps(variant, steps):
     model = make(variant, steps)
     assert finish(model) == len(steps)
     assert_same_run(model, make(variant).learn(TOTAL))
 
 
-@given(st.sampled_from(list(VARIANTS)), st.sets(st.integers(1, 10), min_size=1, max_size=3))
-@settings(max_examples=30)
+@pytest.mark.parametrize("variant", VARIANTS)
+@given(st.sets(st.integers(1, 10), min_size=1, max_size=3))
+@settings(max_examples=4)
 def test_interrupts_during_minibatches(variant, minibatches):
     model, calls = make(variant), []
+    name = "_step" if isinstance(model, OnPolicyAlgorithm) else "_update"
 
-    def interrupted_step():
+    def interrupted_step(*batch):
         calls.append(None)
         if len(calls) in minibatches:
             interrupt()
-        OnPolicyAlgorithm._step(model)
+        return getattr(type(model), name)(model, *batch)
 
-    model._step = interrupted_step
+    setattr(model, name, interrupted_step)
     assert finish(model) == len(minibatches)
     assert_same_run(model, make(variant).learn(TOTAL))
 
@@ -121,18 +137,21 @@ def test_the_loop_stops_at_the_very_next_safe_point(engine):
 
 @pytest.mark.parametrize("step", [1, 16, 17, 48])
 @pytest.mark.parametrize("how", ["stop", "raise"])
-def test_a_callback_may_stop_or_raise(step, how):
+@pytest.mark.parametrize("variant", ["ppo", "dqn", "td3"])
+def test_a_callback_may_stop_or_raise(step, how, variant):
     class Breaker(rlnb.BaseCallback):
         def _on_step(self):
             if self.n_calls == step and how == "raise":
                 raise KeyboardInterrupt
             return self.n_calls != step
 
-    model = make()
+    model = make(variant)
     with pytest.raises(KeyboardInterrupt) if how == "raise" else np.errstate():
         model.learn(TOTAL, Breaker())
     assert model.num_timesteps == 2 * step
-    assert_same_run(model.resume(), make().learn(TOTAL))
+    assert_same_run(
+        model.resume(), make(variant).learn(TOTAL, rlnb.BaseCallback() if variant == "ppo" else lambda *_: True)
+    )
 
 
 def test_an_interrupt_ends_callbacks_and_bars_and_restores_the_handler():
@@ -210,7 +229,7 @@ def test_evaluating_on_the_training_env_leaves_its_statistics_alone():
     np.testing.assert_equal(model.env._state(), before)
 
 
-@pytest.mark.parametrize("variant", ["ppo", "ppo-torch", "ppo-sde"])
+@pytest.mark.parametrize("variant", ["ppo", "ppo-torch", "ppo-sde", "dqn", "td3"])
 def test_models_in_threads_and_onlookers_do_not_disturb_each_other(variant, tmp_path):
     models = [make(variant), make(variant)]
     threads = [threading.Thread(target=model.learn, args=(10 * TOTAL,)) for model in models]

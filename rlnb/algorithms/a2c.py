@@ -4,7 +4,7 @@ The critic learns what return to expect from each state. The actor makes an acti
 much better than that it turned out. Each short rollout serves for exactly one gradient step.
 """
 
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +14,9 @@ from rlnb.checks import Count, Finite, Flag, Fraction, Limit, NonNegative, Perio
 from rlnb.errors import notice
 from rlnb.fast.coverage import mirrored
 from rlnb.schedules import Rate
-from rlnb.training.on_policy import BufferClass, FixedFlag, FixedKeywords, OnPolicyAlgorithm, standardized
+from rlnb.training.agent import learn_with_defaults
+from rlnb.training.hyperparameters import FixedFlag, FixedKeywords
+from rlnb.training.on_policy import BufferClass, OnPolicyAlgorithm, standardized
 
 
 def a2c_loss(
@@ -59,6 +61,7 @@ class A2C(OnPolicyAlgorithm):
     rollout_buffer_kwargs: FixedKeywords = None
     normalize_advantage: Flag = False
 
+    learn = learn_with_defaults(log_interval=100, tb_log_name="A2C")
     _fused_engine = ("rlnb.fast.on_policy", "FusedA2C")
 
     def loss(self, batch: RolloutBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
@@ -92,17 +95,6 @@ class A2C(OnPolicyAlgorithm):
         super()._setting_changed(name)
         if name == "rms_prop_eps" and self._has_own_rmsprop():
             self.policy.optimizer.param_groups[0]["eps"] = self.rms_prop_eps
-
-    def learn(
-        self,
-        total_timesteps: int,
-        callback: Any = None,
-        log_interval: int | None = 100,
-        tb_log_name: str = "A2C",
-        reset_num_timesteps: bool = True,
-        progress_bar: bool = False,
-    ) -> Self:
-        return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
 
 
 mirrored(A2C, ["loss", "train"])

@@ -3,14 +3,17 @@
 from typing import Any
 
 from rlnb.algorithms.a2c import A2C
+from rlnb.algorithms.dqn import DQN
 from rlnb.algorithms.ppo import PPO
+from rlnb.algorithms.sac import SAC
+from rlnb.algorithms.td3 import DDPG, TD3
 from rlnb.archive import File
 from rlnb.errors import UsageError
 from rlnb.store.values import find_class
 from rlnb.training import checkpoints
 from rlnb.training.agent import BaseAlgorithm
 
-_ALGORITHMS = {algorithm.__name__: algorithm for algorithm in (PPO, A2C)}
+ALGORITHMS: dict[str, Any] = {algorithm.__name__: algorithm for algorithm in (PPO, A2C, DQN, SAC, TD3, DDPG)}
 
 
 def load(
@@ -18,9 +21,9 @@ def load(
 ) -> BaseAlgorithm:
     """Read any rlnb checkpoint. The arguments are those of `PPO.load`."""
     state = checkpoints.read(path)
-    if state["algorithm"] not in _ALGORITHMS:
+    if state["algorithm"] not in ALGORITHMS:
         raise UsageError(f"This file holds {state['algorithm']}, which this rlnb does not have. Upgrade rlnb.")
     cls = find_class(
-        state["class"]["module"], state["class"]["name"], _ALGORITHMS[state["algorithm"]], custom_objects or {}
+        state["class"]["module"], state["class"]["name"], ALGORITHMS[state["algorithm"]], custom_objects or {}
     )
     return checkpoints.restore(cls, state, env, device, custom_objects, True, overrides)

@@ -8,8 +8,6 @@ To try another loss, override `PPO.loss` in a subclass. The fused engine has its
 edit to this file shows only under engine="torch".
 """
 
-from typing import Any, Self
-
 import torch
 from torch import Tensor
 
@@ -18,7 +16,9 @@ from rlnb.checks import Count, Finite, Flag, Fraction, Limit, NonNegative, Optio
 from rlnb.errors import UsageError, notice
 from rlnb.fast.coverage import mirrored
 from rlnb.schedules import OptionalWidth, Rate, Width, value_at
-from rlnb.training.on_policy import BufferClass, FixedFlag, FixedKeywords, OnPolicyAlgorithm, standardized
+from rlnb.training.agent import learn_with_defaults
+from rlnb.training.hyperparameters import FixedFlag, FixedKeywords
+from rlnb.training.on_policy import BufferClass, OnPolicyAlgorithm, standardized
 
 
 def ppo_loss(
@@ -104,6 +104,7 @@ class PPO(OnPolicyAlgorithm):
     rollout_buffer_kwargs: FixedKeywords = None
     target_kl: OptionalPositive = None
 
+    learn = learn_with_defaults(log_interval=1, tb_log_name="PPO")
     _fused_engine = ("rlnb.fast.on_policy", "FusedPPO")
 
     def loss(self, batch: RolloutBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
@@ -160,17 +161,6 @@ class PPO(OnPolicyAlgorithm):
                 f"batch_size={self.batch_size} does not divide the {transitions} transitions of a rollout, so in each "
                 f"epoch there will be a truncated mini-batch of size {transitions % self.batch_size}."
             )
-
-    def learn(
-        self,
-        total_timesteps: int,
-        callback: Any = None,
-        log_interval: int | None = 1,
-        tb_log_name: str = "PPO",
-        reset_num_timesteps: bool = True,
-        progress_bar: bool = False,
-    ) -> Self:
-        return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
 
 
 mirrored(PPO, ["loss", "train"])

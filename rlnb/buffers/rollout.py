@@ -24,6 +24,10 @@ class RolloutBufferSamples(NamedTuple):
     returns: torch.Tensor
 
 
+class DictRolloutBufferSamples(RolloutBufferSamples):
+    """A minibatch whose observations are dicts."""
+
+
 def _numpy(values: Any) -> np.ndarray:
     return values.detach().cpu().numpy().ravel() if isinstance(values, torch.Tensor) else values
 
@@ -115,7 +119,8 @@ class RolloutBuffer:
             return torch.from_numpy(array.reshape(-1, *array.shape[2:])[batch_inds]).to(self.device)
 
         columns = (self.observations, self.actions, self.values, self.log_probs, self.advantages, self.returns)
-        return RolloutBufferSamples(*map_arrays(take, columns))
+        kind = DictRolloutBufferSamples if isinstance(self.observations, dict) else RolloutBufferSamples
+        return kind(*map_arrays(take, columns))
 
     def _state(self) -> dict[str, Any]:
         return {name: map_arrays(lambda array: array[: self.pos], getattr(self, name)) for name in self._ARRAYS}

@@ -3,13 +3,27 @@
 # rlnb's module -> the names that it gives to `rlnb` itself.
 HOMES = {
     "algorithms.a2c": "A2C",
+    "algorithms.dqn": "DQN",
     "algorithms.loading": "load",
     "algorithms.ppo": "PPO",
+    "algorithms.presets": "preset",
+    "algorithms.sac": "SAC",
+    "algorithms.td3": "TD3 DDPG",
+    "buffers.hindsight": "HerReplayBuffer GoalSelectionStrategy",
+    "buffers.prioritized": "PrioritizedReplayBuffer",
+    "buffers.replay": "ReplayBuffer NStepReplayBuffer ReplayBufferSamples DictReplayBufferSamples",
     "buffers.returns": "explained_variance",
-    "buffers.rollout": "RolloutBuffer RolloutBufferSamples",
+    "buffers.rollout": "RolloutBuffer RolloutBufferSamples DictRolloutBufferSamples",
     "devices": "get_device",
+    "envs.atari": (
+        "AtariWrapper ClipRewardEnv EpisodicLifeEnv FireResetEnv MaxAndSkipEnv NoopResetEnv StickyActionEnv WarpFrame"
+    ),
+    "envs.bit_flipping": "BitFlippingEnv",
     "envs.make": "is_wrapped unwrap_wrapper",
     "envs.monitor": "Monitor",
+    "envs.toys": (
+        "FakeImageEnv IdentityEnv IdentityEnvBox IdentityEnvMultiBinary IdentityEnvMultiDiscrete SimpleMultiObsEnv"
+    ),
     "errors": "UsageError DivergenceError",
     "metrics.logger": "Logger configure make_output_format get_latest_run_id DEBUG INFO WARN ERROR DISABLED",
     "metrics.media": "Figure HParam Image Video FormatUnsupportedError",
@@ -17,8 +31,14 @@ HOMES = {
     "metrics.tensorboard_sink": "TensorBoardOutputFormat",
     "nets.actor_critic": "ActorCriticPolicy ActorCriticCnnPolicy MultiInputActorCriticPolicy",
     "nets.base_policy": "BasePolicy",
+    "nets.continuous": (
+        "ContinuousCritic SACPolicy SACCnnPolicy MultiInputSACPolicy TD3Policy TD3CnnPolicy MultiInputTD3Policy"
+    ),
     "nets.extractors": "BaseFeaturesExtractor FlattenExtractor NatureCNN CombinedExtractor MlpExtractor create_mlp",
     "nets.inputs": "obs_as_tensor preprocess_obs",
+    "nets.noise": "ActionNoise NormalActionNoise OrnsteinUhlenbeckActionNoise VectorizedActionNoise",
+    "nets.q_networks": "DQNPolicy DQNCnnPolicy MultiInputDQNPolicy",
+    "nets.targets": "polyak_update",
     "notebook.train": "train",
     "schedules": "ConstantSchedule FloatSchedule LinearSchedule",
     "seeding": "set_random_seed",
@@ -27,55 +47,89 @@ HOMES = {
     "training.callbacks": "BaseCallback CallbackList ConvertCallback EventCallback ProgressBarCallback",
     "training.cursor": "check_for_correct_spaces",
     "training.evaluation": "evaluate_policy",
+    "training.explorer": "TrainFreq TrainFrequencyUnit",
+    "training.off_policy": "OffPolicyAlgorithm",
     "training.on_policy": "OnPolicyAlgorithm",
     "training.periodic": "CheckpointCallback EvalCallback EveryNTimesteps LogEveryNTimesteps",
     "training.report": "safe_mean",
     "training.run": "Run",
     "training.stopping": "StopTrainingOnMaxEpisodes StopTrainingOnNoModelImprovement StopTrainingOnRewardThreshold",
+    "vec.atari": "make_atari_env",
     "vec.base": "VecEnv VecEnvWrapper is_vecenv_wrapped unwrap_vec_wrapper",
     "vec.dummy": "DummyVecEnv",
     "vec.make": "make_vec_env",
+    "vec.monitor": "VecMonitor",
     "vec.normalize": "VecNormalize sync_envs_normalization unwrap_vec_normalize",
+    "vec.observations": "VecExtractDictObs VecFrameStack",
     "vec.running_mean_std": "RunningMeanStd",
     "vec.transpose": "VecTransposeImage",
 }
 
 # One buffer serves every kind of observation.
-SYNONYMS = {"DictRolloutBuffer": "RolloutBuffer", "DictRolloutBufferSamples": "RolloutBufferSamples"}
+SYNONYMS = {"DictRolloutBuffer": "RolloutBuffer", "DictReplayBuffer": "ReplayBuffer"}
 
 _ACTOR_CRITIC = (
     "MlpPolicy=ActorCriticPolicy CnnPolicy=ActorCriticCnnPolicy MultiInputPolicy=MultiInputActorCriticPolicy"
 )
+_DQN, _SAC, _TD3 = (
+    f"{name}Policy MlpPolicy={name}Policy CnnPolicy={name}CnnPolicy MultiInputPolicy=MultiInput{name}Policy"
+    for name in ("DQN", "SAC", "TD3")
+)
+_SAMPLES = "RolloutBufferSamples DictRolloutBufferSamples ReplayBufferSamples DictReplayBufferSamples"
 
 # SB3's module -> the names found there. `A=B` serves rlnb's B under the name A.
 SB3_PATHS = {
     "a2c": f"A2C {_ACTOR_CRITIC}",
     "a2c.a2c": "A2C",
     "a2c.policies": _ACTOR_CRITIC,
+    "ddpg": f"DDPG {_TD3}",
+    "ddpg.ddpg": "DDPG",
+    "ddpg.policies": _TD3,
+    "dqn": f"DQN {_DQN}",
+    "dqn.dqn": "DQN",
+    "dqn.policies": _DQN,
+    "her": HOMES["buffers.hindsight"],
+    "her.goal_selection_strategy": "GoalSelectionStrategy",
+    "her.her_replay_buffer": "HerReplayBuffer",
     "ppo": f"PPO {_ACTOR_CRITIC}",
     "ppo.ppo": "PPO",
     "ppo.policies": _ACTOR_CRITIC,
+    "sac": f"SAC {_SAC}",
+    "sac.sac": "SAC",
+    "sac.policies": _SAC,
+    "td3": f"TD3 {_TD3}",
+    "td3.td3": "TD3",
+    "td3.policies": _TD3,
     "common": "",
+    "common.atari_wrappers": HOMES["envs.atari"],
     "common.base_class": "BaseAlgorithm",
-    "common.buffers": "RolloutBuffer DictRolloutBuffer RolloutBufferSamples DictRolloutBufferSamples",
+    "common.buffers": f"RolloutBuffer DictRolloutBuffer ReplayBuffer DictReplayBuffer NStepReplayBuffer {_SAMPLES}",
     "common.callbacks": " ".join(HOMES[f"training.{name}"] for name in ("callbacks", "periodic", "stopping")),
-    "common.env_util": "make_vec_env is_wrapped unwrap_wrapper",
+    "common.env_util": "make_vec_env make_atari_env is_wrapped unwrap_wrapper",
+    "common.envs": f"BitFlippingEnv {HOMES['envs.toys']}",
     "common.evaluation": "evaluate_policy",
     "common.logger": " ".join(HOMES[f"metrics.{name}"] for name in ("logger", "media", "sinks", "tensorboard_sink")),
     "common.monitor": "Monitor",
+    "common.noise": HOMES["nets.noise"],
+    "common.off_policy_algorithm": "OffPolicyAlgorithm",
     "common.on_policy_algorithm": "OnPolicyAlgorithm",
-    "common.policies": f"BasePolicy {HOMES['nets.actor_critic']}",
+    "common.policies": f"BasePolicy ContinuousCritic {HOMES['nets.actor_critic']}",
     "common.preprocessing": f"preprocess_obs {HOMES['spaces']}",
     "common.running_mean_std": "RunningMeanStd",
     "common.torch_layers": HOMES["nets.extractors"],
-    "common.type_aliases": "RolloutBufferSamples DictRolloutBufferSamples",
+    "common.type_aliases": f"TrainFreq TrainFrequencyUnit {_SAMPLES}",
     "common.utils": (
         "check_for_correct_spaces explained_variance get_device get_latest_run_id obs_as_tensor safe_mean "
-        f"set_random_seed {HOMES['schedules']}"
+        f"polyak_update set_random_seed {HOMES['schedules']}"
     ),
-    "common.vec_env": f"DummyVecEnv VecTransposeImage {HOMES['vec.base']} {HOMES['vec.normalize']}",
+    "common.vec_env": " ".join(
+        HOMES[f"vec.{name}"] for name in ("base", "dummy", "monitor", "normalize", "observations", "transpose")
+    ),
     "common.vec_env.base_vec_env": "VecEnv VecEnvWrapper",
     "common.vec_env.dummy_vec_env": "DummyVecEnv",
+    "common.vec_env.vec_extract_dict_obs": "VecExtractDictObs",
+    "common.vec_env.vec_frame_stack": "VecFrameStack",
+    "common.vec_env.vec_monitor": "VecMonitor",
     "common.vec_env.vec_normalize": "VecNormalize",
     "common.vec_env.vec_transpose": "VecTransposeImage",
 }

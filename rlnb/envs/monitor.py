@@ -51,24 +51,15 @@ class Monitor(gym.Wrapper):
         self.episode_lengths: list[int] = []
         self.episode_times: list[float] = []
         self._reset_values: dict[str, Any] = {}
-        self._columns = ("r", "l", "t", *self.reset_keywords, *self.info_keywords)
-        self._path = None if filename is None else self._start_file(Path(filename), override_existing)
-
-    def _start_file(self, path: Path, override_existing: bool) -> Path:
-        if not path.name.endswith(self.EXT):
-            path = path / self.EXT if path.is_dir() else path.with_name(f"{path.name}.{self.EXT}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if override_existing or not path.exists() or path.stat().st_size == 0:
-            header = {"t_start": self.t_start, "env_id": self.env.spec.id if self.env.spec else None}
-            with open(path, "w", newline="", encoding="utf-8") as file:
-                file.write(f"#{json.dumps(header)}\n")
-                csv.writer(file, lineterminator="\n").writerow(self._columns)
-        return path.resolve()
+        keys = (*self.reset_keywords, *self.info_keywords)
+        self._file = (
+            None if filename is None else EpisodeFile(filename, self.t_start, env.spec, keys, override_existing)
+        )
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         if not self.needs_reset and not self.allow_early_resets:
             raise EpisodeOrderError("reset() came before the episode ended. Use Monitor(env, allow_early_resets=True).")
-        self._reset_values = _take(self.reset_keywords, kwargs, "reset_keywords", "the arguments of reset()")
+        self._reset_values = take_keywords(self.reset_keywords, kwargs, "reset_keywords", "the arguments of reset()")
         self.rewards = []
         self.needs_reset = False
         return self.env.reset(**kwargs)
@@ -90,11 +81,9 @@ class Monitor(gym.Wrapper):
         self.episode_lengths.append(length)
         self.episode_times.append(seconds)
         episode = {"r": round(total, 6), "l": length, "t": round(seconds, 6), **self._reset_values}
-        episode |= _take(self.info_keywords, info, "info_keywords", "the episode's last info")
-        if self._path is not None:
-            # Opened for each row, so the file is always whole and a monitor that is never closed leaks nothing.
-            with open(self._path, "a", newline="", encoding="utf-8") as file:
-                csv.writer(file, lineterminator="\n").writerow(episode[column] for column in self._columns)
+        episode |= take_keywords(self.info_keywords, info)
+        if self._file is not None:
+            self._file.append(episode)
         return episode
 
     def get_total_steps(self) -> int:
@@ -110,7 +99,34 @@ class Monitor(gym.Wrapper):
         return self.episode_times
 
 
-def _take(keys: tuple[str, ...], source: dict[str, Any], argument: str, place: str) -> dict[str, Any]:
+class EpisodeFile:
+    """A monitor's CSV: a comment line of JSON, a header, and a row for each episode."""
+
+    def __init__(
+        self, name: str | os.PathLike[str], t_start: float, spec: Any, extra_keys: tuple[str, ...], anew: bool = True
+    ) -> None:
+        path, self._columns = Path(name), ("r", "l", "t", *extra_keys)
+        if not path.name.endswith(Monitor.EXT):
+            path = path / Monitor.EXT if path.is_dir() else path.with_name(f"{path.name}.{Monitor.EXT}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._path = path.resolve()
+        if anew or not path.exists() or path.stat().st_size == 0:
+            header = json.dumps({"t_start": t_start, "env_id": getattr(spec, "id", None)})
+            path.write_text(f"#{header}\n", encoding="utf-8", newline="")
+            self.append({column: column for column in self._columns})
+
+    def append(self, episode: dict[str, Any]) -> None:
+        # Opened for each row, so the file is always whole and a monitor that is never closed leaks nothing.
+        with open(self._path, "a", newline="", encoding="utf-8") as file:
+            csv.writer(file, lineterminator="\n").writerow(episode[column] for column in self._columns)
+
+
+def take_keywords(
+    keys: tuple[str, ...],
+    source: dict[str, Any],
+    argument: str = "info_keywords",
+    place: str = "the episode's last info",
+) -> dict[str, Any]:
     for key in keys:
         if key not in source:
             raise UsageError(f"Monitor's {argument} names {key!r}, which is not in {place}: {sorted(source)}.")

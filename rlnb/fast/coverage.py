@@ -70,6 +70,8 @@ def why_not_modules(root: nn.Module) -> str | None:
 def why_not_mlp(layers: list[Any]) -> str | None:
     previous = None
     for layer in layers:
+        if isinstance(layer, tuple):
+            return next(filter(None, (why_not_mlp([each]) for each in layer)), None)
         if type(layer) is nn.Linear:
             if layer._parameters.get("bias") is None or "weight" not in layer._parameters:
                 return "a Linear layer lacks a plain weight or bias"
@@ -80,7 +82,14 @@ def why_not_mlp(layers: list[Any]) -> str | None:
 
 
 def parameters_of(layers: list[Any]) -> list[nn.Parameter]:
-    return [parameter for layer in layers for parameter in layer._parameters.values()]
+    """In the order that `mlp.Pass` needs: the weights of side-by-side layers lie together, and then their biases."""
+    found: list[nn.Parameter] = []
+    for layer in layers:
+        if isinstance(layer, tuple):
+            found += [each._parameters[name] for name in ("weight", "bias") for each in layer]
+        else:
+            found += layer._parameters.values()
+    return found
 
 
 def why_not_optimizer(optimizer: Any, parameters: list[nn.Parameter]) -> str | None:

@@ -5,7 +5,7 @@ and what a user edits in place the kernels see.
 """
 
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -32,7 +32,7 @@ class FlatParameters:
 
     def views(self, vector: np.ndarray) -> list[torch.Tensor]:
         """`vector` cut into tensors shaped like the parameters."""
-        parts = np.split(vector, self.bounds[1:-1])
+        parts = [vector[start:end] for start, end in pairwise(self.bounds)]
         return [torch.from_numpy(part).view(p.shape) for part, p in zip(parts, self.parameters, strict=True)]
 
     def start_of(self, parameter: torch.Tensor) -> int:

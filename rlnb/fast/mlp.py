@@ -4,6 +4,8 @@ All weights lie in one flat vector. A network is a table with a row for each lay
 (inputs, outputs, where its weights start, where its biases start, its activation).
 """
 
+from typing import Any
+
 import numpy as np
 from numpy import float32 as f32
 from torch import nn
@@ -47,8 +49,13 @@ def forward(weights: Vector, layers: Table, inputs: Matrix, outputs: Vector) -> 
 
 
 @kernel
-def backward(weights: Vector, grads: Vector, layers: Table, inputs: Matrix, outputs: Vector, deltas: Vector) -> None:
-    """Write the gradients of the weights. `deltas` is laid out like `outputs`, with the last layer's part filled in."""
+def backward(
+    weights: Vector, grads: Vector, layers: Table, inputs: Matrix, outputs: Vector, deltas: Vector, to_inputs: bool
+) -> None:
+    """Write into `grads` the gradient of the weights or, with `to_inputs`, that of the inputs.
+
+    `deltas` is laid out like `outputs`, with the last layer's part filled in.
+    """
     rows, end = len(inputs), len(outputs)
     for layer in range(len(layers) - 1, -1, -1):
         fan_in, width, first_weight, first_bias, activation = layers[layer]
@@ -60,18 +67,19 @@ def backward(weights: Vector, grads: Vector, layers: Table, inputs: Matrix, outp
         elif activation == RELU:
             for i in range(len(flat)):
                 flat[i] = flat[i] if out[i] > f32(0) else f32(0)
-        delta, bias_grad = flat.reshape(rows, width), grads[first_bias : first_bias + width]
-        for unit in range(width):
-            bias_grad[unit] = 0
-        for row in range(rows):
+        delta, below, last_weight = flat.reshape(rows, width), start - rows * fan_in, first_weight + width * fan_in
+        if not to_inputs:
+            bias_grad = grads[first_bias : first_bias + width]
             for unit in range(width):
-                bias_grad[unit] += delta[row, unit]
-        below, last_weight = start - rows * fan_in, first_weight + width * fan_in
-        layer_inputs = outputs[below:start].reshape(rows, fan_in) if layer else inputs
-        np.dot(delta.T, layer_inputs, grads[first_weight:last_weight].reshape(width, fan_in))
-        if layer:
+                bias_grad[unit] = 0
+            for row in range(rows):
+                for unit in range(width):
+                    bias_grad[unit] += delta[row, unit]
+            layer_inputs = outputs[below:start].reshape(rows, fan_in) if layer else inputs
+            np.dot(delta.T, layer_inputs, grads[first_weight:last_weight].reshape(width, fan_in))
+        if layer or to_inputs:
             weight = weights[first_weight:last_weight].reshape(width, fan_in)
-            np.dot(delta, weight, deltas[below:start].reshape(rows, fan_in))
+            np.dot(delta, weight, (deltas[below:start] if layer else grads).reshape(rows, fan_in))
         end = start
 
 
@@ -83,16 +91,20 @@ def gather(source: Matrix, indices: Indices, out: Matrix) -> None:
 
 
 class Pass:
-    """One network with scratch space for batches of one size, so that a step allocates nothing."""
+    """One network with scratch space for batches of one size, so that a step allocates nothing.
 
-    def __init__(self, layers: list[nn.Module], flat: FlatParameters, rows: int) -> None:
+    A tuple of Linear layers counts as one, with their outputs side by side.
+    """
+
+    def __init__(self, layers: list[Any], flat: FlatParameters, rows: int) -> None:
         table: list[list[int]] = []
         for layer in layers:
-            if isinstance(layer, nn.Linear):
-                starts = flat.start_of(layer.weight), flat.start_of(layer.bias)
-                table.append([layer.in_features, layer.out_features, *starts, NONE])
-            else:
+            if type(layer) in ACTIVATIONS:
                 table[-1][-1] = ACTIVATIONS[type(layer)]
+            else:
+                first, *others = layer if isinstance(layer, tuple) else [layer]
+                width = sum(each.out_features for each in (first, *others))
+                table.append([first.in_features, width, flat.start_of(first.weight), flat.start_of(first.bias), NONE])
         self._layers = np.array(table, np.int64)
         self._weights, self._grads = flat.weights, flat.grads
         size, width = rows * int(self._layers[:, 1].sum()), table[-1][1]
@@ -106,4 +118,10 @@ class Pass:
 
     def backward(self, inputs: np.ndarray) -> None:
         """From `output_grad` to the weights' gradients, for the inputs of the last `forward`."""
-        backward(self._weights, self._grads, self._layers, inputs, self._outputs, self._deltas)
+        backward(self._weights, self._grads, self._layers, inputs, self._outputs, self._deltas, False)
+
+    def input_gradient(self, inputs: np.ndarray) -> np.ndarray:
+        """From `output_grad` to the gradient of the last `forward`'s inputs. The weights' gradients are untouched."""
+        gradient = np.empty_like(inputs)
+        backward(self._weights, gradient.ravel(), self._layers, inputs, self._outputs, self._deltas, True)
+        return gradient

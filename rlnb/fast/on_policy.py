@@ -12,7 +12,7 @@ from rlnb.fast.coverage import actor_critic_layers
 from rlnb.fast.features import Encoder
 from rlnb.fast.flat import FlatParameters
 from rlnb.fast.kernel import compile_kernels
-from rlnb.fast.threads import single_threaded_blas
+from rlnb.fast.threads import blas_threads
 from rlnb.spaces import Obs, categories, get_action_dim
 
 # Values are computed in pieces of this many rows, which keeps a long rollout's scratch space in the cache.
@@ -43,7 +43,7 @@ class FusedActorCritic:
     """Acts, values and differentiates without torch. A subclass adds its loss's gradient at the outputs."""
 
     name = "fused"
-    threads = staticmethod(single_threaded_blas)
+    threads = staticmethod(blas_threads)
     loss_kernel: Any
 
     @classmethod
@@ -140,8 +140,8 @@ class FusedActorCritic:
     def _loss_gradient(self, model: Any, *arguments: Any) -> dict[str, float]:
         raise NotImplementedError
 
-    def step(self, model: Any) -> None:
-        self._optimizer.step(model.max_grad_norm)
+    def step(self, model: Any) -> bool:
+        return self._optimizer.step(model.max_grad_norm)
 
 
 class FusedPPO(FusedActorCritic):

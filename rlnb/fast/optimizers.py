@@ -1,4 +1,4 @@
-"""Gradient clipping, Adam and RMSprop, each as one loop over the flat vectors."""
+"""Gradient clipping, Adam, RMSprop and target updates, each as one loop over the flat vectors."""
 
 import math
 from typing import Any
@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from numpy import float32 as f32
 
-from rlnb.errors import DivergenceError
 from rlnb.fast.flat import FlatParameters, aligned_zeros
 from rlnb.fast.kernel import Indices, Scalar, Vector, inlined, kernel
 
@@ -75,6 +74,12 @@ def rmsprop(
         weights[i] -= f32(rate) * grad / (math.sqrt(square) + f32(eps))
 
 
+@kernel
+def polyak(weights: Vector, targets: Vector, tau: float) -> None:
+    for i in range(len(weights)):
+        targets[i] = f32(1 - tau) * targets[i] + f32(tau) * weights[i]
+
+
 def kernel_for(optimizer: torch.optim.Optimizer) -> Any:
     return rmsprop if isinstance(optimizer, torch.optim.RMSprop) else adam
 
@@ -105,10 +110,11 @@ class FlatOptimizer:
         """False once the optimiser or its state has been replaced, as `load_state_dict` does."""
         return optimizer is self._optimizer and self._state_addresses(optimizer) == self._addresses
 
-    def step(self, max_norm: float) -> None:
+    def step(self, max_norm: float = math.inf) -> bool:
+        """Clip and step. False means that the gradient was not finite, and nothing has changed."""
         flat, group = self._flat, self._optimizer.param_groups[0]
         if not math.isfinite(clip_gradient(flat.grads, max_norm)):
-            raise DivergenceError
+            return False
         rate, decay = float(group["lr"]), group["weight_decay"]
         if self._is_adam:
             (means, squares), (beta1, beta2) = self._moments, group["betas"]
@@ -130,3 +136,4 @@ class FlatOptimizer:
             )
         else:
             rmsprop(flat.weights, flat.grads, self._moments[0], self._steps, rate, group["alpha"], group["eps"], decay)
+        return True

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -63,11 +63,25 @@ class BasePolicy(nn.Module):
         checks.known_keywords(name, self.optimizer_kwargs, self.optimizer_class, reserved=["params", "lr"])
         return self.optimizer_class(parameters, lr=learning_rate, **self.optimizer_kwargs)
 
+    def _optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        """By their attribute paths from the model."""
+        return {"policy.optimizer": self.optimizer}
+
     def _features(self, obs: Any, extractor: nn.Module) -> torch.Tensor:
         return extractor(preprocess_obs(obs, self.observation_space, self.normalize_images))
 
     def _predict(self, observation: Any, deterministic: bool = False) -> torch.Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define _predict(observation, deterministic).")
+
+    def target_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
+        """Each network that has a slow copy, with that copy."""
+        return []
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for _, target in self.target_pairs():
+            target.eval()
+        return self
 
     def set_training_mode(self, mode: bool) -> None:
         """Switch dropout and batch norm on or off. Models have them on only during updates."""
@@ -96,3 +110,21 @@ class BasePolicy(nn.Module):
     def unscale_action(self, scaled_action: np.ndarray) -> np.ndarray:
         """From [-1, 1] to the Box's bounds."""
         return self._action_map.unscale(scaled_action)
+
+
+class Network(nn.Module):
+    """An actor, a critic or a Q-network: a part of a policy that reads observations through its own extractor."""
+
+    optimizer: torch.optim.Optimizer
+
+    def __init__(self, policy: BasePolicy, shared_extractor: BaseFeaturesExtractor | None = None) -> None:
+        super().__init__()
+        self.observation_space, self.normalize_images = policy.observation_space, policy.normalize_images
+        self.features_extractor = policy.make_features_extractor() if shared_extractor is None else shared_extractor
+
+    def extract_features(self, obs: Any, features_extractor: nn.Module | None = None) -> torch.Tensor:
+        extractor = self.features_extractor if features_extractor is None else features_extractor
+        return extractor(preprocess_obs(obs, self.observation_space, self.normalize_images))
+
+    def set_training_mode(self, mode: bool) -> None:
+        self.train(mode)

@@ -27,6 +27,10 @@ def sampling_with(generator: np.random.Generator) -> Iterator[None]:
         _generator.reset(token)
 
 
+def current_generator() -> np.random.Generator | None:
+    return _generator.get()
+
+
 def uniform_noise(shape: tuple[int, ...], like: Tensor) -> Tensor:
     generator = _generator.get()
     return (torch.rand(shape) if generator is None else torch.from_numpy(generator.random(shape, np.float32))).to(like)

@@ -18,7 +18,7 @@ def train(model: Any, total_timesteps: int | None = None, *, background: bool = 
 
     Args:
         model: An rlnb model.
-        total_timesteps: Train this much more, on the same curve. None finishes the unfinished budget.
+        total_timesteps: Train this much more, on the same curve. None finishes the unfinished budget, or a preset's.
         background: Return at once and train in a thread, with Pause, Resume and Stop buttons.
         learn_kwargs: Passed to `model.learn`, such as `callback` and `tb_log_name`.
     """
@@ -27,6 +27,8 @@ def train(model: Any, total_timesteps: int | None = None, *, background: bool = 
     background = checks.flag("background", background)
     checks.optional(checks.whole)("total_timesteps", total_timesteps)
     checks.known_keywords("rlnb.train", learn_kwargs, model.learn, reserved=["total_timesteps"])
+    if total_timesteps is None and not model._budget.total:
+        total_timesteps = model.budget
     if total_timesteps is None and (refused := sorted(learn_kwargs.keys() - {"callback", "progress_bar"})):
         raise UsageError(f"{refused[0]} belongs to a new budget. Leave it out, or give a number of steps.")
 

@@ -1,4 +1,4 @@
-"""Tensors, schedules and classes as plain data, and back. Each becomes a dict whose "@" entry says what it is."""
+"""Tensors, schedules, noise and classes as plain data, and back. Each becomes a dict whose "@" entry names its kind."""
 
 import math
 import sys
@@ -10,11 +10,13 @@ import torch
 from gymnasium import spaces
 
 from rlnb.errors import UsageError, notice
+from rlnb.nets.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise, VectorizedActionNoise
 from rlnb.schedules import FloatSchedule, LinearSchedule, TableSchedule
 
 TABLE_POINTS = 1001
 # Classes from these packages are found by their name alone, so that moving one between modules breaks no file.
 _FOUND_BY_NAME = ("rlnb", "torch")
+_NOISES = {cls.__name__: cls for cls in (NormalActionNoise, OrnsteinUhlenbeckActionNoise, VectorizedActionNoise)}
 
 
 def pack(value: Any, where: str) -> Any:
@@ -43,11 +45,17 @@ def pack(value: Any, where: str) -> Any:
 
 def pack_setting(value: Any, name: str) -> Any:
     """Like `pack`, but a function is taken to be a schedule."""
+    if type(value) in _NOISES.values():
+        return {
+            "@": "noise",
+            "kind": type(value).__name__,
+            "arguments": {k: pack_setting(v, name) for k, v in value._arguments().items()},
+        }
     if isinstance(value, FloatSchedule):
         value = value.value_schedule
     if type(value) is LinearSchedule:
         return {"@": "linear", "start": value.start, "end": value.end, "end_fraction": value.end_fraction}
-    if callable(value) and not isinstance(value, type | float):
+    if callable(value) and not isinstance(value, type | float | ActionNoise):
         table = value if isinstance(value, TableSchedule) else _tabulated(value)
         if len(table.values):
             return {"@": "table", "progress": table.progress, "values": table.values}
@@ -76,6 +84,8 @@ def unpack(value: Any, where: str, bases: dict[str, type], classes: dict[str, An
             return LinearSchedule(start, end, end_fraction)
         case {"@": "table", "progress": progress, "values": values}:
             return TableSchedule(progress, values)
+        case {"@": "noise", "kind": kind, "arguments": arguments}:
+            return _NOISES[kind](**unpack(arguments, where, bases, classes))
         case {"@": "class", "module": module, "name": name}:
             return find_class(module, name, bases.get(key, torch.nn.Module), classes)
         case {"@": "omitted", "repr": text}:

@@ -1,6 +1,7 @@
 """What every algorithm shares: the env, the policy, the generators, and the verbs learn, resume, predict and save."""
 
 import inspect
+from types import FunctionType
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from rlnb.metrics.logger import Logger
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.inputs import as_batch
 from rlnb.schedules import FloatSchedule, Schedule, value_at
-from rlnb.spaces import Obs, require_trainable
+from rlnb.spaces import Obs, map_arrays, require_trainable
 from rlnb.training import checkpoints
 from rlnb.training.control import Control
 from rlnb.training.cursor import EnvCursor, StoredSpaces, check_for_correct_spaces, prepare_env
@@ -27,6 +28,7 @@ from rlnb.training.loop import Budget, run_loop
 from rlnb.training.policy_choice import choose_policy
 from rlnb.training.report import Reporter
 from rlnb.vec.base import VecEnv, layers
+from rlnb.vec.frozen import scalings
 from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
 
 
@@ -43,6 +45,8 @@ class BaseAlgorithm(HasHyperparameters):
     learning_rate: float | Schedule
     policy: Any
     policy_class: Any
+    # The steps that `rlnb.train` takes when it is given no total. A preset sets it.
+    budget: int | None
     _engines: EngineChoice
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -54,7 +58,7 @@ class BaseAlgorithm(HasHyperparameters):
         aliases, policy_kwargs = self.policy_aliases, self.policy_kwargs or {}
         self.policy_class = choose_policy(given["policy"], aliases, self.observation_space, policy_kwargs)
         self.num_timesteps = self._n_updates = 0
-        self._budget = Budget()
+        self._budget, self.budget = Budget(), None
         self._control, self._cursor, self._report = Control(), EnvCursor(), Reporter(self.stats_window_size)
         self._normalizer: VecNormalize | None = None
 
@@ -82,6 +86,9 @@ class BaseAlgorithm(HasHyperparameters):
         """Make the buffer, `_engines` and whatever else the algorithm needs beside the policy."""
         raise NotImplementedError
 
+    def _prepare(self, steps: int) -> None:
+        """Get ready for so many more steps, or refuse them before anything has changed."""
+
     def _advance(self, callback: Any, step_locals: dict[str, Any]) -> None:
         """Train until the budget is spent, raising `Halt` at the first safe point after `_control.attention` is set."""
         raise NotImplementedError
@@ -100,6 +107,9 @@ class BaseAlgorithm(HasHyperparameters):
     def _has_work(self) -> bool:
         return self.num_timesteps < self._budget.total
 
+    def _overrides_train(self, base: Any) -> bool:
+        return type(self).train is not base.train or "train" in vars(self)  # type: ignore[attr-defined]
+
     def learn(
         self,
         total_timesteps: int,
@@ -114,7 +124,7 @@ class BaseAlgorithm(HasHyperparameters):
         Args:
             total_timesteps: Steps over all envs together. `1e6` will do.
             callback: A callback, a list of them, or a function of `(locals, globals)`. Returning False stops the run.
-            log_interval: Dump the logger after this many rollouts. None never does.
+            log_interval: Dump the logger after this many rollouts, or episodes if off-policy. None never does.
             tb_log_name: The name of the run's folder in `tensorboard_log`.
             reset_num_timesteps: Count from 0, with new episodes and a new history. False trains that much more.
             progress_bar: Show a tqdm bar.
@@ -154,15 +164,21 @@ class BaseAlgorithm(HasHyperparameters):
     def act(self, raw_obs: Obs, deterministic: bool = True) -> np.ndarray:
         """The env-ready action for one raw observation or a batch, through the model's statistics, frozen."""
         with self._control.hold():
-            if self._normalizer is None:
-                return self.predict(raw_obs, deterministic=deterministic)[0]
-            batch, was_batch = as_batch(raw_obs, self._normalizer._raw_space)
-            actions = self.predict(self._normalizer.normalize_obs(batch), deterministic=deterministic)[0]
-            return actions if was_batch else actions.squeeze(axis=0)
+            return self.predict(self._observe(raw_obs), deterministic=deterministic)[0]
 
-    def save(self, path: File) -> None:
-        """Write the whole model, with its normaliser, to one file. A name with no suffix gets `.zip`."""
-        checkpoints.save(self, path)
+    def _observe(self, raw_obs: Obs) -> Obs:
+        """One raw observation or a batch, as the policy would have got it from the training env."""
+        batch, was_batch = as_batch(raw_obs, self.observation_space)
+        for key, scaling in scalings(self._normalizer, self.observation_space).items():
+            batch = scaling(batch) if key is None else batch | {key: scaling(batch[key])}
+        return batch if was_batch else map_arrays(lambda array: array[0], batch)
+
+    def save(self, path: File, *, replay_buffer: bool = False) -> None:
+        """Write the whole model, with its normaliser, to one file. A name with no suffix gets `.zip`.
+
+        `replay_buffer` adds the filled part of an off-policy model's buffer.
+        """
+        checkpoints.save(self, path, checks.flag("replay_buffer", replay_buffer))
 
     @classmethod
     def load(
@@ -194,7 +210,7 @@ class BaseAlgorithm(HasHyperparameters):
 
     def _stateful_parts(self) -> dict[str, Any]:
         policy = getattr(self.policy, "_orig_mod", self.policy)  # torch.compile's wrapper renames every key.
-        return {"policy": policy, "policy.optimizer": policy.optimizer}
+        return {"policy": policy, **policy._optimizers()}
 
     @property
     def env(self) -> Any:
@@ -318,3 +334,11 @@ class BaseAlgorithm(HasHyperparameters):
 
     def __repr__(self) -> str:
         return describe(self) if self._built else object.__repr__(self)
+
+
+def learn_with_defaults(log_interval: int, tb_log_name: str) -> Any:
+    """`BaseAlgorithm.learn` for an algorithm's class body, with defaults of its own that Shift-Tab shows."""
+    base = BaseAlgorithm.learn
+    learn = FunctionType(base.__code__, base.__globals__, argdefs=(None, log_interval, tb_log_name, True, False))
+    learn.__annotations__ = base.__annotations__
+    return learn

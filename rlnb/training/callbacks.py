@@ -17,7 +17,7 @@ class BaseCallback:
         n_calls: How often `_on_step` has been called: once for each step of the vec env.
         num_timesteps: The model's count, over all its envs.
         locals: The step just taken: `new_obs rewards dones infos actions`, also `self` and `total_timesteps`,
-            and for PPO and A2C `clipped_actions values log_probs`.
+            for PPO and A2C `clipped_actions values log_probs`, and for the others `buffer_actions`.
         parent: The `EventCallback` that calls this one, if any.
     """
 
@@ -186,6 +186,14 @@ class ProgressBarCallback(BaseCallback):
     def _on_training_end(self) -> None:
         if self.pbar is not None:
             self.pbar.close()
+
+
+def may_change_model(callback: Any) -> bool:
+    """Whether any code of the user's runs in this callback. rlnb's own only look."""
+    if callback is None:
+        return False
+    is_own = type(callback).__module__.startswith("rlnb.") and not isinstance(callback, ConvertCallback)
+    return not is_own or any(map(may_change_model, callback._children()))
 
 
 def as_callback(callback: Any, progress_bar: bool = False) -> Any:

@@ -1,13 +1,12 @@
 """A model as data, and back. docs/checkpoints.md describes the file."""
 
-import os
 from copy import deepcopy
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from rlnb.archive import File, read_archive, write_archive
+from rlnb.archive import File, path_to_read, path_to_write, read_archive, write_archive
+from rlnb.buffers.replay import ReplayBuffer
 from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.errors import UsageError, notice, suggest
 from rlnb.nets.base_policy import BasePolicy
@@ -24,6 +23,7 @@ _BASES: dict[str, type] = {
     "features_extractor_class": BaseFeaturesExtractor,
     "optimizer_class": torch.optim.Optimizer,
     "rollout_buffer_class": RolloutBuffer,
+    "replay_buffer_class": ReplayBuffer,
 }
 
 
@@ -36,9 +36,9 @@ def algorithm_name(cls: type) -> str:
     return next(base.__name__ for base in cls.__mro__ if base.__module__.startswith("rlnb."))
 
 
-def save(model: Any, path: File) -> None:
-    if isinstance(path, str | os.PathLike) and (not Path(path).suffix or Path(path).is_dir()):
-        path = f"{Path(path)}.zip"
+def save(model: Any, path: File, with_buffer: bool) -> None:
+    if with_buffer and not hasattr(model, "replay_buffer"):
+        raise UsageError(f"{type(model).__name__} has no replay buffer. Leave replay_buffer=True out.")
     with model._control.hold():
         normalizer, cursor = model._normalizer, model._cursor
         state = {
@@ -61,16 +61,14 @@ def save(model: Any, path: File) -> None:
             "report": model._report.state(),
             "cursor": {"obs": cursor.obs, "episode_starts": cursor.episode_starts},
             "loop": model._loop_state(),
+            "preset_budget": model.budget,
+            "replay_buffer": model.replay_buffer._state() if with_buffer else None,
         }
-        write_archive(path, "model", state)
+        write_archive(path_to_write(path, ".zip"), "model", state)
 
 
 def read(path: File) -> dict[str, Any]:
-    if isinstance(path, str | os.PathLike):
-        zipped = f"{Path(path)}.zip"
-        if os.path.isfile(zipped) and not (Path(path).suffix and os.path.isfile(path)):
-            path = zipped
-    return read_archive(path, "model")
+    return read_archive(path_to_read(path, ".zip"), "model")
 
 
 def restore(
@@ -97,7 +95,10 @@ def restore(
         del recipe[name]
 
     model = cls(policy_class, stand_in, device=device, **recipe)
-    set_parameters(model, unpack(state["parameters"], "parameters", {}, {}), exact_match=True)
+    parameters = unpack(state["parameters"], "parameters", {}, {})
+    # An override such as SAC's ent_coef can add an optimiser or take one away.
+    set_parameters(model, {name: parameters.get(name, own) for name, own in model.get_parameters().items()}, True)
+    model.budget = state["preset_budget"]
     model.num_timesteps, model._n_updates = state["num_timesteps"], state["n_updates"]
     model._budget = Budget(**state["budget"])
     if "seed" not in replacements:
@@ -107,6 +108,8 @@ def restore(
     model._restore_loop(state["loop"])
     if state["normalizer"] is not None:
         model._normalizer = VecNormalize._from_state(state["normalizer"])
+    if state["replay_buffer"] is not None:
+        model._restore_buffer(state["replay_buffer"])
     if env is not None:
         model.set_env(env, force_reset)
     for name in replacements.keys() & cls._declared.keys():

@@ -41,14 +41,12 @@ class Collector:
             obs = cursor.obs
             actions, values, log_probs = engine.act(obs, noise[step])
             env_actions = to_env(actions)
-            cursor.lose_place()
-            new_obs, rewards, dones, infos = cursor.env.step(env_actions)
+            new_obs, rewards, dones, infos, ended = cursor.step(env_actions)
 
             buffer.add(obs, actions, rewards, cursor.episode_starts, values, log_probs)
             cursor.advance(new_obs, dones)
             self.values_missing |= values is None
             model.num_timesteps = timestep = model.num_timesteps + n_envs
-            ended = dones.nonzero()[0].tolist()
             for index in ended:
                 if infos[index].get("TimeLimit.truncated") and "terminal_observation" in infos[index]:
                     self.cuts.append((step, index, infos[index]["terminal_observation"]))

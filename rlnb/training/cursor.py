@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlnb.errors import UsageError
+from rlnb.errors import UsageError, diverged
 from rlnb.spaces import Obs, layout
 from rlnb.vec.base import VecEnv, is_vecenv_wrapped, layers
+from rlnb.vec.finite import FiniteCheck, all_finite
 from rlnb.vec.make import as_vec_env
 from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
 from rlnb.vec.transpose import VecTransposeImage, has_channels_last
@@ -40,6 +41,8 @@ class EnvCursor:
 
     def attach(self, env: VecEnv | None, keep_place: bool = False) -> None:
         self.env, self._innermost = env, None if env is None else layers(env)[-1]
+        if env is not None:
+            self.finite = FiniteCheck(env.observation_space)
         self.lose_place()
         if keep_place and env is not None and env.num_envs == len(self.episode_starts):
             self.advance(self.obs, self.episode_starts)
@@ -56,7 +59,20 @@ class EnvCursor:
         self._moves_expected = getattr(self._innermost, "_moves", 0)
 
     def reset(self) -> None:
-        self.advance(self.env.reset(), np.ones(self.env.num_envs, bool))
+        self.lose_place()
+        obs = self.env.reset()
+        self.finite.observations(obs)
+        self.advance(obs, np.ones(self.env.num_envs, bool))
+
+    def step(self, actions: np.ndarray) -> tuple[Obs, np.ndarray, np.ndarray, Any, list[int]]:
+        """The env's step, checked, and the envs whose episodes ended. The place is lost until `advance` is called."""
+        if actions.dtype.kind == "f" and not all_finite(actions):
+            raise diverged({}, "the action to be taken")
+        self._moves_expected = None
+        obs, rewards, dones, infos = self.env.step(actions)
+        ended = dones.nonzero()[0].tolist()
+        self.finite.step(obs, rewards, ended, infos)
+        return obs, rewards, dones, infos, ended
 
 
 def prepare_env(env: Any, statistics: VecNormalize | None = None, monitor: bool = True) -> VecEnv:

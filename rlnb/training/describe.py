@@ -25,10 +25,10 @@ def describe(model: Any) -> str:
     progress = f"{model.num_timesteps:,} steps"
     if model._has_work():
         progress += f" of {model._budget.total:,}; resume() goes on"
+    elif model.budget is not None and not model.num_timesteps:
+        progress += f" of a budget of {model.budget:,}"
     changed = [
-        f"{name}={getattr(value, '__name__', None) or repr(value)}"
-        for name, value in model._settings().items()
-        if repr(value) not in (repr(getattr(cls, name)), "{}")
+        f"{name}={getattr(value, '__name__', None) or repr(value)}" for name, value in model._changed_settings().items()
     ]
     engine, reason = model._engines.describe(model)
     rows = {

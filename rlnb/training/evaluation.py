@@ -10,9 +10,9 @@ from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.cursor import prepare_env, require_same_layout
-from rlnb.training.report import is_monitored
 from rlnb.vec.base import layers
 from rlnb.vec.make import as_vec_env
+from rlnb.vec.monitor import is_monitored
 from rlnb.vec.normalize import unwrap_vec_normalize
 
 

@@ -11,11 +11,15 @@ import sys
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, get_args, get_origin
 
-from rlnb.checks import Check
+from rlnb.checks import Check, Flag, Keywords
 from rlnb.errors import UnknownArgumentError, UsageError, nearest, suggest
 
 # Marks a hyperparameter that shapes the model, and so cannot change once it is built.
 FIXED = "fixed"
+# Marks one that SB3 lacks. It is given by name only, so that SB3's arguments keep their places.
+BY_NAME = "by name"
+FixedFlag = Annotated[Flag, FIXED]
+FixedKeywords = Annotated[Keywords, FIXED]
 # What papers and other libraries call them. Spelling alone would not find these.
 _OTHER_NAMES = {
     "lr": "learning_rate",
@@ -27,6 +31,10 @@ _OTHER_NAMES = {
     "eps_clip": "clip_range",
     "noptepochs": "n_epochs",
     "random_state": "seed",
+    "alpha": "ent_coef",
+    "polyak": "tau",
+    "epsilon": "exploration_final_eps",
+    "replay_size": "buffer_size",
 }
 
 
@@ -35,6 +43,7 @@ class Declaration:
     hint: Any
     check: Check | None = None
     fixed: bool = False
+    by_name: bool = False
 
 
 def _declarations(cls: type) -> dict[str, Declaration]:
@@ -47,7 +56,7 @@ def _declarations(cls: type) -> dict[str, Declaration]:
             hint = _evaluated(hint, cls)
         if get_origin(hint) is Annotated:
             plain, check, *marks = get_args(hint)
-            found[name] = Declaration(plain, check if callable(check) else None, FIXED in marks)
+            found[name] = Declaration(plain, check if callable(check) else None, FIXED in marks, BY_NAME in marks)
         elif ClassVar not in (hint, get_origin(hint)):
             found[name] = Declaration(hint)
     return found
@@ -71,12 +80,16 @@ class HasHyperparameters:
         super().__init_subclass__()
         common, *specific = (c for c in reversed(cls.__mro__) if HasHyperparameters in c.__mro__[1:])
         cls._declared = {name: d for c in (*specific, common) for name, d in _declarations(c).items()}
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        cls._signature = inspect.Signature(
-            [inspect.Parameter(name, kind) for name in ("self", "policy", "env")]
-            + [inspect.Parameter(n, kind, default=getattr(cls, n), annotation=d.hint) for n, d in cls._declared.items()]
-            + [inspect.Parameter(name, kind, default="auto", annotation=str) for name in ("device", "engine")]
-        )
+        plain, named = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+        parameters = [
+            *(inspect.Parameter(name, plain) for name in ("self", "policy", "env")),
+            *(
+                inspect.Parameter(name, named if d.by_name else plain, default=getattr(cls, name), annotation=d.hint)
+                for name, d in cls._declared.items()
+            ),
+            *(inspect.Parameter(name, plain, default="auto", annotation=str) for name in ("device", "engine")),
+        ]
+        cls._signature = inspect.Signature(sorted(parameters, key=lambda parameter: parameter.kind))
         inherited = cls.__init__
         if specific and (inherited is common.__init__ or hasattr(inherited, "__signature__")):  # type: ignore[misc]
 
@@ -114,6 +127,15 @@ class HasHyperparameters:
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._declared}
 
+    def _changed_settings(self) -> dict[str, Any]:
+        """Those that differ from the class's defaults."""
+        changed = {}
+        for name, value in self._settings().items():
+            check, default = self._declared[name].check, getattr(type(self), name)
+            if repr(value) != repr(default if check is None else check(name, default)):
+                changed[name] = value
+        return changed
+
     def _setting_changed(self, name: str) -> None:
         """Pass a new value on to any part of the built model that keeps a copy."""
 
@@ -128,9 +150,14 @@ class HasHyperparameters:
             value = declaration.check(name, value)
         if declaration.fixed and self._built and value != getattr(self, name):
             raise UsageError(f"{name} shapes the model and cannot change once it is built. Make a new model with it.")
+        before = getattr(self, name)
         object.__setattr__(self, name, value)
-        if self._built:
-            self._setting_changed(name)
+        try:
+            if self._built:
+                self._setting_changed(name)
+        except UsageError:
+            object.__setattr__(self, name, before)
+            raise
 
     def _refuse_misspelt(self, name: str) -> None:
         # A user's subclass may have attributes of its own with any names.

@@ -7,6 +7,7 @@ from rlnb import checks
 from rlnb.errors import UsageError
 from rlnb.training.callbacks import as_callback
 from rlnb.training.control import Halt
+from rlnb.vec.finite import NotFiniteError
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ def run_loop(model: Any, budget: Budget, fresh: bool) -> None:
     control, report = model._control, model._report
     callback = as_callback(budget.callback, budget.progress_bar)
     control.require_idle()
+    model._prepare(budget.total - (0 if fresh else model.num_timesteps))
     # Kernels compile before anything has changed, so an interrupt during those seconds needs no safe point.
     model._engines.prepare(model)
     with control.training():
@@ -88,6 +90,9 @@ def _advance(model: Any, callback: Any, step_locals: StepLocals) -> bool:
             model._advance(callback, step_locals)
     except Halt:
         return False
+    except NotFiniteError as error:
+        error.step = model.num_timesteps + model.n_envs  # Whoever raised it does not know the model's count.
+        raise
     finally:
         model._engines.release()
     return True

@@ -10,8 +10,7 @@ from torch import Tensor
 from rlnb import checks
 from rlnb.buffers.returns import explained_variance
 from rlnb.buffers.rollout import RolloutBuffer, RolloutBufferSamples
-from rlnb.checks import Flag, Keywords
-from rlnb.errors import DivergenceError, notice
+from rlnb.errors import DivergenceError, diverged
 from rlnb.fast.coverage import why_not_on_policy
 from rlnb.nets.actor_critic import ActorCriticCnnPolicy, ActorCriticPolicy, MultiInputActorCriticPolicy
 from rlnb.nets.base_policy import BasePolicy
@@ -20,10 +19,10 @@ from rlnb.training.collector import Collector
 from rlnb.training.control import Halt
 from rlnb.training.engines import EngineChoice
 from rlnb.training.hyperparameters import FIXED
+from rlnb.training.policy_choice import sde_arguments
+from rlnb.training.report import means
 from rlnb.training.torch_engine import TorchActorCritic
 
-FixedFlag = Annotated[Flag, FIXED]
-FixedKeywords = Annotated[Keywords, FIXED]
 BufferClass = Annotated[type[RolloutBuffer] | None, checks.optional(checks.subclass_of(RolloutBuffer)), FIXED]
 
 
@@ -41,12 +40,7 @@ class Sweep:
     interruptible: bool = True
 
     def means(self, last_epoch_only: bool = False) -> dict[str, float]:
-        columns: dict[str, list[float]] = {}
-        for epoch in self.epochs[-1:] if last_epoch_only else self.epochs:
-            for stats in epoch:
-                for name, value in stats.items():
-                    columns.setdefault(name, []).append(value)
-        return {name: sum(column) / len(column) for name, column in columns.items()}
+        return means(stats for epoch in (self.epochs[-1:] if last_epoch_only else self.epochs) for stats in epoch)
 
 
 class OnPolicyAlgorithm(BaseAlgorithm):
@@ -76,9 +70,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         raise NotImplementedError
 
     def _policy_arguments(self) -> dict[str, Any]:
-        if self.sde_sample_freq > 0 and not self.use_sde:
-            notice("sde_sample_freq has no effect without use_sde=True.")
-        return super()._policy_arguments() | ({"use_sde": True} if self.use_sde else {})
+        return super()._policy_arguments() | sde_arguments(self.use_sde, sde_sample_freq=self.sde_sample_freq > 0)
 
     def _build(self) -> None:
         buffer_class, kwargs = self.rollout_buffer_class or RolloutBuffer, self.rollout_buffer_kwargs or {}
@@ -116,7 +108,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
                 engine = self._collect(callback, step_locals)
             if engine is None or callback is not None:
                 engine = self._engines.bind(self)
-            if type(self).train is OnPolicyAlgorithm.train and "train" not in vars(self):
+            if not self._overrides_train(OnPolicyAlgorithm):
                 self._finish_update(engine)
             else:
                 # An overridden train() cannot be entered halfway, so it has no safe points inside.
@@ -198,7 +190,8 @@ class OnPolicyAlgorithm(BaseAlgorithm):
 
     def _step(self) -> None:
         """Clip the gradient to `max_grad_norm` and step the optimiser."""
-        self._engines.current.step(self)
+        if not self._engines.current.step(self):
+            raise diverged(self._current_sweep().epochs[-1][-1])
 
     def _loop_state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"iteration": self._iteration}

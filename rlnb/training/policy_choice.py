@@ -5,7 +5,7 @@ from typing import Any
 from gymnasium import spaces
 
 from rlnb import checks
-from rlnb.errors import UsageError, suggest
+from rlnb.errors import UsageError, notice, suggest
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.extractors import CombinedExtractor, FlattenExtractor, NatureCNN
 from rlnb.spaces import is_image_space, leaves
@@ -24,12 +24,19 @@ def choose_policy(
             f"{base.__name__}. It was {policy!r}."
         )
     reserved = ["observation_space", "action_space", "lr_schedule"]
-    checks.known_keywords("policy_kwargs", policy_kwargs, chosen, reserved)
+    checks.known_keywords("policy_kwargs", policy_kwargs, chosen, reserved=reserved)
     # A policy or an extractor of the user's own may read any space.
     if chosen in aliases.values() and policy_kwargs.get("features_extractor_class") is None:
         scaled = not policy_kwargs.get("normalize_images", True)
         _require_fit(policy if isinstance(policy, str) else chosen.__name__, chosen.default_extractor, space, scaled)
     return chosen
+
+
+def sde_arguments(use_sde: bool, **options_set: bool) -> dict[str, Any]:
+    """What the policy must know of gSDE. `options_set` says which of the model's other gSDE options are in use."""
+    if not use_sde and (idle := [name for name, is_set in options_set.items() if is_set]):
+        notice(f"{' and '.join(idle)} has no effect without use_sde=True.")
+    return {"use_sde": True} if use_sde else {}
 
 
 def _require_fit(name: str, extractor: type, space: spaces.Space, scaled_images: bool) -> None:

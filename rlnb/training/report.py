@@ -4,16 +4,16 @@ import math
 import os
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from rlnb.envs.monitor import Monitor
 from rlnb.metrics.history import History
 from rlnb.metrics.logger import Logger, get_latest_run_id, make_output_format
+from rlnb.vec.monitor import is_monitored
 from rlnb.vec.normalize import VecNormalize
 
 # The history follows this many dimensions of each normalised observation. An image has tens of thousands.
@@ -25,11 +25,13 @@ def safe_mean(arr: Any) -> float:
     return float(np.mean(arr)) if len(arr) else math.nan
 
 
-def is_monitored(env: Any) -> bool:
-    try:
-        return all(env.env_is_wrapped(Monitor))
-    except (AttributeError, NotImplementedError):
-        return False
+def means(rows: Iterable[dict[str, Any]]) -> dict[str, float]:
+    """The mean of each diagnostic, over the updates that gave it. One with a value for each transition is averaged."""
+    columns: dict[str, list[float]] = {}
+    for row in rows:
+        for name, value in row.items():
+            columns.setdefault(name, []).append(value if type(value) is float else float(np.mean(value)))
+    return {name: sum(column) / len(column) for name, column in columns.items()}
 
 
 class Reporter:
@@ -124,13 +126,13 @@ class Reporter:
                 self.successes.append(success)
 
     def _episode_means(self) -> dict[str, float]:
-        means = {}
+        found = {}
         if self.episodes:
-            means["rollout/ep_rew_mean"] = float(sum([episode["r"] for episode in self.episodes])) / len(self.episodes)
-            means["rollout/ep_len_mean"] = float(sum([episode["l"] for episode in self.episodes])) / len(self.episodes)
+            found["rollout/ep_rew_mean"] = float(sum([episode["r"] for episode in self.episodes])) / len(self.episodes)
+            found["rollout/ep_len_mean"] = float(sum([episode["l"] for episode in self.episodes])) / len(self.episodes)
         if self.successes:
-            means["rollout/success_rate"] = sum(map(float, self.successes)) / len(self.successes)
-        return means
+            found["rollout/success_rate"] = sum(map(float, self.successes)) / len(self.successes)
+        return found
 
     def _remember(self, step: int, values: dict[str, Any]) -> None:
         self._own_names.update(values)
@@ -142,27 +144,26 @@ class Reporter:
         if normalizer is not None:
             for key, statistics in normalizer._obs_statistics().items():
                 suffix = "" if key is None else f"/{key}"
-                values[f"normalizer/obs_mean{suffix}"] = np.ravel(statistics.mean)[:TRACKED_DIMENSIONS].astype(
-                    np.float32
-                )
-                values[f"normalizer/obs_std{suffix}"] = np.sqrt(
-                    np.ravel(statistics.var)[:TRACKED_DIMENSIONS], dtype=np.float32
-                )
+                mean, var = (np.ravel(each)[:TRACKED_DIMENSIONS] for each in (statistics.mean, statistics.var))
+                values[f"normalizer/obs_mean{suffix}"] = mean.astype(np.float32)
+                values[f"normalizer/obs_std{suffix}"] = np.sqrt(var).astype(np.float32)
             values["normalizer/return_mean"] = float(normalizer.ret_rms.mean)
             values["normalizer/return_std"] = math.sqrt(normalizer.ret_rms.var)
         self._remember(step, values)
 
     def updated(self, step: int, stats: dict[str, float]) -> None:
+        self.measured(step, {f"train/{name}": value for name, value in stats.items()})
+
+    def measured(self, step: int, values: dict[str, float]) -> None:
         """The logger writes these with its next dump, as SB3's does. The history has them at once."""
-        values = {f"train/{name}": value for name, value in stats.items()}
         self._remember(step, values)
         for name, value in values.items():
             self.logger.record(name, value, "tensorboard" if name == "train/n_updates" else None)
 
     def dump(self, step: int, counters: dict[str, int]) -> None:
-        seconds, means = self.seconds, self._episode_means()
-        self._own_names.update(means)
-        for name, value in means.items():
+        seconds, averages = self.seconds, self._episode_means()
+        self._own_names.update(averages)
+        for name, value in averages.items():
             self.logger.record(name, value)
         self.logger.record("time/fps", int((step - self._first_step) / max(seconds, 1e-9)))
         for name, value in {**counters, "time_elapsed": int(seconds), "total_timesteps": step}.items():

@@ -1,4 +1,4 @@
-"""The plain engine of PPO and A2C: the model's own `loss`, autograd, and the policy's own optimiser."""
+"""The plain engines: the model's own `loss`, autograd, and the policy's own optimisers."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,9 +9,10 @@ import torch
 from torch import nn
 
 from rlnb.buffers.rollout import RolloutBuffer
-from rlnb.errors import DivergenceError, UsageError
+from rlnb.errors import UsageError
 from rlnb.nets.distributions import sampling_with
 from rlnb.nets.inputs import obs_as_tensor
+from rlnb.nets.targets import follow
 from rlnb.seeding import seeded_torch
 from rlnb.spaces import Obs
 
@@ -49,21 +50,30 @@ class TorchEngine:
             yield
 
     @staticmethod
-    def _backward(result: Any, optimizer: torch.optim.Optimizer) -> dict[str, float]:
+    def _backward(result: Any, optimizer: torch.optim.Optimizer) -> dict[str, Any]:
         """Differentiate what a `loss` method returned, and give its diagnostics as numbers."""
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise UsageError("loss() must return the loss and a dict of numbers to log, as in `return loss, {}`.")
         loss, stats = result
         optimizer.zero_grad()
         loss.backward()
-        return {name: v.item() if torch.is_tensor(v) else float(v) for name, v in {"loss": loss, **stats}.items()}
+        return {name: _plain(value) for name, value in {"loss": loss, **stats}.items()}
 
     @staticmethod
-    def _step(optimizer: torch.optim.Optimizer, max_norm: float) -> None:
+    def _step(optimizer: torch.optim.Optimizer, max_norm: float) -> bool:
+        """Clip and step. False means that the gradient was not finite, and nothing has changed."""
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         if not nn.utils.clip_grad_norm_(parameters, max_norm).isfinite():
-            raise DivergenceError
+            return False
         optimizer.step()
+        return True
+
+
+def _plain(value: Any) -> Any:
+    """A number, or an array where there is one for each transition."""
+    if not torch.is_tensor(value):
+        return float(value)
+    return value.item() if value.numel() == 1 else value.detach().cpu().numpy()
 
 
 class TorchActorCritic(TorchEngine):
@@ -90,5 +100,35 @@ class TorchActorCritic(TorchEngine):
         with self._learning():
             return self._backward(model.loss(samples), self._policy.optimizer)
 
-    def step(self, model: Any) -> None:
-        self._step(self._policy.optimizer, model.max_grad_norm)
+    def step(self, model: Any) -> bool:
+        return self._step(self._policy.optimizer, model.max_grad_norm)
+
+
+class TorchOffPolicy(TorchEngine):
+    """`network` is "actor", "critic" or "q_net". DQN has only the last, so its `loss` is not told which."""
+
+    def act(self, obs: Obs) -> np.ndarray:
+        with self._acting():
+            return self._policy._predict(obs_as_tensor(obs, self._policy.device), deterministic=False).cpu().numpy()
+
+    def sample(self, model: Any, batch_size: int) -> Any:
+        return model.replay_buffer.sample(batch_size, env=model._normalizer)
+
+    def _optimizer(self, network: str) -> torch.optim.Optimizer:
+        return self._policy.optimizer if network == "q_net" else getattr(self._policy, network).optimizer
+
+    def gradient(self, model: Any, batch: Any, network: str) -> dict[str, Any]:
+        with self._learning():
+            result = model.loss(batch) if network == "q_net" else model.loss(batch, network)
+            return self._backward(result, self._optimizer(network))
+
+    def step(self, network: str, max_norm: float) -> bool:
+        return self._step(self._optimizer(network), max_norm)
+
+    def step_ent_coef(self, model: Any, gradient: float) -> None:
+        model.log_ent_coef.grad = torch.full_like(model.log_ent_coef, gradient)
+        model.ent_coef_optimizer.step()
+
+    def move_targets(self, tau: float) -> None:
+        for network, target in self._policy.target_pairs():
+            follow(network, target, tau)

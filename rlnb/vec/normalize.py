@@ -11,6 +11,7 @@ from rlnb.archive import File, read_archive, write_archive
 from rlnb.errors import UsageError, suggest
 from rlnb.spaces import Obs, is_image_space, layout, map_arrays
 from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper, layers, unwrap_vec_wrapper
+from rlnb.vec.finite import FiniteCheck
 from rlnb.vec.running_mean_std import RunningMeanStd
 
 _SETTINGS = ("training", "norm_obs", "norm_reward", "clip_obs", "clip_reward", "gamma", "epsilon", "norm_obs_keys")
@@ -91,23 +92,31 @@ class VecNormalize(VecEnvWrapper):
         self.returns = np.zeros(self.num_envs)
         self.old_obs: Obs = None
         self.old_reward = np.zeros(0, np.float32)
+        # By env, the raw last observation of its latest episode. Clipping makes it impossible to work back to.
+        self._raw_terminal: dict[int, Obs] = {}
+        self._finite, self._steps = FiniteCheck(self._raw_space), 0
 
     def reset(self) -> Obs:
         obs = self.venv.reset()
+        self._finite.observations(obs, self._steps)
         self.returns = np.zeros(self.num_envs)
         return self._observe(obs)
 
     def step_wait(self) -> VecEnvStepReturn:
         raw_obs, rewards, dones, infos = self.venv.step_wait()
+        ended = dones.nonzero()[0].tolist()
+        self._steps += self.num_envs
+        self._finite.step(raw_obs, rewards, ended, infos, self._steps)
         obs = self._observe(raw_obs)
         self.old_reward = rewards
         if self.training:
             self.returns = self.returns * self.gamma + rewards
             self.ret_rms.update(self.returns)
-        for index in dones.nonzero()[0]:
+        for index in ended:
             self.returns[index] = 0.0
             if "terminal_observation" in infos[index]:
-                infos[index]["terminal_observation"] = self.normalize_obs(infos[index]["terminal_observation"])
+                self._raw_terminal[index] = last = infos[index]["terminal_observation"]
+                infos[index]["terminal_observation"] = self.normalize_obs(last)
         return obs, self.normalize_reward(rewards), dones, infos
 
     def _observe(self, obs: Obs) -> Obs:

@@ -1,0 +1,117 @@
+"""How well rlnb learns, beside Stable-Baselines3 with the same settings and seeds.
+
+    python benchmarks/learning.py [CASE ...] [--seeds N] [--folder PATH] [--only PACKAGE]
+
+A score is the mean return of the final, deterministic policy over 100 fixed episodes. With a folder, each finished
+run is kept there and not made again: SB3's take half an hour of one core. Delete rlnb's files after changing rlnb.
+"""
+
+import argparse
+import importlib
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+PACKAGES = ("stable_baselines3", "rlnb")
+EPISODES, EVALUATION_SEED = 100, 10_000
+
+
+@dataclass
+class Case:
+    algorithm: str
+    env_id: str
+    steps: int
+    settings: dict[str, Any]
+    n_envs: int = 1
+    normalize: bool = False
+    action_noise: float = 0.0
+
+
+def decaying(rate: float) -> Any:
+    return lambda progress_remaining: rate * progress_remaining
+
+
+# The settings follow the RL Baselines3 Zoo, with 64-wide networks and no gSDE.
+SMALL = {"policy_kwargs": {"net_arch": [64, 64]}}
+PPO_CARTPOLE = {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8}
+DQN_CARTPOLE = {"learning_rate": 2.3e-3, "batch_size": 64, "learning_starts": 1000, "target_update_interval": 10}
+DQN_CARTPOLE |= {"train_freq": 256, "gradient_steps": 128, "exploration_fraction": 0.16, "exploration_final_eps": 0.04}
+DETERMINISTIC = {"gamma": 0.98, "learning_starts": 2000, **SMALL}
+CASES = {
+    "ppo-cartpole": Case("PPO", "CartPole-v1", 100_000, PPO_CARTPOLE | {"learning_rate": decaying(1e-3)}, 8),
+    "ppo-acrobot": Case("PPO", "Acrobot-v1", 100_000, {"n_steps": 256, "n_epochs": 4, "gae_lambda": 0.94}, 16, True),
+    "ppo-pendulum": Case("PPO", "Pendulum-v1", 100_000, {"n_steps": 1024, "gamma": 0.9, "learning_rate": 1e-3}, 4),
+    "a2c-cartpole": Case("A2C", "CartPole-v1", 200_000, {}, 8),
+    "dqn-cartpole": Case("DQN", "CartPole-v1", 50_000, DQN_CARTPOLE | {"policy_kwargs": {"net_arch": [256, 256]}}),
+    "sac-pendulum": Case("SAC", "Pendulum-v1", 10_000, {"learning_rate": 1e-3, **SMALL}),
+    "td3-pendulum": Case("TD3", "Pendulum-v1", 20_000, DETERMINISTIC, action_noise=0.1),
+    "ddpg-pendulum": Case("DDPG", "Pendulum-v1", 15_000, DETERMINISTIC, action_noise=0.1),
+}
+
+
+def score(package: str, case: Case, seed: int) -> float:
+    import torch
+
+    def common(module: str) -> Any:
+        return importlib.import_module(f"{package}.common.{module}")
+
+    torch.set_num_threads(1)
+    env = common("env_util").make_vec_env(case.env_id, case.n_envs, seed=seed)
+    test_env = common("env_util").make_vec_env(case.env_id, EPISODES, seed=EVALUATION_SEED)
+    if case.normalize:
+        env, test_env = common("vec_env").VecNormalize(env), common("vec_env").VecNormalize(test_env, training=False)
+    settings = dict(case.settings)
+    if case.action_noise:
+        settings["action_noise"] = common("noise").NormalActionNoise(np.zeros(1), np.full(1, case.action_noise))
+    algorithm = getattr(importlib.import_module(package), case.algorithm)
+    model = algorithm("MlpPolicy", env, seed=seed, device="cpu", **settings).learn(case.steps)
+    if case.normalize:
+        common("vec_env").sync_envs_normalization(env, test_env)
+    return float(common("evaluation").evaluate_policy(model, test_env, EPISODES)[0])
+
+
+def kept_score(folder: Path, package: str, name: str, seed: int) -> float:
+    path = folder / f"{package}-{name}-{seed}.txt"
+    if not path.exists():
+        path.write_text(str(score(package, CASES[name], seed)))
+    return float(path.read_text())
+
+
+def with_interval(scores: np.ndarray) -> str:
+    """The mean, and half the width of its 95% t interval."""
+    return f"{scores.mean():.0f} ± {stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores):.0f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--folder", type=Path)
+    parser.add_argument("--only", choices=PACKAGES)
+    args = parser.parse_args()
+    for name in set(args.cases) - CASES.keys():
+        parser.error(f"there is no case {name!r}; the cases are {', '.join(CASES)}")
+    packages = [args.only] if args.only else PACKAGES
+    print(f"| Case | Steps | {' | '.join(packages)} |\n" + "| --- " * (2 + len(packages)) + "|")
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        folder = args.folder or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        runs = {
+            name: [
+                [pool.submit(kept_score, folder, package, name, s) for s in range(args.seeds)] for package in packages
+            ]
+            for name in args.cases or CASES
+        }
+        for name, by_package in runs.items():
+            cells = [with_interval(np.array([run.result() for run in by_seed])) for by_seed in by_package]
+            print(f"| `{name}` | {CASES[name].steps:,} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,185 @@
+"""Deep Q-Network (Mnih et al., 2015, Nature 518).
+
+An action's value is its reward plus the discounted value of the best action after it. A network is fitted to that
+equation on transitions drawn at random from memory. The right-hand side comes from a slow copy of the network, so that
+the target holds still. The agent takes the best action, or now and then a random one.
+
+To try another loss, override `DQN.loss` in a subclass. The fused engine has its own copy of this one's gradient, so an
+edit to this file shows only under engine="torch".
+"""
+
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+from torch.nn import functional
+
+from rlnb.buffers.prioritized import PrioritizedReplayBuffer
+from rlnb.buffers.replay import ReplayBufferSamples, td_targets
+from rlnb.checks import Count, Flag, Fraction, Limit, NonNegative, Period, Whole
+from rlnb.errors import UsageError
+from rlnb.fast.coverage import mirrored
+from rlnb.nets.base_policy import BasePolicy
+from rlnb.nets.q_networks import DQNCnnPolicy, DQNPolicy, MultiInputDQNPolicy, QNetwork
+from rlnb.schedules import LinearSchedule, Rate
+from rlnb.spaces import Obs
+from rlnb.training.agent import learn_with_defaults
+from rlnb.training.hyperparameters import BY_NAME, FixedFlag, FixedKeywords
+from rlnb.training.off_policy import BufferClass, Frequency, OffPolicyAlgorithm
+
+
+def dqn_loss(
+    batch: ReplayBufferSamples, values: Tensor, next_values: Tensor, next_scores: Tensor, *, gamma: float
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """The loss of algorithm 1, with the paper's error clipping. The three tensors are (batch, actions).
+
+    `next_scores` choose the next action and `next_values` say what it is worth. Plain DQN takes both from the target
+    network. Double DQN chooses with the learning one (van Hasselt et al., 2016, eq. 4), and so overestimates less.
+    """
+    best = next_scores.argmax(dim=1, keepdim=True)
+    targets = td_targets(batch, next_values.gather(1, best), gamma)
+    taken = values.gather(1, batch.actions.long())
+    losses = functional.smooth_l1_loss(taken, targets, reduction="none")
+    weights = getattr(batch, "weights", 1.0)  # Prioritised replay's correction for its own bias.
+    return (weights * losses).mean(), {"td_error": taken - targets}
+
+
+class DQN(OffPolicyAlgorithm):
+    """Deep Q-Network: for Discrete actions, when env steps cost more than updates.
+
+    Args:
+        policy: "MlpPolicy", "CnnPolicy" for images, "MultiInputPolicy" for Dicts, or a policy class.
+        env: An id, an env or a vec env.
+        learning_rate: A number, or a function of the progress remaining, from 1 down to 0.
+        buffer_size: The most transitions to remember. Memory is taken as they come.
+        learning_starts: Steps of random actions before the first update.
+        batch_size: Transitions in one update.
+        tau: How far the target network moves towards the learning one each time. 1 copies it.
+        gamma: The discount.
+        train_freq: Update after this many steps of the vec env, or after `(n, "episode")`.
+        gradient_steps: How many updates to make then. -1 makes one for each transition collected.
+        replay_buffer_class, replay_buffer_kwargs: `HerReplayBuffer`, `PrioritizedReplayBuffer`, or your own.
+        optimize_memory_usage: Store each observation once rather than twice. Sampling is slower.
+        n_steps: Sum this many rewards before trusting the network's own estimate.
+        target_update_interval: Move the target network after this many env steps.
+        exploration_fraction: The share of the run over which the chance of a random action falls.
+        exploration_initial_eps, exploration_final_eps: That chance at the start, and from then on.
+        max_grad_norm: Gradients are scaled down to this norm.
+        double_q: Double DQN.
+        dueling: Learn each state's value and each action's advantage apart (Wang et al., 2016).
+
+    The other arguments are as in `PPO`, and `policy_kwargs` go to `DQNPolicy`.
+    """
+
+    learning_rate: Rate = 1e-4
+    buffer_size: Count = 1_000_000
+    learning_starts: Whole = 100
+    batch_size: Count = 32
+    tau: Fraction = 1.0
+    gamma: Fraction = 0.99
+    train_freq: Frequency = 4
+    gradient_steps: Period = 1
+    replay_buffer_class: BufferClass = None
+    replay_buffer_kwargs: FixedKeywords = None
+    optimize_memory_usage: FixedFlag = False
+    n_steps: Count = 1
+    target_update_interval: Count = 10_000
+    exploration_fraction: NonNegative = 0.1
+    exploration_initial_eps: Fraction = 1.0
+    exploration_final_eps: Fraction = 0.05
+    max_grad_norm: Limit = 10
+    double_q: Annotated[Flag, BY_NAME] = False
+    dueling: Annotated[FixedFlag, BY_NAME] = False
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": DQNPolicy,
+        "CnnPolicy": DQNCnnPolicy,
+        "MultiInputPolicy": MultiInputDQNPolicy,
+    }
+    learn = learn_with_defaults(log_interval=4, tb_log_name="DQN")
+    _fused_engine = ("rlnb.fast.dqn", "FusedDQN")
+
+    def loss(self, batch: ReplayBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss on one minibatch, and diagnostics to log under `train/`. Override it to train on your own."""
+        with torch.no_grad():
+            next_values = self.q_net_target(batch.next_observations)
+            next_scores = self.q_net(batch.next_observations) if self.double_q else next_values
+        return dqn_loss(batch, self.q_net(batch.observations), next_values, next_scores, gamma=self.gamma)
+
+    def _update(self, batch: Any) -> dict[str, float]:
+        stats = self._descend("q_net", batch, self.max_grad_norm)
+        errors = stats.pop("td_error", None)
+        if isinstance(self.replay_buffer, PrioritizedReplayBuffer):
+            if errors is None:
+                raise UsageError(
+                    "Priorities need each transition's 'td_error' among the diagnostics of loss(). Add it."
+                )
+            self.replay_buffer.update_priorities(batch.indices, errors)
+        return stats
+
+    def _explore(self, engine: Any, obs: Obs, steps_this_round: int) -> np.ndarray:
+        self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
+        chance = 1.0 if self.num_timesteps < self.learning_starts else self.exploration_rate
+        draws = self._generator.random(self.n_envs).tolist()
+        actions = engine.act(obs) if max(draws) >= chance else np.empty(self.n_envs, np.int64)
+        for env, draw in enumerate(draws):
+            if draw < chance:
+                actions[env] = int(draw / chance * self._choices)  # Below `chance`, the draw is still uniform.
+        return actions
+
+    def _stepped(self, engine: Any, ended: list[int]) -> None:
+        self._n_calls += 1
+        if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
+            self._move_targets()
+
+    def predict(
+        self, observation: Obs, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[np.ndarray, Any]:
+        """`(action, state)`. Unless `deterministic`, each action is random with the chance `exploration_rate`."""
+        actions, state = super().predict(observation, state, episode_start, deterministic)
+        if deterministic:
+            return actions, state
+        random = np.random.randint(self._choices, size=actions.shape) + self.action_space.start
+        return np.where(np.random.random(actions.shape) < self.exploration_rate, random, actions).astype(
+            actions.dtype
+        ), state
+
+    @property
+    def q_net(self) -> QNetwork:
+        return self.policy.q_net
+
+    @property
+    def q_net_target(self) -> QNetwork:
+        return self.policy.q_net_target
+
+    def _policy_arguments(self) -> dict[str, Any]:
+        if not isinstance(self.action_space, spaces.Discrete):
+            others = "SAC, TD3 or PPO" if isinstance(self.action_space, spaces.Box) else "PPO or A2C"
+            raise UsageError(f"DQN needs Discrete actions, and these are {self.action_space}. Use {others}.")
+        return super()._policy_arguments() | ({"dueling": True} if self.dueling else {})
+
+    def _build(self) -> None:
+        super()._build()
+        self._choices, self._n_calls, self.exploration_rate = int(self.action_space.n), 0, 0.0
+        self._setting_changed("exploration_fraction")
+
+    def _setting_changed(self, name: str) -> None:
+        super()._setting_changed(name)
+        if name.startswith("exploration_"):
+            ends = self.exploration_initial_eps, self.exploration_final_eps
+            self.exploration_schedule = LinearSchedule(*ends, self.exploration_fraction)
+
+    def _gauges(self) -> dict[str, float]:
+        return {"rollout/exploration_rate": self.exploration_rate}
+
+    def _loop_state(self) -> dict[str, Any]:
+        return super()._loop_state() | {"calls": self._n_calls, "exploration_rate": self.exploration_rate}
+
+    def _restore_loop(self, state: dict[str, Any]) -> None:
+        super()._restore_loop(state)
+        self._n_calls, self.exploration_rate = state["calls"], state["exploration_rate"]
+
+
+mirrored(DQN, ["loss", "train"])

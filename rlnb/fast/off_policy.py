@@ -1,0 +1,90 @@
+"""What the fused engines of DQN, SAC and TD3 share. training/torch_engine.py does the same jobs with autograd."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlnb.buffers.replay import Transitions
+from rlnb.fast import mlp, optimizers
+from rlnb.fast.features import Encoder
+from rlnb.fast.flat import FlatParameters
+from rlnb.fast.kernel import compile_kernels
+from rlnb.fast.parts import Part, all_parameters, parts_of
+from rlnb.fast.threads import blas_threads
+
+# A matrix product of fewer multiplications than this ends before a second thread would have helped.
+THREADED_PRODUCT = 2**23
+MOST_THREADS = 4
+
+
+class FlatPart:
+    """A `Part` whose weights, targets and optimiser state each lie in one vector."""
+
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self.flat, self.target = (FlatParameters(all_parameters(each)) for each in (part.networks, part.targets))
+        self.optimizer = optimizers.FlatOptimizer(part.optimizer, self.flat)
+        self._passes: dict[tuple[int, bool], list[mlp.Pass]] = {}
+
+    def holds(self, part: Part) -> bool:
+        return (
+            part == self._part
+            and self.flat.holds(all_parameters(part.networks))
+            and self.target.holds(all_parameters(part.targets))
+            and self.optimizer.holds(part.optimizer)
+        )
+
+    def passes(self, rows: int, target: bool = False) -> list[mlp.Pass]:
+        """One for each of the part's networks, or of their targets."""
+        if (rows, target) not in self._passes:
+            if len(self._passes) > 16:
+                self._passes.clear()
+            networks, flat = (self._part.targets, self.target) if target else (self._part.networks, self.flat)
+            self._passes[rows, target] = [mlp.Pass(layers, flat, rows) for layers in networks]
+        return self._passes[rows, target]
+
+
+class FusedOffPolicy:
+    """A subclass adds `act`, and `gradient`, which leaves a loss's gradient in `.grad` and returns its diagnostics."""
+
+    name = "fused"
+
+    @classmethod
+    def compile(cls, model: Any) -> None:
+        steppers = [optimizers.kernel_for(optimizer) for optimizer in model._optimizers()]
+        compile_kernels(mlp.forward, mlp.backward, optimizers.clip_gradient, optimizers.polyak, *steppers)
+
+    def __init__(self, model: Any) -> None:
+        self.parts = {name: FlatPart(part) for name, part in parts_of(model.policy).items()}
+        self.encode, self.generator = Encoder(model.observation_space), model._generator
+        largest_product = model.batch_size * max(parameter.numel() for parameter in model.policy.parameters())
+        self._threaded = largest_product >= THREADED_PRODUCT
+
+    def threads(self) -> AbstractContextManager[None]:
+        return blas_threads(min(torch.get_num_threads(), MOST_THREADS) if self._threaded else 1)
+
+    def fits(self, model: Any) -> bool:
+        """Whether the model still has the very layers, tensors and optimisers that this engine was built on."""
+        parts = parts_of(model.policy)
+        return parts.keys() == self.parts.keys() and all(self.parts[name].holds(parts[name]) for name in parts)
+
+    def sample(self, model: Any, batch_size: int) -> Transitions:
+        """A minibatch with its observations encoded, and `discounts` as the whole factor on the next value."""
+        batch = model.replay_buffer._draw(batch_size, model._normalizer)
+        batch.observations, batch.next_observations = map(self.encode, (batch.observations, batch.next_observations))
+        batch.discounts = (1 - batch.dones) * (model.gamma if batch.discounts is None else batch.discounts)
+        return batch
+
+    def step(self, network: str, max_norm: float) -> bool:
+        return self.parts[network].optimizer.step(max_norm)
+
+    def move_targets(self, tau: float) -> None:
+        for part in self.parts.values():
+            if len(part.target.weights):
+                optimizers.polyak(part.flat.weights, part.target.weights, tau)
+
+    def noise(self, shape: tuple[int, ...]) -> np.ndarray:
+        """The same numbers that the torch engine would draw here."""
+        return self.generator.standard_normal(shape, np.float32)

@@ -1,0 +1,96 @@
+"""Gathering the steps between two off-policy updates. It can be left after any env step and taken up again."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlnb import checks
+from rlnb.errors import UsageError
+from rlnb.spaces import Obs, leaves, map_arrays, pick
+from rlnb.training.control import Halt
+from rlnb.training.replay import with_raw_parts
+
+
+class TrainFrequencyUnit(StrEnum):
+    STEP = "step"
+    EPISODE = "episode"
+
+
+class TrainFreq(NamedTuple):
+    frequency: int
+    unit: TrainFrequencyUnit
+
+    def __repr__(self) -> str:
+        return repr((self.frequency, str(self.unit)))
+
+
+def train_frequency(name: str, value: Any) -> TrainFreq:
+    pair = value if isinstance(value, tuple | list) else (value, "step")
+    if len(pair) != 2:
+        raise UsageError(f"{name}={value!r} is not valid: give a number of steps, or a pair such as (1, 'episode').")
+    unit = checks.one_of(f"{name}'s unit", pair[1], map(str, TrainFrequencyUnit))
+    return TrainFreq(checks.count(name, pair[0]), TrainFrequencyUnit(unit))
+
+
+@dataclass
+class Explorer:
+    """How much of the round under way has been collected. `steps` counts steps of the vec env."""
+
+    steps: int = 0
+    episodes: int = 0
+
+    def collect(self, model: Any, engine: Any, callback: Any, step_locals: Any) -> None:
+        """Step the env into the replay buffer until `train_freq` says that an update is due."""
+        cursor, control, to_env = model._cursor, model._control, model.policy._action_map
+        wanted, unit = model.train_freq
+        by_episodes = unit is TrainFrequencyUnit.EPISODE
+        while (self.episodes if by_episodes else self.steps) < wanted:
+            if cursor.stale:
+                model._start_episodes()
+            buffer, normalizer, obs = model.replay_buffer, model._normalizer, cursor.obs
+            actions = model._explore(engine, obs, self.steps)
+            env_actions = to_env(actions)
+            new_obs, rewards, dones, infos, ended = cursor.step(env_actions)
+
+            raw_obs, raw_rewards = new_obs, rewards
+            if normalizer is not None:
+                raw_obs, raw_rewards = with_raw_parts(normalizer, new_obs, normalizer.old_obs), normalizer.old_reward
+            outcomes = _with_last_observations(model, raw_obs, ended, infos) if ended else raw_obs
+            buffer.add(model._raw_obs, outcomes, actions, raw_rewards, dones, infos)
+            model._raw_obs = map_arrays(np.array, raw_obs)  # A vec env may write its next step into the same arrays.
+            cursor.advance(new_obs, dones)
+            model.num_timesteps += len(dones)
+            self.steps += 1
+            self.episodes += len(ended)
+            model._report.stepped(model.num_timesteps, rewards, ended, infos, normalizer)
+            model._stepped(engine, ended)
+
+            # The step is stored before callbacks run, so that one which saves, raises or stops finds the model whole.
+            if callback is not None:
+                step_locals.update(new_obs=new_obs, rewards=rewards, dones=dones, infos=infos)
+                step_locals.update(actions=env_actions, buffer_actions=actions)
+                callback.update_locals(step_locals)
+                unshaped = rewards.copy()
+                if not callback.on_step():
+                    control.stop()
+                if buffer.size() and (rewards != unshaped).any():
+                    shaped = rewards if normalizer is None else normalizer.unnormalize_reward(rewards)
+                    buffer.rewards[(buffer.pos - 1) % buffer.buffer_size] = shaped
+            if ended:
+                model._count_episodes(len(ended))
+            if control.attention:
+                raise Halt
+
+
+def _with_last_observations(model: Any, raw_obs: Obs, ended: list[int], infos: Any) -> Obs:
+    """What each env's action led to. Where an episode ended, `raw_obs` already belongs to the next one."""
+    outcomes, normalizer = map_arrays(np.array, raw_obs), model._normalizer
+    for env in ended:
+        last = infos[env].get("terminal_observation")
+        if last is not None:
+            last = last if normalizer is None else with_raw_parts(normalizer, last, normalizer._raw_terminal.get(env))
+            for path, _ in leaves(model.observation_space):
+                pick(outcomes, path)[env] = pick(last, path)
+    return outcomes

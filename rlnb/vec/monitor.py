@@ -1,0 +1,55 @@
+"""Recording episodes for a vec env whose envs cannot each be given a `Monitor`."""
+
+import os
+import time
+from typing import Any
+
+import numpy as np
+
+from rlnb.envs.monitor import EpisodeFile, Monitor, take_keywords
+from rlnb.errors import notice
+from rlnb.spaces import Obs
+from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper, is_vecenv_wrapped
+
+
+class VecMonitor(VecEnvWrapper):
+    """`Monitor` for a whole vec env, with one file for all its envs. Put it inside `VecNormalize`."""
+
+    def __init__(
+        self, venv: VecEnv, filename: str | os.PathLike[str] | None = None, info_keywords: tuple[str, ...] = ()
+    ) -> None:
+        super().__init__(venv)
+        if is_monitored(venv):
+            notice("These envs have a Monitor already, and VecMonitor's episode records will replace that one's.")
+        self.info_keywords, self.t_start = tuple(info_keywords), time.time()
+        self.episode_returns, self.episode_lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
+        self.episode_count = 0
+        spec = getattr(venv, "spec", None)
+        self._file = None if filename is None else EpisodeFile(filename, self.t_start, spec, self.info_keywords)
+
+    def reset(self) -> Obs:
+        self.episode_returns[:] = self.episode_lengths[:] = 0
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        obs, rewards, dones, infos = self.venv.step_wait()
+        self.episode_returns += rewards
+        self.episode_lengths += 1
+        infos = list(infos)
+        for index in dones.nonzero()[0]:
+            episode = {"r": float(self.episode_returns[index]), "l": int(self.episode_lengths[index])}
+            episode |= {"t": round(time.time() - self.t_start, 6), **take_keywords(self.info_keywords, infos[index])}
+            infos[index] = {**infos[index], "episode": episode}
+            self.episode_returns[index] = self.episode_lengths[index] = 0
+            self.episode_count += 1
+            if self._file is not None:
+                self._file.append(episode)
+        return obs, rewards, dones, infos
+
+
+def is_monitored(env: Any) -> bool:
+    """Whether every finished episode comes with `info["episode"]`."""
+    try:
+        return is_vecenv_wrapped(env, VecMonitor) or all(env.env_is_wrapped(Monitor))
+    except (AttributeError, NotImplementedError):
+        return False
