@@ -1,14 +1,20 @@
 import csv
 import json
+import re
+from contextlib import closing
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis.extra.numpy import array_shapes
 from stable_baselines3.common.env_util import make_vec_env as sb3_make_vec_env
 
 import rlnb
 
-from helpers import IMAGE, OBSERVATION_SPACES, CountingEnv, NoiseEnv
+from helpers import IMAGE, OBSERVATION_SPACES, VECTOR, CountingEnv, NoiseEnv
 
 
 class Passthrough(rlnb.VecEnvWrapper):
@@ -45,6 +51,134 @@ def test_last_observation_and_info_survive_an_env_that_reuses_them(terminates):
     assert steps[1][3][0]["terminal_observation"] == 2
     assert steps[1][3][0]["TimeLimit.truncated"] is not terminates
     assert "terminal_observation" not in steps[2][3][0]
+
+
+VEC_ENVS = {"dummy": rlnb.DummyVecEnv, "workers": partial(rlnb.SubprocVecEnv, start_method="fork", n_workers=1)}
+
+
+class Thrifty(gym.Env):
+    """Keeps one array, and hands it out deep inside its observation and its info."""
+
+    observation_space, action_space = spaces.Dict(arm=spaces.Tuple([VECTOR])), spaces.Discrete(2)
+
+    def __init__(self):
+        self.state = np.zeros(3, np.float32)
+        self.obs, self.info = {"arm": (self.state,)}, {"log": {"states": [self.state]}}
+
+    def reset(self, *, seed=None, options=None):
+        self.state[:] = 0
+        return self.obs, self.info
+
+    def step(self, action):
+        self.state += 1
+        return self.obs, 0.0, self.state[0] == 2, False, self.info
+
+
+@pytest.mark.parametrize("kind", VEC_ENVS)
+def test_arrays_that_are_reused_deep_inside_are_copied(kind):
+    with closing(VEC_ENVS[kind]([Thrifty])) as env:
+        env.reset()
+        infos = [env.step([0])[3][0] for _ in range(3)]
+    assert [info["log"]["states"][0][0] for info in [*infos, env.reset_infos[0]]] == [1, 2, 1, 0]
+    assert infos[1]["terminal_observation"]["arm"][0].tolist() == [2, 2, 2]
+
+
+def returning(obs, space, when="step", reward=0.0):
+    """An env that gives `obs` from `reset`, from `step`, or as the last of an episode."""
+    env = NoiseEnv(space)
+    if when == "reset":
+        env.reset = lambda seed=None: (obs, {})
+    else:
+        env.step = lambda _: (obs, reward, when == "last", False, {})
+    return env
+
+
+@pytest.mark.parametrize("kind", VEC_ENVS)
+@pytest.mark.parametrize("when", ["reset", "step", "last"])
+@pytest.mark.parametrize(
+    ("space", "obs", "message"),
+    [
+        (VECTOR, np.zeros(1), "of shape (1,), but observation_space expects the shape (3,)"),
+        (VECTOR, [1, [2, 3]], "that is [1, [2, 3]], but observation_space expects numbers in the shape (3,)"),
+        (spaces.Discrete(2), None, "that is None"),
+        (spaces.Dict(a=VECTOR, b=VECTOR), {"a": np.zeros(3)}, "without ['b']: its keys are ['a']"),
+        (spaces.Dict(a=VECTOR), {"a": 0}, "['a'] of shape (), but observation_space['a'] expects the shape (3,)"),
+        (spaces.Dict(a=VECTOR), np.zeros(3), "of type ndarray, but observation_space expects a dict"),
+        (spaces.Tuple([VECTOR]), (np.zeros(3),) * 2, "expects a tuple of 1"),
+    ],
+)
+def test_an_observation_that_does_not_fit_is_shown_beside_what_was_expected(kind, when, space, obs, message):
+    pattern = rf"{'reset' if when == 'reset' else 'step'}\(\) of env 1 returned an observation.*{re.escape(message)}"
+    with closing(VEC_ENVS[kind]([partial(NoiseEnv, space), partial(returning, obs, space, when)])) as env:  # noqa: SIM117
+        with pytest.raises(rlnb.UsageError, match=pattern):
+            env.reset(), env.step([0, 0])
+
+
+@given(*[array_shapes(min_dims=0, max_dims=3, max_side=3)] * 2)
+def test_no_shape_is_broadcast_to_another(declared, actual):
+    env = rlnb.DummyVecEnv([partial(returning, np.ones(actual), spaces.Box(0, 1, declared), "reset")])
+    if declared == actual or np.prod(declared) == np.prod(actual) == 1:
+        np.testing.assert_array_equal(env.reset(), np.ones((1, *declared), np.float32), strict=True)
+    else:
+        with pytest.raises(rlnb.UsageError, match=re.escape(f"of shape {actual}")):
+            env.reset()
+
+
+@pytest.mark.parametrize("kind", VEC_ENVS)
+def test_bounds_dtypes_and_finiteness_are_not_enforced(kind):
+    with closing(VEC_ENVS[kind]([partial(returning, [50, np.nan, -np.inf], VECTOR, reward=np.array([np.inf]))])) as env:
+        env.reset()
+        np.testing.assert_equal(env.step([0])[:2], ([[50, np.nan, -np.inf]], [np.inf]))
+
+
+def test_a_reward_that_is_not_one_number_is_refused():
+    env = rlnb.DummyVecEnv([partial(returning, np.zeros(3), VECTOR, reward=np.ones(2))])
+    with pytest.raises(rlnb.UsageError, match="one number as the reward"):
+        env.step([0])
+
+
+def test_surplus_actions_get_a_notice():
+    env = rlnb.make_vec_env(CountingEnv)
+    env.reset()
+    with pytest.warns(UserWarning, match="2 actions for 1 envs"):
+        assert env.step([0, 1])[0].tolist() == [[1]]
+
+
+@pytest.mark.parametrize("algorithm", ["PPO", "SAC"])
+@pytest.mark.parametrize(
+    ("observation_space", "high", "mend"),
+    [
+        (spaces.Text(3), 1, "Text.*ObservationWrapper"),
+        (spaces.Dict(a=VECTOR, b=spaces.Sequence(VECTOR)), 1, r"\['b'\] is Sequence.*ObservationWrapper"),
+        (spaces.Graph(VECTOR, None), 1, "Graph.*ObservationWrapper"),
+        (VECTOR, np.inf, "finite lower and upper bound"),
+    ],
+)
+def test_spaces_that_cannot_be_trained_on_are_refused_with_a_mend(algorithm, observation_space, high, mend):
+    with pytest.raises(rlnb.UsageError, match=mend):
+        getattr(rlnb, algorithm)("MultiInputPolicy", NoiseEnv(observation_space, spaces.Box(-1, high)))
+
+
+def test_vec_check_nan_names_the_number_and_where_it_came_from():
+    def watched(value, when="step", **settings):
+        space = spaces.Dict(a=VECTOR)
+        functions = [partial(NoiseEnv, space), partial(returning, {"a": np.array([0, 0, value])}, space, when)]
+        env = rlnb.VecCheckNan(rlnb.DummyVecEnv(functions), **settings)
+        env.reset()
+        return env
+
+    with pytest.raises(ValueError, match=r"observations\['a'\]\[1, 2\] is inf.*reset"):
+        watched(np.inf, "reset", raise_exception=True)
+    with pytest.raises(ValueError, match=r"terminal_observations\[1\]\['a'\]\[2\] is nan.*step"):
+        watched(np.nan, "last", raise_exception=True).step([0, 0])
+    with pytest.raises(ValueError, match=r"actions\[1\] is nan.*policy"):
+        watched(0, raise_exception=True).step(np.array([0, np.nan]))
+    assert watched(np.inf, raise_exception=True, check_inf=False).step([0, 0])[0]["a"][1, 2] == np.inf
+    for warn_once, count in ((True, 1), (False, 2)):
+        env = watched(np.nan, warn_once=warn_once)
+        with pytest.warns(UserWarning, match="is nan") as caught:
+            env.step([0, 0]), env.step([0, 0])
+        assert len(caught) == count
 
 
 @pytest.mark.parametrize("space", OBSERVATION_SPACES.values(), ids=OBSERVATION_SPACES)

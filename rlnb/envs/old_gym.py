@@ -147,6 +147,10 @@ class OldGymAdapter(gym.Wrapper):
         return self.env.set_wrapper_attr(name, value, force=force)
 
     @property
+    def spec(self) -> Any:  # type: ignore[override]
+        return self.env.spec
+
+    @property
     def render_mode(self) -> str | None:  # type: ignore[override]
         return self._mode
 
@@ -156,10 +160,10 @@ class OldGymAdapter(gym.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         arguments: dict[str, Any] = {}
-        if options is not None:
-            if not self._reset_takes["options"]:
-                raise UsageError(f"The options {options} cannot reach {self._old}. Give its reset() options=None.")
+        if self._reset_takes["options"]:
             arguments["options"] = options
+        elif options is not None:
+            raise UsageError(f"The options {options} cannot reach {self._old}. Give its reset() options=None.")
         if self._reset_takes["seed"]:
             arguments["seed"] = seed
         elif seed is not None:
@@ -173,12 +177,12 @@ class OldGymAdapter(gym.Wrapper):
         return result, {}
 
     def _has_info(self, result: Any) -> bool:
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict | None)):
             return False
         # An observation can itself be a pair that ends in a dict.
         space = self.observation_space
         last = space[1] if isinstance(space, spaces.Tuple) and len(space) == 2 else None
-        return not (isinstance(last, spaces.Dict) and result[1].keys() == last.keys())
+        return not (isinstance(last, spaces.Dict) and set(result[1] or ()) == set(last))
 
     def step(self, action: Any) -> Any:
         result = self._old.step(action)

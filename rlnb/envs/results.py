@@ -35,6 +35,8 @@ def holds_arrays(leaf: spaces.Space) -> bool:
 
 def take_observation(space: spaces.Space, obs: Obs, source: str, where: str = "") -> Obs:
     """A copy of `obs`, or an error that starts with `source`. Bounds and dtypes are not looked at."""
+    if type(obs) is np.ndarray and obs.shape == space.shape and obs.ndim and obs.dtype == space.dtype:
+        return obs.copy()
     if isinstance(space, spaces.Dict):
         if not hasattr(obs, "keys"):
             raise _misfit(source, where, f"of type {type(obs).__name__}", f"a dict with the keys {list(space)}")

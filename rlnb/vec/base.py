@@ -1,5 +1,6 @@
 """The vec env interface: several envs stepped as one, each reset in the step that ends its episode."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -156,13 +157,21 @@ class VecEnv(ABC):
 class VecEnvWrapper(VecEnv):
     """A vec env around another. A subclass defines `reset` and `step_wait`; all else is passed inwards."""
 
+    def __init_subclass__(cls) -> None:
+        # A subclass reads the spaces of the `venv` that it is given, and a Gymnasium vector env's are a whole batch's.
+        if (initialise := vars(cls).get("__init__")) is not None:
+
+            @functools.wraps(initialise)
+            def with_adapter(self: Any, /, *args: Any, **kwargs: Any) -> None:
+                initialise(self, *map(adapted, args), **{name: adapted(value) for name, value in kwargs.items()})
+
+            cls.__init__ = with_adapter  # type: ignore[method-assign, assignment]
+        super().__init_subclass__()
+
     def __init__(
         self, venv: VecEnv, observation_space: spaces.Space | None = None, action_space: spaces.Space | None = None
     ) -> None:
-        if isinstance(venv, VectorEnv):
-            from rlnb.vec.gym_vector import adapt_vector_env
-
-            venv = adapt_vector_env(venv)
+        venv = adapted(venv)
         if not is_vec_env(venv):
             raise UsageError(
                 f"{type(self).__name__} wraps a vec env, but got {venv!r}. "
@@ -217,6 +226,15 @@ class VecEnvWrapper(VecEnv):
             names = " and ".join(type(owner).__name__ for owner in owners)
             raise AttributeError(f"{name!r} is ambiguous: {names} both have it. Reach the one you mean through .venv.")
         return getattr(owners[0], name)
+
+
+def adapted(env: Any) -> Any:
+    """A Gymnasium vector env as a vec env, and anything else as it is."""
+    if not isinstance(env, VectorEnv):
+        return env
+    from rlnb.vec.gym_vector import adapt_vector_env
+
+    return adapt_vector_env(env)
 
 
 def is_vec_env(env: Any) -> bool:

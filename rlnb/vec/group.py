@@ -65,6 +65,9 @@ class EnvGroup:
         self._space = self.envs[0].observation_space
         self._paths = [path for path, _ in leaves(self._space)]
         self._array_leaves = [(path, leaf.shape) for path, leaf in leaves(self._space) if holds_arrays(leaf)]
+        # Only `take_observation` counts a tuple's parts, and copies what is no array.
+        keyed = all(isinstance(key, str) for path in self._paths for key in path)
+        self._quick = keyed and len(self._array_leaves) == len(self._paths)
         self._shape = self._space.shape if holds_arrays(self._space) else None
         if len({id(old_gym.core_of(env)) for env in self.envs}) < len(self.envs):
             raise UsageError(
@@ -144,7 +147,7 @@ class EnvGroup:
 
     def _put(self, batch: Obs, row: int, obs: Obs, method: str) -> None:
         try:
-            fits = len(self._array_leaves) == len(self._paths)
+            fits = self._quick
             for path, shape in self._array_leaves:
                 part = pick(obs, path)
                 fits &= (() if type(part) is int else part.shape) == shape

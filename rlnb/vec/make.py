@@ -12,9 +12,8 @@ from rlnb.envs.make import is_wrapped, make_env
 from rlnb.envs.monitor import Monitor
 from rlnb.envs.old_gym import adapt, is_env
 from rlnb.errors import UsageError
-from rlnb.vec.base import VecEnv, is_vec_env
+from rlnb.vec.base import VecEnv, adapted, is_vec_env
 from rlnb.vec.dummy import DummyVecEnv
-from rlnb.vec.gym_vector import adapt_vector_env
 
 
 def make_vec_env(
@@ -71,10 +70,8 @@ def make_vec_env(
 
 def as_vec_env(env: Any, monitor: bool = True) -> VecEnv:
     """A vec env as it is; a Gymnasium vector env adapted; an id or a single env as a vec env of one."""
-    if is_vec_env(env):
+    if is_vec_env(env := adapted(env)):
         return env
-    if isinstance(env, gym.vector.VectorEnv):
-        return adapt_vector_env(env)
     if isinstance(env, str):
         env, monitor = make_env(env), True
     if not is_env(env):

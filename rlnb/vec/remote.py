@@ -172,7 +172,7 @@ class RemoteVecEnv(GroupedVecEnv):
             outcomes = self._collect(ticket, self._stepping, "in step()", True, self.restart) | self._lost
             events: Events = {}
             for worker, outcome in outcomes.items():
-                if isinstance(outcome, WorkerError):
+                if type(outcome) is not dict:
                     self._raise_unless_mendable(outcomes)
                     outcome = self._cut_short(worker, outcome)
                 events |= outcome

@@ -5,6 +5,7 @@ The other process never runs the user's `__main__`. Whatever was defined there t
 
 import io
 import linecache
+import marshal
 import pickle
 import sys
 import warnings
@@ -12,6 +13,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -27,7 +29,7 @@ def pack_functions(functions: Sequence[Callable[[], gym.Env]]) -> list[bytes]:
     packed: dict[int, bytes] = {}
     for index, function in enumerate(functions):
         try:
-            packed[id(function)] = packed.get(id(function)) or cloudpickle.dumps(function)
+            packed[id(function)] = packed.get(id(function)) or pack(function)
         except Exception as error:
             raise UsageError(
                 f"The function for env {index} cannot be sent to another process: {error}. It, or its env's class, "
@@ -59,7 +61,7 @@ class Surroundings:
             for wrapper in spec.additional_wrappers:
                 self._carry(wrapper.entry_point)
             try:
-                self.specs[env_id] = cloudpickle.dumps(spec)
+                self.specs[env_id] = pack(spec)
             except Exception as error:
                 name = f"_entry_point_{len(self.main)}"
                 self.main[name] = f"The registration of {env_id} cannot be sent to another process: {error}."
@@ -67,6 +69,9 @@ class Surroundings:
         return self
 
     def _carry(self, entry_point: Any) -> Any:
+        module, name = getattr(entry_point, "__module__", ""), getattr(entry_point, "__name__", "")
+        if name and getattr(sys.modules.get(module), name, None) is entry_point:
+            entry_point = f"{module}:{name}"  # So the spec of an env in a worker still means something at home.
         if callable(entry_point):
             name, target = f"_entry_point_{len(self.main)}", entry_point
         elif isinstance(entry_point, str) and entry_point.startswith("__main__:"):
@@ -76,7 +81,7 @@ class Surroundings:
         else:
             return entry_point
         try:
-            self.main[name] = cloudpickle.dumps(target)
+            self.main[name] = pack(target)
         except Exception as error:
             self.main[name] = f"The entry point {entry_point!r} cannot be sent to another process: {error}."
         return f"__main__:{name}"
@@ -104,18 +109,25 @@ def _in_main(name: str) -> Any:
     return getattr(sys.modules["__main__"], name)
 
 
-class _ResultPickler(cloudpickle.Pickler):
+class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, CodeType):  # cloudpickle drops the file's name, which tracebacks need.
+            return marshal.loads, (marshal.dumps(obj),)
         # Sent home by value, a class would have its methods replaced by copies that no longer see the notebook.
         if isinstance(obj, type) and obj.__module__ == "__main__" and obj.__qualname__ in _home_classes:
             return _in_main, (obj.__qualname__,)
         return super().reducer_override(obj)
 
 
+def pack(value: Any) -> bytes:
+    """A pickle that holds whatever the other process could not import."""
+    file = io.BytesIO()
+    _Pickler(file).dump(value)
+    return file.getvalue()
+
+
 def pack_result(value: Any) -> bytes:
     try:
         return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     except Exception:
-        file = io.BytesIO()
-        _ResultPickler(file).dump(value)
-        return file.getvalue()
+        return pack(value)

@@ -13,7 +13,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
-import cloudpickle
 import gymnasium as gym
 import numpy as np
 
@@ -23,7 +22,7 @@ from rlnb.vec.exits import how_it_ended
 from rlnb.vec.failures import WorkerError, hang, last_lines, rebuild_exception
 from rlnb.vec.group import env_functions, require_alike
 from rlnb.vec.remote import Outcomes, RemoteVecEnv, Requests
-from rlnb.vec.shipping import Surroundings, pack_functions
+from rlnb.vec.shipping import Surroundings, pack, pack_functions
 from rlnb.vec.workers.channel import HEADER
 from rlnb.vec.workers.memory import nameless_file, shared_arrays, unshared_paths
 from rlnb.vec.workers.process import SECONDS_TO_CLOSE, WorkerProcess, close_all
@@ -79,7 +78,7 @@ class SubprocVecEnv(RemoteVecEnv):
             made = self._make(everyone, again=False)
             spaces = [pair for worker in everyone for pair in made[worker][0]]
             require_alike(spaces)
-            self._layout = *spaces[0], len(functions)
+            self._layout = spaces[0][0], spaces[0][1], len(functions)
             self._batch, self._actions, self._rewards = shared_arrays(self._memory.fileno(), *self._layout)
             self._unshared = [pick(self._batch, path) for path in unshared_paths(spaces[0][0])]
             self._attach(everyone)
@@ -128,7 +127,7 @@ class SubprocVecEnv(RemoteVecEnv):
 
     def _post(self, doing: str, method: str, requests: Requests) -> int:
         try:
-            messages = {worker: cloudpickle.dumps((doing, method, args)) for worker, args in requests.items()}
+            messages = {worker: pack((doing, method, args)) for worker, args in requests.items()}
         except Exception as error:
             raise UsageError(f"The arguments {doing} cannot be sent to another process: {error}.") from error
         ticket = next(self._tickets)
@@ -158,7 +157,8 @@ class SubprocVecEnv(RemoteVecEnv):
 
     def _collect(self, ticket: int, workers: Collection[int], doing: str, timed: bool, patient: bool) -> Outcomes:
         outcomes: Outcomes = {}
-        waiting, started, leave_at = workers, time.monotonic(), math.inf
+        # The worker that was asked last tends to finish last, so waiting for it first means waking only once.
+        waiting, started, leave_at = [*workers][::-1], time.monotonic(), math.inf
         deadline = started + self.step_timeout if timed and self.step_timeout else math.inf
         try:
             while waiting and time.monotonic() < leave_at:
@@ -174,11 +174,11 @@ class SubprocVecEnv(RemoteVecEnv):
                     outcomes[worker] = outcome
                     if not patient and isinstance(outcome, WorkerError):
                         leave_at = min(leave_at, time.monotonic() + _SECONDS_TO_FOLLOW)
-                waiting = () if timeout else [worker for worker in waiting if worker not in outcomes]
+                waiting = [] if timeout else [worker for worker in waiting if worker not in outcomes]
         except KeyboardInterrupt as interrupt:
             if (seconds := time.monotonic() - started) > 1 and (late := [k for k in waiting if k not in outcomes]):
                 interrupt.add_note(
-                    f"{self._who(late[0])} had not answered for {seconds:.0f} s {doing}. If it has hung, close() "
+                    f"{self._who(late[-1])} had not answered for {seconds:.0f} s {doing}. If it has hung, close() "
                     "ends it, and SubprocVecEnv(..., step_timeout=...) shows the line that it is stuck on."
                 )
             raise
@@ -191,7 +191,7 @@ class SubprocVecEnv(RemoteVecEnv):
             while ticket not in channel.arrived:
                 if not channel.receive(timeout if channel.flush(timeout) else 0.0):
                     # A program that the env has forked keeps the socket open, so there may be no EOF.
-                    if not process.is_alive() and not channel.receive():
+                    if not process.is_alive() and not channel.receive(0.0):
                         raise EOFError
                     return _NOT_YET
         except (EOFError, OSError, ValueError):

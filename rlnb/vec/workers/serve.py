@@ -5,6 +5,7 @@ import mmap
 import multiprocessing
 import os
 import pickle
+import selectors
 import signal
 import socket
 import sys
@@ -78,8 +79,11 @@ def _end_with_parent(lifeline: socket.socket) -> None:
     """The parent never writes to the lifeline, so it becomes readable only when the parent has gone."""
 
     def watch() -> None:
-        with suppress(OSError):
-            lifeline.recv(1)
+        # Not recv(): Linux sends no signal for a socket that a thread is reading.
+        with selectors.DefaultSelector() as selector:
+            selector.register(lifeline, selectors.EVENT_READ)
+            while not selector.select():
+                pass
         if sys.platform != "win32":
             os.killpg(os.getpid(), signal.SIGKILL)
         os._exit(1)
@@ -123,7 +127,8 @@ class _Server:
             else:
                 # The path of nearly every step. Workers that share a core find its caches cold, so each line counts.
                 doing = "in step()"
-                events = self.group.step(self._actions.copy(), self._batch, self._rewards)
+                actions = self._actions.copy() if self._actions_are_views else self._actions
+                events = self.group.step(actions, self._batch, self._rewards)
                 self._at_work[0] = NO_ENV
                 if not (events or self._unshared or self._warnings):
                     return b""
@@ -161,6 +166,8 @@ class _Server:
         shared = shared_arrays(self._memory, observation_space, action_space, n_envs)
         self._batch, self._actions, rewards = map_arrays(itemgetter(rows), shared)
         self._rewards = memoryview(rewards)
+        # An env may keep its action, which must then not change.
+        self._actions_are_views = bool(action_space.shape)
         self._unshared = [pick(self._batch, path) for path in unshared_paths(observation_space)]
 
     def reset(self, seeds: list[int | None], options: list[dict[str, Any]]) -> tuple[Any, ...]:
