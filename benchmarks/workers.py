@@ -4,9 +4,9 @@
     python benchmarks/workers.py --leaks [ENVS]
     python benchmarks/workers.py --break-even
 
-Each measurement is a fresh process, the libraries take turns, and each has its default settings. Start is the time
-from the constructor to the first observations. Memory is the workers' proportional set size, so pages that they share
-count once. Run nothing else meanwhile.
+Each measurement is a fresh process, and the libraries take turns, with their default settings unless one is named.
+Start is the time from the constructor to the first observations. Memory is the proportional set size of all child
+processes, so pages that they share count once. Run nothing else meanwhile.
 """
 
 import argparse
@@ -31,6 +31,7 @@ LIBRARIES: dict[str, tuple[str, str, dict[str, Any]]] = {
     "SB3": ("stable_baselines3.common.vec_env", "SubprocVecEnv", {}),
     "Gymnasium": ("gymnasium.vector", "AsyncVectorEnv", {}),
     "rlnb": ("rlnb", "SubprocVecEnv", {}),
+    'rlnb, `"spawn"`': ("rlnb", "SubprocVecEnv", {"start_method": "spawn"}),
     "rlnb, `n_workers=2`": ("rlnb", "SubprocVecEnv", {"n_workers": 2}),
 }
 

@@ -32,15 +32,16 @@ def three(fault, start_method="fork", *, at=2, once=None, others=Echo, **setting
     ("fault", "start_method", "message"),
     [
         (faults.segfault, "spawn", r"SIGSEGV.*compiled code.*worker_envs.py.*in step.*in segfault\s+ctypes.string_at"),
-        (faults.illegal_instruction, "spawn", r"SIGILL.*processor lacks.*in illegal_instruction\s+signal.raise"),
+        (faults.illegal_instruction, "forkserver", r"SIGILL.*processor lacks.*in illegal_instruction\s+signal.raise"),
         (faults.killed, "spawn", "SIGKILL.*out of memory"),
         (faults.segfault, "fork", r"SIGSEGV.*in step.*in segfault"),
-        (faults.exits, "fork", "exited with code 3"),
+        (faults.exits, "forkserver", "exited with code 3"),
         (faults.dies_leaving_a_fork, "fork", "SIGKILL"),
     ],
 )
 def test_a_death_is_explained_and_reset_starts_the_env_again(fault, start_method, message):
-    with three(fault, start_method, n_workers=1) as env:
+    # A fork server is started only for several workers.
+    with three(fault, start_method, n_workers=2 if start_method == "forkserver" else 1) as env:
         env.reset(), env.step(ONES)
         with pytest.raises(RuntimeError, match=rf"(?s)^Env 1 died in step\(\).*{message}") as caught:
             env.step(ONES)
@@ -65,6 +66,14 @@ def test_a_worker_killed_while_idle_is_named_by_its_envs():
         wait_for(lambda: is_gone(env.processes[1].pid))
         with pytest.raises(RuntimeError, match=r"The worker of envs 1 to 2 died between calls.*SIGKILL"):
             env.step(ONES)
+
+
+@pytest.mark.parametrize("start_method", ["spawn", "forkserver"])
+def test_a_python_that_cannot_start_is_reported(start_method, tmp_path, monkeypatch):
+    (tmp_path / "numpy.py").write_text("raise SystemExit(5)")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(RuntimeError, match=r"Env 0 died while it was being made.*exited with code 5"):
+        SubprocVecEnv([Echo, Echo], start_method)
 
 
 def test_windows_exit_codes_get_the_same_names():

@@ -49,7 +49,7 @@ EVERYTHING = spaces.Dict({**OBSERVATION_SPACES, "image": IMAGE, "text": spaces.T
     ("make", "settings"),
     [
         ("CartPole-v1", {}),
-        ("Pendulum-v1", {"n_workers": 1}),
+        ("Pendulum-v1", {"n_workers": 2, "start_method": "spawn"}),
         ("FrozenLake-v1", {"n_workers": 2, "start_method": "fork"}),
         (partial(NoiseEnv, EVERYTHING, spaces.MultiDiscrete([2, 3])), {"n_workers": 2, "restart": True}),
     ],
@@ -123,11 +123,23 @@ def test_what_cannot_be_pickled_is_refused_and_the_worker_lives(echoes):
     assert echoes.get_attr("number") == [0, 1, 2]
 
 
-def test_fork_takes_what_cannot_be_pickled_and_draws_its_own_numbers():
+def test_fork_takes_what_cannot_be_pickled_and_every_worker_draws_its_own_numbers(echoes):
     lock = threading.Lock()
-    with closing(SubprocVecEnv([lambda: Echo(lock.locked())] * 2, "fork")) as env:
-        first, second = env.env_method("call", lambda: np.random.random())
-    assert first != second
+    with closing(SubprocVecEnv([lambda: Echo(lock.locked())] * 2, "fork")) as forked:
+        for env in (forked, echoes):
+            first, second = env.env_method("call", lambda: {np.random.random(), random.random()}, indices=[0, 1])
+            assert not first & second
+
+
+def test_an_env_may_keep_its_actions():
+    class Keeper(NoiseEnv):
+        def step(self, action):
+            self.kept = [*getattr(self, "kept", []), action]
+            return super().step(action)
+
+    with closing(SubprocVecEnv([partial(Keeper, action_space=spaces.Box(0, 9, (1,)))], "fork")) as env:
+        env.reset(), env.step(np.float32([[1]])), env.step(np.float32([[2]]))
+        assert np.ravel(env.get_attr("kept")).tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -155,9 +167,8 @@ def test_warnings_come_home_once():
         return Echo()
 
     with pytest.warns(Warning) as caught:
-        SubprocVecEnv([make] * 2, "forkserver").close()
-    assert [each.category for each in caught] == [UserWarning, FutureWarning]
-    assert "served by 'spawn'" in str(caught[0].message) and "licence" in str(caught[1].message)
+        SubprocVecEnv([make] * 2).close()
+    assert [(each.category, str(each.message)) for each in caught] == [(FutureWarning, "the licence ends soon")]
 
 
 def test_a_managers_proxy_reaches_the_worker():
@@ -220,7 +231,7 @@ def holdings():
 def test_closed_or_dropped_envs_leak_nothing():
     gc.collect()
     before, closed = holdings(), []
-    for start_method in ["spawn", *["fork"] * 5]:
+    for start_method in ["spawn", "forkserver", *["fork"] * 4]:
         closed.append(env := SubprocVecEnv([Echo] * 4, start_method, n_workers=2))
         env.reset()
         env.step_async(np.zeros(4, int))

@@ -5,6 +5,7 @@ import os
 import signal
 from pathlib import Path
 
+import psutil
 import pytest
 from jupyter_client.manager import start_new_kernel
 from worker_envs import is_gone, wait_for
@@ -127,7 +128,7 @@ model = rlnb.PPO('MlpPolicy', env, n_steps=8, batch_size=8, engine='torch')
 def report():
     while not model._control.interrupted:
         time.sleep(0.01)
-    time.sleep(1)
+    time.sleep(2)
     Path('deferred').touch()
 threading.Thread(target=report, daemon=True).start()
 model.learn(16)
@@ -149,14 +150,16 @@ def make():
     global env
     env = rlnb.SubprocVecEnv([Echo, partial(Echo, 1, worker_envs.hangs_holding_the_gil, 1, 'hung')])
 thread = threading.Thread(target=make); thread.start(); thread.join()
-forked = rlnb.SubprocVecEnv([Echo], 'fork')
+others = [rlnb.SubprocVecEnv([Echo], method) for method in ('spawn', 'fork')]
 env.reset()
-pids = [worker.pid for worker in env.processes + forked.processes] + env.env_method('start_simulator', indices=1)
+env.env_method('start_simulator', indices=1)
 """
     try:
-        own, *pids = kernel.run(cell, "[os.getpid(), *pids]")
+        own = kernel.run(cell, "os.getpid()")
+        pids = [child.pid for child in psutil.Process(own).children(recursive=True)]
         kernel.start("env.step([0, 0])", until="hung")
-        assert len(pids) == 4 and not any(map(is_gone, pids))
+        # Four workers, a fork server and a simulator.
+        assert len(pids) == 6 and not any(map(is_gone, pids))
         os.kill(own, signal.SIGKILL)
         wait_for(lambda: all(map(is_gone, pids)))
     finally:

@@ -3,7 +3,7 @@
 import logging
 import threading
 from abc import abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,9 @@ class RemoteVecEnv(GroupedVecEnv):
     @abstractmethod
     def _start_again(self, worker: int) -> None:
         """Put a new worker with new envs in the place of this one."""
+
+    def _collect_step(self, ticket: int, workers: Sequence[int]) -> Outcomes:
+        return self._collect(ticket, workers, "in step()", timed=True, patient=self.restart)
 
     def _require_open(self) -> None:
         if self.closed:
@@ -169,7 +172,7 @@ class RemoteVecEnv(GroupedVecEnv):
             ticket, self._step_ticket = self._step_ticket, None
             if ticket is None:
                 raise UsageError("step_wait() has no step to wait for. Call step_async(actions) first.")
-            outcomes = self._collect(ticket, self._stepping, "in step()", True, self.restart) | self._lost
+            outcomes = self._collect_step(ticket, self._stepping) | self._lost
             events: Events = {}
             for worker, outcome in outcomes.items():
                 if type(outcome) is not dict:

@@ -25,7 +25,7 @@ from rlnb.vec.remote import Outcomes, RemoteVecEnv, Requests
 from rlnb.vec.shipping import Surroundings, pack, pack_functions
 from rlnb.vec.workers.channel import HEADER
 from rlnb.vec.workers.memory import nameless_file, shared_arrays, unshared_paths
-from rlnb.vec.workers.process import SECONDS_TO_CLOSE, WorkerProcess, close_all
+from rlnb.vec.workers.process import SECONDS_TO_CLOSE, WorkerProcess, close_all, start_all
 
 # How long a wait lasts before it looks for deaths and deadlines.
 _TICK = 0.05
@@ -45,8 +45,9 @@ class SubprocVecEnv(RemoteVecEnv):
 
     Args:
         env_fns: One function for each env, which makes and returns it.
-        start_method: "spawn", the default, starts a fresh Python that does not run your script again. "fork" copies
-            this process, for functions that cannot be pickled; it is unsafe beside threads, and not on Windows.
+        start_method: "spawn" starts a fresh Python for each worker. "forkserver", the default on Linux, starts one
+            and forks it. Neither runs your script again. "fork" copies this process, for functions that cannot be
+            pickled; it is unsafe beside threads. Windows has only "spawn".
         n_workers: How many processes share the envs. By default each env has its own.
         step_timeout: The seconds that a step or a reset may take before its worker counts as hung.
         restart: Start a worker again when it raises, dies or hangs, and count its episodes as truncated.
@@ -63,7 +64,8 @@ class SubprocVecEnv(RemoteVecEnv):
     ) -> None:
         functions = env_functions("SubprocVecEnv", env_fns)
         self._share_out(len(functions), n_workers, step_timeout, restart)
-        forking = _is_fork(start_method)
+        self._start_method = _start_method(start_method)
+        forking = self._start_method == "fork"
         self._inherited, self._packed = (functions, []) if forking else ([], pack_functions(functions))
         authkey = bytes(multiprocessing.current_process().authkey)  # For proxies of a multiprocessing.Manager.
         self._home = None if forking else Surroundings.capture(), list(sys.argv), authkey
@@ -73,8 +75,8 @@ class SubprocVecEnv(RemoteVecEnv):
         self._end_workers = weakref.finalize(self, _end_workers, self.processes, self._memory)
         try:
             everyone = range(len(self._shares))
-            for worker in everyone:
-                self.processes.append(self._new_process(worker))
+            self.processes += [WorkerProcess() for _ in everyone]
+            self._start(everyone)
             made = self._make(everyone, again=False)
             spaces = [pair for worker in everyone for pair in made[worker][0]]
             require_alike(spaces)
@@ -97,9 +99,10 @@ class SubprocVecEnv(RemoteVecEnv):
             return f"The worker of envs {share[0]} to {share[-1]}"
         return f"Env {share[0] if index is None else index}"
 
-    def _new_process(self, worker: int) -> WorkerProcess:
-        share, threads = self._shares[worker], max(1, (os.cpu_count() or 1) // len(self._shares))
-        return WorkerProcess(self._memory, threads, self._inherited[share.start : share.stop])
+    def _start(self, workers: Sequence[int]) -> None:
+        threads = max(1, (os.cpu_count() or 1) // len(self._shares))
+        inherited = [self._inherited[self._shares[k].start : self._shares[k].stop] for k in workers]
+        start_all([self.processes[k] for k in workers], self._start_method, self._memory.fileno(), threads, inherited)
 
     def _make(self, workers: Iterable[int], again: bool) -> Outcomes:
         shares = {worker: self._shares[worker] for worker in workers}
@@ -119,7 +122,8 @@ class SubprocVecEnv(RemoteVecEnv):
         self._require_open()
         self._running.discard(worker)
         close_all([self.processes[worker]])
-        self.processes[worker] = self._new_process(worker)
+        self.processes[worker] = WorkerProcess()
+        self._start([worker])
         for observation_space, _ in self._make([worker], again=True)[worker][0]:
             if layout(observation_space) != layout(self._layout[0]):
                 raise UsageError(f"{self._who(worker)} came back with another observation_space: {observation_space}.")
@@ -155,10 +159,22 @@ class SubprocVecEnv(RemoteVecEnv):
                 pass
         return ticket
 
+    def _collect_step(self, ticket: int, workers: Sequence[int]) -> Outcomes:
+        """Most workers have nothing to tell beyond what is in shared memory, and are left out of the outcomes."""
+        header, timeout, rest = HEADER.pack(ticket, 0), _TICK, []
+        # The worker that was asked last tends to finish last, so waiting for it first means waking only once.
+        for worker in workers[::-1]:
+            process = self.processes[worker]
+            if process.busy == ticket and process.channel.took(header, timeout):
+                process.busy = 0
+            else:
+                rest.append(worker)
+            timeout = 0.0
+        return super()._collect_step(ticket, rest) if rest else {}
+
     def _collect(self, ticket: int, workers: Collection[int], doing: str, timed: bool, patient: bool) -> Outcomes:
         outcomes: Outcomes = {}
-        # The worker that was asked last tends to finish last, so waiting for it first means waking only once.
-        waiting, started, leave_at = [*workers][::-1], time.monotonic(), math.inf
+        waiting, started, leave_at = list(workers), time.monotonic(), math.inf
         deadline = started + self.step_timeout if timed and self.step_timeout else math.inf
         try:
             while waiting and time.monotonic() < leave_at:
@@ -178,7 +194,7 @@ class SubprocVecEnv(RemoteVecEnv):
         except KeyboardInterrupt as interrupt:
             if (seconds := time.monotonic() - started) > 1 and (late := [k for k in waiting if k not in outcomes]):
                 interrupt.add_note(
-                    f"{self._who(late[-1])} had not answered for {seconds:.0f} s {doing}. If it has hung, close() "
+                    f"{self._who(min(late))} had not answered for {seconds:.0f} s {doing}. If it has hung, close() "
                     "ends it, and SubprocVecEnv(..., step_timeout=...) shows the line that it is stuck on."
                 )
             raise
@@ -254,10 +270,9 @@ def _end_workers(processes: list[WorkerProcess], memory: IO[bytes]) -> list[int]
         return close_all(processes)
 
 
-def _is_fork(start_method: str | None) -> bool:
+def _start_method(start_method: str | None) -> str:
     methods = multiprocessing.get_all_start_methods()
     if start_method is not None and start_method not in methods:
         raise UsageError(f"start_method: cannot find context for {start_method!r}. {suggest(start_method, methods)}")
-    if start_method == "forkserver":
-        notice("start_method='forkserver' is served by 'spawn', which starts as clean a process. Leave it out.")
-    return start_method == "fork"
+    # On macOS the system's libraries do not survive a fork.
+    return start_method or ("forkserver" if sys.platform == "linux" else "spawn")

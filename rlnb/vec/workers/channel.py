@@ -4,13 +4,15 @@ Python raises it between any two bytecodes, so also between a socket call and th
 Here the call and the note are one call into C, through `map`, and every other change of state can be done twice.
 """
 
+import select
 import socket
 import struct
+import sys
 from contextlib import suppress
 
 # A message's number and length. One of length 0 is a plain step, or the answer to one with nothing to tell.
 HEADER = struct.Struct("<QQ")
-_READ_SIZE = (1 << 16,)
+_READ_SIZE, _HEADER_SIZE = (1 << 16,), (HEADER.size,)
 
 
 def one_way_pair() -> tuple[socket.socket, socket.socket]:
@@ -27,6 +29,10 @@ class Channel:
     def __init__(self, requests: socket.socket, replies: socket.socket) -> None:
         self.requests, self.replies = requests, replies
         requests.settimeout(0.0)
+        replies.settimeout(0.0)
+        if sys.platform != "win32":  # select() refuses descriptors above 1023, but Windows has nothing else.
+            self._poll = select.poll()
+            self._poll.register(replies, select.POLLIN)
         # Whole messages by number.
         self.arrived: dict[int, bytes] = {}
         self._inbox = bytearray()
@@ -55,9 +61,7 @@ class Channel:
 
     def receive(self, timeout: float) -> bool:
         """Move one message to `arrived`. False if none came in time; EOFError once the other end has closed."""
-        inbox, replies = self._inbox, self.replies
-        if replies.gettimeout() != timeout:
-            replies.settimeout(timeout)
+        inbox = self._inbox
         while True:
             length = len(inbox)
             if length >= HEADER.size:
@@ -67,11 +71,34 @@ class Channel:
                     del inbox[:end]
                     return True
             try:
-                any(map(inbox.extend, map(replies.recv, _READ_SIZE)))
-            except (BlockingIOError, TimeoutError):
+                any(map(inbox.extend, map(self.replies.recv, _READ_SIZE)))
+                if len(inbox) == length:
+                    raise EOFError
+                continue
+            except BlockingIOError:
+                pass  # An Interrupt in this clause would show a second, misleading traceback.
+            if not self.wait(timeout):
                 return False
-            if len(inbox) == length:
-                raise EOFError
+
+    def took(self, header: bytes, timeout: float) -> bool:
+        """Take the next message if it is just this header. It is `receive` cut down for the most common case."""
+        inbox = self._inbox
+        try:
+            if timeout:
+                self.wait(timeout)
+            any(map(inbox.extend, map(self.replies.recv, _HEADER_SIZE)))
+        except (OSError, ValueError):
+            return False
+        if inbox != header:
+            return False
+        inbox.clear()
+        return True
+
+    def wait(self, timeout: float) -> bool:
+        """Whether there is something to read."""
+        if sys.platform == "win32":
+            return bool(select.select([self.replies], [], [], timeout)[0])
+        return bool(self._poll.poll(timeout * 1000))
 
     def hang_up(self) -> None:
         for connection in (self.requests, self.replies):

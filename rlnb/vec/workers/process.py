@@ -1,60 +1,48 @@
-"""One worker process, as its parent sees it.
-
-It is not started by `multiprocessing`, whose children run the user's script again, with all its imports.
-It has a session of its own, so that an Interrupt, which signals the kernel's whole process group, passes it by.
-"""
+"""One worker process, as its parent sees it."""
 
 import os
 import signal
-import socket
-import subprocess
 import sys
 import time
-import traceback
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
-import numpy as np
-
+from rlnb.vec.workers import launch
 from rlnb.vec.workers.channel import Channel, one_way_pair
 from rlnb.vec.workers.memory import nameless_file
-from rlnb.vec.workers.serve import NO_ENV, NOTES_HEADER, serve
+from rlnb.vec.workers.notes import NO_ENV, NOTES
 
 # How long envs get to close, and how long a worker gets that is still at an earlier request.
 SECONDS_TO_CLOSE = 5.0
 SECONDS_IF_BUSY = 1.0
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[6:]; "
-    "__import__('rlnb.vec.workers.serve', fromlist=['main']).main(*map(int, sys.argv[1:6]))"
-)
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _everyone: weakref.WeakSet["WorkerProcess"] = weakref.WeakSet()
 
 
 class WorkerProcess:
-    """
-    Args:
-        memory: The file for observations.
-        threads: How many threads its BLAS may use, unless the user's environment says.
-        inherited: Env functions. Given these, the worker is forked and not spawned.
-    """
+    """It has no process until `start_all` gives it one."""
 
-    def __init__(self, memory: IO[bytes], threads: int, inherited: Sequence[Any] = ()) -> None:
+    def __init__(self) -> None:
         self._process: Any = None
         self._swept = False
         # The number of the last request, until that is answered.
         self.busy = 0
         self._notes = nameless_file()
-        self._notes.write(NO_ENV.to_bytes(NOTES_HEADER, sys.byteorder, signed=True))
+        self._notes.write(NOTES.pack(NO_ENV, 0, 0, 0))
         (asked, requests), (replies, answers), (watched, self._lifeline) = (one_way_pair() for _ in range(3))
         self.channel = Channel(requests, replies)
+        self._ends: launch.Ends = [asked, answers, watched], self._notes.fileno()
         _everyone.add(self)
-        with asked, answers, watched:
-            sockets, files = [asked, answers, watched], [self._notes.fileno(), memory.fileno()]
-            self._process = _Forked(sockets, files, inherited) if inherited else _spawn(sockets, files, threads)
-        self.pid: int = self._process.pid
+
+    def _started(self, process: Any) -> None:
+        self._process = process
+        for connection in self._ends[0]:
+            connection.close()
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     @property
     def exitcode(self) -> int | None:
@@ -99,17 +87,42 @@ class WorkerProcess:
         for stop, patience in ((self.terminate, 0.5), (self.kill, 2.0)):
             stop()
             self.join(patience)
-        notes = b""
+        notes = NOTES.pack(NO_ENV, 0, 0, 0)
         with suppress(ValueError):  # It has been ended before.
             self._notes.seek(0)
             notes = self._notes.read()
         self._release()
-        index = int.from_bytes(notes[:NOTES_HEADER], sys.byteorder, signed=True) if notes else NO_ENV
-        return None if index == NO_ENV else index, notes[NOTES_HEADER:].decode(errors="replace")
+        index = NOTES.unpack_from(notes)[0]
+        return None if index == NO_ENV else index, notes[NOTES.size :].decode(errors="replace")
 
     def _release(self) -> None:
-        for each in (self.channel.requests, self.channel.replies, self._lifeline, self._notes):
-            each.close()
+        for connection in (self.channel.requests, self.channel.replies, self._lifeline, *self._ends[0]):
+            connection.close()
+        self._notes.close()
+
+
+def start_all(workers: Sequence[WorkerProcess], method: str, memory: int, threads: int, inherited: Any) -> None:
+    """`inherited` has each worker's env functions, for "fork"."""
+    if method == "forkserver" and len(workers) > 1:
+        server = launch.spawn([worker._ends for worker in workers], memory, threads)
+        living = {worker._ends[1] for worker in workers}
+        try:
+            for worker in workers:
+                worker._started(launch.Served(server, worker._ends[1], living))
+        except BaseException:
+            server.kill()
+            server.wait()
+            raise
+        return
+    for worker, functions in zip(workers, inherited, strict=True):
+        if method == "fork":
+            # Duplicates, since the child closes all the sockets that it finds in `_everyone`.
+            sockets = [connection.dup() for connection in worker._ends[0]]
+            worker._started(launch.Forked((sockets, worker._ends[1]), memory, functions))
+            for connection in sockets:
+                connection.close()
+        else:
+            worker._started(launch.spawn([worker._ends], memory, threads))
 
 
 def close_all(workers: Sequence[WorkerProcess]) -> list[int]:
@@ -126,62 +139,6 @@ def close_all(workers: Sequence[WorkerProcess]) -> list[int]:
             worker.kill()
         for worker in workers:
             worker.end()
-
-
-def _spawn(sockets: list[socket.socket], files: list[int], threads: int) -> Any:
-    options: dict[str, Any]
-    handles = [*(each.fileno() for each in sockets), *files]
-    if sys.platform == "win32":
-        import msvcrt
-
-        handles[len(sockets) :] = map(msvcrt.get_osfhandle, files)
-        for handle in handles:
-            os.set_handle_inheritable(handle, True)
-        inherit = subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles})
-        options = {"startupinfo": inherit, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    else:
-        options = {"pass_fds": handles, "start_new_session": True}
-    chosen = any(name in os.environ for name in _THREAD_VARIABLES)
-    environment = os.environ | dict.fromkeys(() if chosen else _THREAD_VARIABLES, str(threads))
-    command = [sys.executable, "-u", "-c", _BOOTSTRAP, *map(str, [*handles, *sys.path])]
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment, **options)
-
-
-class _Forked:
-    """As much of `Popen` as is needed, for a copy of this process."""
-
-    def __init__(self, sockets: list[socket.socket], files: list[int], functions: Sequence[Any]) -> None:
-        self._code: int | None = None
-        notes = os.dup(files[0])  # The child closes the parent's own.
-        _flush()
-        self.pid = os.fork()
-        if self.pid:
-            os.close(notes)
-            return
-        try:
-            os.setsid()
-            np.random.seed()  # Or every worker would draw the same numbers.
-            serve(sockets, notes, files[1], functions)
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            _flush()
-            os._exit(0)
-
-    def poll(self) -> int | None:
-        if self._code is None:
-            try:
-                pid, status = os.waitpid(self.pid, os.WNOHANG)
-            except ChildProcessError:
-                pid, status = self.pid, 0
-            self._code = os.waitstatus_to_exitcode(status) if pid else None
-        return self._code
-
-
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
-            stream.flush()
 
 
 def _disown() -> None:

@@ -27,24 +27,7 @@ from rlnb.vec.group import EnvGroup
 from rlnb.vec.shipping import Surroundings, pack_result
 from rlnb.vec.workers.channel import HEADER
 from rlnb.vec.workers.memory import shared_arrays, unshared_paths
-
-# A worker's notes are a file: first the index of the env at work, then whatever faulthandler writes.
-NOTES_HEADER = 8
-NO_ENV = -1
-
-
-def main(*handles: int) -> None:
-    """The start of a spawned worker. The arguments are the inherited handles of what `serve` takes."""
-    sockets, files = [socket.socket(fileno=handle) for handle in handles[:3]], handles[3:]
-    if sys.platform == "win32":
-        import msvcrt
-
-        files = tuple(msvcrt.open_osfhandle(handle, os.O_RDWR) for handle in files)
-    for connection in sockets:
-        connection.set_inheritable(False)
-    for descriptor in files:
-        os.set_inheritable(descriptor, False)
-    serve(sockets, files[0], files[1])
+from rlnb.vec.workers.notes import NO_ENV, NOTES
 
 
 def serve(sockets: list[socket.socket], notes: int, memory: int, inherited: Sequence[Any] = ()) -> None:
@@ -60,10 +43,6 @@ def serve(sockets: list[socket.socket], notes: int, memory: int, inherited: Sequ
         faulthandler.unregister(signal.SIGTERM)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         faulthandler.register(signal.SIGTERM, notes, all_threads=False, chain=True)
-    if sys.platform == "linux":
-        # Or each worker, as it wakes, takes the core from the parent, which has yet to wake the others.
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     server = _Server(notes, memory, inherited)
     read = requests.makefile("rb").read if sys.platform == "win32" else open(requests.detach(), "rb").read  # noqa: SIM115
     with suppress(ConnectionError):
@@ -107,7 +86,7 @@ class _Server:
         self.group: Any = None
         self._who = "A worker"
         self._memory, self._inherited = memory, inherited
-        self._at_work = memoryview(mmap.mmap(notes, NOTES_HEADER)).cast("q")
+        self._at_work = memoryview(mmap.mmap(notes, NOTES.size)).cast("q")
         # The parent shows these: there they reach the right cell, and eight envs' warnings count as one.
         self._warnings: list[tuple[str, type[Warning]]] = []
         warnings.showwarning = self._keep_warning
