@@ -12,6 +12,9 @@ dependencies:
   - matplotlib-base>=3.9,<4
   - numba>=0.61,<1
   - numpy>=2.0,<3
+  - onnx>=1.17,<2
+  - onnxruntime>=1.20,<2
+  - onnxscript>=0.3,<1
   - pillow>=10.4
   - psutil>=5.9
   - pytorch-cpu>=2.6,<3

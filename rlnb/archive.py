@@ -1,22 +1,25 @@
 """rlnb's one file format: a zip of `manifest.json` and `.npy` arrays. Reading it runs no code from the file."""
 
+import difflib
 import json
 import math
 import os
 import secrets
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import psutil
 from gymnasium import spaces
 
-from rlnb.errors import MissingFileError, UsageError, nearest
+from rlnb.errors import MissingFileError, UsageError
 
 FORMAT_VERSION = 1
+LARGEST_MANIFEST, LARGEST_CONTENTS = 64 * 2**20, 256 * 2**30
 File = str | os.PathLike[str] | IO[bytes]
 
 # For each kind of space: its class, and the constructor arguments that rebuild it.
@@ -28,6 +31,10 @@ _SPACES: dict[str, tuple[Any, Callable[[Any], dict[str, Any]]]] = {
     "Dict": (spaces.Dict, lambda s: {"spaces": list(s.spaces.items())}),
     "Tuple": (spaces.Tuple, lambda s: {"spaces": s.spaces}),
 }
+
+
+class RefusedFileError(Exception):
+    """Says what is wrong with a file. `reading` puts the file's name in front."""
 
 
 def _unusual_dtype(space: spaces.Discrete) -> dict[str, str]:
@@ -54,9 +61,13 @@ def path_to_read(path: File, suffix: str) -> File:
 def write_archive(target: File, kind: str, state: dict[str, Any]) -> None:
     """Write plain data, arrays and spaces. A failure at any point leaves the file that was there."""
     arrays: list[np.ndarray] = []
-    manifest = {"format": FORMAT_VERSION, "kind": kind, "state": _encode(state, arrays)}
-    with _replacing(target) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("manifest.json", json.dumps(manifest, indent=1))
+    manifest = json.dumps({"format": FORMAT_VERSION, "kind": kind, "state": _encode(state, arrays)})
+    if len(manifest) > LARGEST_MANIFEST:
+        raise UsageError(
+            f"This {kind} holds too many values outside arrays to be read again. Save it without its infos."
+        )
+    with replacing(target) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("manifest.json", manifest)
         for index, array in enumerate(arrays):
             with archive.open(f"arrays/{index}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
@@ -64,32 +75,87 @@ def write_archive(target: File, kind: str, state: dict[str, Any]) -> None:
 
 def read_archive(source: File, kind: str) -> dict[str, Any]:
     """Read what `write_archive` wrote, or say what else the file is."""
-    name = repr(os.fspath(source)) if isinstance(source, str | os.PathLike) else "The file"
-    if isinstance(source, str | os.PathLike) and not os.path.isfile(source):
-        folder = Path(source).parent
-        match = nearest(Path(source).name, (path.name for path in folder.glob("*") if path.is_file()))
-        hint = f"Did you mean {str(folder / match)!r}?" if match else f"The working folder is {os.getcwd()!r}."
-        raise MissingFileError(f"There is no file {name}. {hint}")
-    try:
-        with zipfile.ZipFile(source) as archive:
-            if "manifest.json" not in archive.namelist():
-                raise UsageError(f"{name} is a zip that rlnb did not write. Only rlnb's own files can be loaded.")
-            manifest = json.loads(archive.read("manifest.json"))
-            if manifest["format"] > FORMAT_VERSION:
-                raise UsageError(
-                    f"{name} has format {manifest['format']}, and this rlnb reads up to {FORMAT_VERSION}. Upgrade rlnb."
-                )
-            if manifest["kind"] != kind:
-                raise UsageError(f"{name} holds a {manifest['kind']}, not a {kind}. Check the path.")
-            return _decode(manifest["state"], archive)
-    except UsageError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise UsageError(f"{name} is damaged, or is not a {kind} saved by rlnb ({error}). Try another copy.") from error
+    with reading(source, kind) as file, open_zip(file) as archive:
+        return read_state(archive, kind)
 
 
 @contextmanager
-def _replacing(target: File) -> Iterator[IO[bytes]]:
+def reading(source: File, kind: str) -> Iterator[IO[bytes]]:
+    """Open a file, and turn whatever goes wrong while it is parsed into an error that names it."""
+    is_path = isinstance(source, str | os.PathLike)
+    name = repr(os.fspath(source)) if isinstance(source, str | os.PathLike) else "The file"
+    if isinstance(source, str | os.PathLike) and not os.path.isfile(source):
+        raise MissingFileError(f"There is no file {name}. {_files_beside(Path(source))}")
+    if not is_path and not hasattr(source, "read"):
+        raise UsageError(f"Give the path of a {kind}, or a file opened with 'rb'. This is {source!r}.")
+    with open(source, "rb") if isinstance(source, str | os.PathLike) else nullcontext(source) as file:
+        try:
+            yield file
+        except RefusedFileError as error:
+            raise UsageError(f"{name} {error}") from None
+        except UsageError:
+            raise
+        except Exception as error:  # Damaged bytes raise nearly anything.
+            file.seek(0)
+            begins_as_zip = (
+                file.read(2) == b"PK" and isinstance(error, zipfile.BadZipFile) and "not a zip" in str(error)
+            )
+            problem = (
+                "was cut short, as by a copy or download that did not finish"
+                if begins_as_zip
+                else f"is damaged, or is not a {kind} ({error})"
+            )
+            raise UsageError(f"{name} {problem}. Try another copy.") from error
+
+
+def _files_beside(path: Path) -> str:
+    names = [
+        each.name for each in path.parent.glob("*") if each.is_file() and each.suffix in (".zip", ".pkl", path.suffix)
+    ]
+    if closest := difflib.get_close_matches(path.name, names, n=3, cutoff=0):
+        return f"Did you mean {' or '.join(repr(str(path.with_name(name))) for name in closest)}?"
+    return f"The working folder is {os.getcwd()!r}."
+
+
+def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+    """The sizes checked here can be trusted: `zipfile` reads no more of a member than it declares."""
+    archive = zipfile.ZipFile(file)
+    limit = min(LARGEST_CONTENTS, psutil.virtual_memory().total)
+    for member in archive.infolist():
+        if member.filename in ("manifest.json", "data") and member.file_size > LARGEST_MANIFEST:
+            raise RefusedFileError(
+                f"has a manifest of {member.file_size:,} bytes, and the limit is {LARGEST_MANIFEST:,}."
+            )
+    if (size := sum(member.file_size for member in archive.infolist())) > limit:
+        raise RefusedFileError(f"would unpack to {size:,} bytes, and the limit on this machine is {limit:,}.")
+    return archive
+
+
+def read_state(archive: zipfile.ZipFile, kind: str) -> dict[str, Any]:
+    if "manifest.json" not in archive.namelist():
+        raise RefusedFileError(f"is a zip, but not a {kind} that rlnb can read. Check the path.")
+    manifest = json.loads(archive.read("manifest.json"))
+    if manifest["format"] > FORMAT_VERSION:
+        raise RefusedFileError(
+            f"has format {manifest['format']}, and this rlnb reads up to {FORMAT_VERSION}. Upgrade rlnb."
+        )
+    if manifest["kind"] != kind:
+        raise RefusedFileError(f"holds a {manifest['kind']}, not a {kind}. Check the path.")
+    return _decode(manifest["state"], cache(partial(_read_array, archive)))
+
+
+def _read_array(archive: zipfile.ZipFile, index: int) -> np.ndarray:
+    with archive.open(f"arrays/{index}.npy") as member:
+        # Read through once first: the checksum is tested at the end, and NumPy must not parse damaged bytes.
+        while member.read(2**20):
+            pass
+        member.seek(0)
+        return np.lib.format.read_array(member, allow_pickle=False)
+
+
+@contextmanager
+def replacing(target: File) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `target` only once it is whole and on the disk."""
     if not isinstance(target, str | os.PathLike):
         yield target
         return
@@ -133,25 +199,20 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     raise UsageError(f"{value!r} cannot be saved: a file holds only numbers, text, arrays and array spaces.")
 
 
-def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+def _decode(value: Any, array: Callable[[int], np.ndarray]) -> Any:
     match value:
         case {"$float": text}:
             return float(text)
         case {"$array": index}:
-            with archive.open(f"arrays/{index}.npy") as member:
-                # Read through once first: the checksum is tested at the end, and NumPy must not parse damaged bytes.
-                while member.read(2**20):
-                    pass
-                member.seek(0)
-                return np.lib.format.read_array(member, allow_pickle=False)
+            return array(index)
         case {"$tuple": items}:
-            return tuple(_decode(items, archive))
+            return tuple(_decode(items, array))
         case {"$dict": pairs}:
-            return dict(_decode(pairs, archive))
+            return dict(_decode(pairs, array))
         case {"$space": [name, arguments]}:
-            return _SPACES[name][0](**_decode(arguments, archive))
+            return _SPACES[name][0](**_decode(arguments, array))
         case dict():
-            return {key: _decode(item, archive) for key, item in value.items()}
+            return {key: _decode(item, array) for key, item in value.items()}
         case list():
-            return [_decode(item, archive) for item in value]
+            return [_decode(item, array) for item in value]
     return value

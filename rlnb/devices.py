@@ -1,8 +1,13 @@
-"""Choosing where torch computes."""
+"""Choosing where torch computes, and saying what it computes with."""
 
+import platform
+
+import gymnasium
+import numpy as np
 import torch
 
 from rlnb.errors import UsageError, notice, suggest
+from rlnb.version import __version__
 
 
 def get_device(device: torch.device | str = "auto") -> torch.device:
@@ -18,6 +23,23 @@ def get_device(device: torch.device | str = "auto") -> torch.device:
         notice(f"device={str(device)!r} is not available on this machine, so the CPU is used.")
         return torch.device("cpu")
     return chosen
+
+
+def get_system_info(print_info: bool = True) -> tuple[dict[str, str], str]:
+    """The versions that matter in a bug report, as a dict and as lines of text."""
+    versions = {
+        "OS": platform.platform(),
+        "Python": platform.python_version(),
+        "rlnb": __version__,
+        "PyTorch": str(torch.__version__),
+        "GPU Enabled": str(torch.cuda.is_available()),
+        "Numpy": np.__version__,
+        "Gymnasium": gymnasium.__version__,
+    }
+    text = "".join(f"- {name}: {version}\n" for name, version in versions.items())
+    if print_info:
+        print(text)
+    return versions, text
 
 
 def best_device(network: torch.nn.Module, device: torch.device | str) -> torch.device:

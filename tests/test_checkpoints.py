@@ -2,8 +2,12 @@ import io
 import json
 import os
 import random
+import subprocess
+import sys
 import zipfile
 from functools import partial
+from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 import pytest
@@ -13,6 +17,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import rlnb
+from rlnb.archive import FORMAT_VERSION
 from rlnb.training.on_policy import OnPolicyAlgorithm
 
 from helpers import (
@@ -23,9 +28,12 @@ from helpers import (
     assert_same_weights,
     noise_envs,
     policy_for,
+    small,
     small_ppo,
     weights,
 )
+
+FILES = Path(__file__).with_name("files")
 
 
 def reloaded(model, *args, **kwargs):
@@ -177,11 +185,17 @@ def test_each_wrong_file_has_its_own_error(tmp_path, normalised):
     for call, message in [
         (lambda: rlnb.load(tmp_path / "agnet"), r"agnet'\. Did you mean .*agent.zip"),
         (lambda: rlnb.load(tmp_path / "stats.pkl"), "holds a normalizer, not a model"),
-        (lambda: rlnb.load(tmp_path / "other.zip"), "rlnb did not write"),
+        (lambda: rlnb.load(tmp_path / "other.zip"), "is a zip, but not a model"),
         (lambda: rlnb.A2C.load(tmp_path / "agent"), "holds PPO, not A2C"),
         (lambda: rlnb.load(tmp_path / "agent", gama=0.5), "Did you mean 'gamma'"),
         (lambda: rlnb.load(tmp_path / "agent", policy_kwargs={"net_arch": [3]}), "do not fit"),
-        (lambda: rlnb.load(tmp_path / "agent").learn(1), "no env"),
+        (lambda: rlnb.load(io.BytesIO((tmp_path / "agent.zip").read_bytes()[:-99])), "was cut short"),
+        (lambda: rlnb.load(io.BytesIO(b"some text")), "is not a model"),
+        (
+            lambda: rlnb.load(rewritten(normalised, lambda manifest: manifest["state"].pop("recipe"))),
+            "lacks its recipe",
+        ),
+        (lambda: normalised.save(tmp_path / "agent", replay_buffer=True), "has no replay buffer"),
         (lambda: rlnb.load(tmp_path / "agent", NoiseEnv()), "spaces do not match"),
         (lambda: rlnb.load(rewritten(normalised, lambda manifest: manifest.update(format=99))), "Upgrade"),
     ]:
@@ -218,6 +232,78 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch, failing):
         small_ppo(seed=1).save(tmp_path / "model")
     assert [path.name for path in tmp_path.iterdir()] == ["model.zip"]
     assert_same_weights(rlnb.load(tmp_path / "model"), old)
+
+
+SAVE_FOR_EVER = """
+import os, signal, sys, rlnb
+models = [rlnb.load(f"{sys.argv[1]}/{name}") for name in ("old", "new")]
+for line in sys.stdin:
+    models[0].save(f"{sys.argv[1]}/model")
+    if child := os.fork():
+        print(os.waitpid(child, 0)[1], flush=True)
+        continue
+    calls = iter(range(int(line), -1, -1))
+    def count(frame, event, _):
+        if event == "c_call" and frame.f_code.co_filename.endswith(("archive.py", "zipfile.py", "zipfile/__init__.py")):
+            if frame.f_code.co_name != "_encode" and not next(calls):
+                os.kill(os.getpid(), signal.SIGKILL)
+    sys.setprofile(count)
+    models[1].save(f"{sys.argv[1]}/model")
+    os._exit(0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_kill_at_any_point_of_a_save_leaves_the_old_file_or_the_new(tmp_path):
+    models = {"old": small("DQN"), "new": small("DQN", seed=1)}
+    for name, model in models.items():
+        model.save(tmp_path / name)
+    with subprocess.Popen([sys.executable, "-c", SAVE_FOR_EVER, tmp_path], stdin=PIPE, stdout=PIPE, text=True) as saver:
+
+        def outcome(calls):
+            print(calls, file=saver.stdin, flush=True)
+            killed, found = int(saver.stdout.readline()) != 0, weights(rlnb.load(tmp_path / "model"))
+            return killed, [name for name, model in models.items() if (weights(model) == found).all()]
+
+        calls = 0
+        while (result := outcome(calls))[0]:
+            assert result[1] in (["old"], ["new"])
+            calls += 23
+        last_calls = [outcome(each) for each in range(calls - 30, calls)]
+    assert calls > 500 and result[1] == ["new"] and (True, ["old"]) in last_calls
+    assert all(names in (["old"], ["new"]) for _, names in last_calls)
+
+
+@pytest.mark.parametrize(
+    ("member", "size", "message"), [("manifest.json", 2**30, "manifest of"), ("x", 2**40, "unpack")]
+)
+def test_a_file_beyond_the_limits_is_refused_unread(member, size, message):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(member, "{}")
+        archive.getinfo(member).file_size = size
+    with pytest.raises(rlnb.UsageError, match=f"{message}.*the limit"):
+        rlnb.load(file)
+
+
+@pytest.mark.parametrize("path", sorted(FILES.glob("format-*.zip")), ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("ignore:.*will wait")
+def test_files_of_every_format_open_whole(path):
+    """Each was saved in the middle of a run, beside a JSON file of what the model did then. Never remake them."""
+    model, expected = rlnb.load(path), json.loads(path.with_suffix(".json").read_text())
+    obs = expected["obs"]
+    obs = {key: np.array(part) for key, part in obs.items()} if isinstance(obs, dict) else np.array(obs)
+    np.testing.assert_allclose(model.act(obs), expected["actions"], atol=1e-5)
+    assert [model.num_timesteps, list(model.history)] == [expected["steps"], expected["history"]]
+    if "buffer" in expected:
+        assert model.replay_buffer.rewards.sum() == pytest.approx(expected["buffer"])
+    if isinstance(obs, dict):
+        model.set_env(rlnb.BitFlippingEnv(4, continuous=True))
+    assert model.resume().num_timesteps == expected["total"]
+
+
+def test_there_is_a_file_of_the_present_format():
+    assert list(FILES.glob(f"format-{FORMAT_VERSION}-*.zip"))
 
 
 def test_set_parameters_is_all_or_nothing(tmp_path):

@@ -17,10 +17,16 @@ ALGORITHMS: dict[str, Any] = {algorithm.__name__: algorithm for algorithm in (PP
 
 
 def load(
-    path: File, env: Any = None, *, device: str = "auto", custom_objects: dict[str, Any] | None = None, **overrides: Any
+    path: File,
+    env: Any = None,
+    *,
+    normalizer: File | None = None,
+    device: str = "auto",
+    custom_objects: dict[str, Any] | None = None,
+    **overrides: Any,
 ) -> BaseAlgorithm:
-    """Read any rlnb checkpoint. The arguments are those of `PPO.load`."""
-    state = checkpoints.read(path)
+    """Read any checkpoint of rlnb's or SB3's. The arguments are those of `PPO.load`."""
+    state = checkpoints.read(path, normalizer)
     if state["algorithm"] not in ALGORITHMS:
         raise UsageError(f"This file holds {state['algorithm']}, which this rlnb does not have. Upgrade rlnb.")
     cls = find_class(

@@ -5,6 +5,7 @@ to learn from, even where the true reward is almost never seen.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from enum import StrEnum
 from typing import Any
@@ -177,8 +178,7 @@ class HerReplayBuffer(ReplayBuffer):
     def _state(self) -> dict[str, Any]:
         state = super()._state() | {"finished": self._finished}
         if self.copy_info_dict:
-            # An array of objects cannot be stored as data, but lists of dicts can.
-            state["infos"] = state["columns"]["infos"].tolist()
+            state["infos"] = _by_key(state["columns"]["infos"].ravel())
             state["columns"]["infos"] = np.zeros(state["columns"]["infos"].shape, bool)
         return state
 
@@ -186,4 +186,20 @@ class HerReplayBuffer(ReplayBuffer):
         super()._restore(state)
         self._finished = state["finished"]
         if self.copy_info_dict:
-            self.infos = np.array(state["infos"], object).reshape(self.infos.shape)
+            infos: list[dict[str, Any]] = [{} for _ in range(self.infos.size)]
+            for key, (places, values) in state["infos"].items():
+                for place, value in zip(places, values, strict=True):
+                    infos[place][key] = value
+            self.infos = np.array(infos, object).reshape(self.infos.shape)
+
+
+def _by_key(infos: np.ndarray) -> dict[str, tuple[np.ndarray, Any]]:
+    """For each key, the places that have it and its values there: as one array if they make one, which is compact."""
+    columns = {}
+    for key in dict.fromkeys(key for info in infos for key in info):
+        places = [place for place, info in enumerate(infos) if key in info]
+        values: Any = [infos[place][key] for place in places]
+        with suppress(ValueError):
+            values = stacked if (stacked := np.array(values)).dtype.kind in "biuf" else values
+        columns[key] = np.array(places), values
+    return columns

@@ -14,7 +14,7 @@ HOMES = {
     "buffers.replay": "ReplayBuffer NStepReplayBuffer ReplayBufferSamples DictReplayBufferSamples",
     "buffers.returns": "explained_variance",
     "buffers.rollout": "RolloutBuffer RolloutBufferSamples DictRolloutBufferSamples",
-    "devices": "get_device",
+    "devices": "get_device get_system_info",
     "envs.atari": (
         "AtariWrapper ClipRewardEnv EpisodicLifeEnv FireResetEnv MaxAndSkipEnv NoopResetEnv StickyActionEnv WarpFrame"
     ),
@@ -38,16 +38,19 @@ HOMES = {
     "nets.inputs": "obs_as_tensor preprocess_obs",
     "nets.noise": "ActionNoise NormalActionNoise OrnsteinUhlenbeckActionNoise VectorizedActionNoise",
     "nets.q_networks": "DQNPolicy DQNCnnPolicy MultiInputDQNPolicy",
+    "nets.rmsprop": "RMSpropTFLike",
     "nets.targets": "polyak_update",
+    "notebook.export_panel": "export_panel",
     "notebook.train": "train",
     "schedules": "ConstantSchedule FloatSchedule LinearSchedule",
     "seeding": "set_random_seed",
     "spaces": "get_action_dim get_flattened_obs_dim is_image_space is_image_space_channels_first",
+    "store.export": "export",
     "training.agent": "BaseAlgorithm",
     "training.callbacks": "BaseCallback CallbackList ConvertCallback EventCallback ProgressBarCallback",
-    "training.cursor": "check_for_correct_spaces",
     "training.evaluation": "evaluate_policy",
     "training.explorer": "TrainFreq TrainFrequencyUnit",
+    "training.fitting": "check_for_correct_spaces",
     "training.off_policy": "OffPolicyAlgorithm",
     "training.on_policy": "OnPolicyAlgorithm",
     "training.periodic": "CheckpointCallback EvalCallback EveryNTimesteps LogEveryNTimesteps",
@@ -116,11 +119,13 @@ SB3_PATHS = {
     "common.policies": f"BasePolicy ContinuousCritic {HOMES['nets.actor_critic']}",
     "common.preprocessing": f"preprocess_obs {HOMES['spaces']}",
     "common.running_mean_std": "RunningMeanStd",
+    "common.sb2_compat": "",
+    "common.sb2_compat.rmsprop_tf_like": "RMSpropTFLike",
     "common.torch_layers": HOMES["nets.extractors"],
     "common.type_aliases": f"TrainFreq TrainFrequencyUnit {_SAMPLES}",
     "common.utils": (
         "check_for_correct_spaces explained_variance get_device get_latest_run_id obs_as_tensor safe_mean "
-        f"polyak_update set_random_seed {HOMES['schedules']}"
+        f"get_system_info polyak_update set_random_seed {HOMES['schedules']}"
     ),
     "common.vec_env": " ".join(
         HOMES[f"vec.{name}"] for name in ("base", "dummy", "monitor", "normalize", "observations", "transpose")

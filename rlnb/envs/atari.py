@@ -148,7 +148,7 @@ def _overlaps(new: int, old: int) -> np.ndarray:
     return ((np.minimum(edges[1:], pixels + 1) - np.maximum(edges[:-1], pixels)).clip(0) * new / old).astype(np.float32)
 
 
-class AtariWrapper(gym.Wrapper):
+class AtariWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """All of the above, in the usual order. It is meant for the `NoFrameskip` versions of the games."""
 
     def __init__(
@@ -161,6 +161,16 @@ class AtariWrapper(gym.Wrapper):
         clip_reward: bool = True,
         action_repeat_probability: float = 0.0,
     ) -> None:
+        # This puts them in the env's spec, from which a checkpoint can make the env again.
+        gym.utils.RecordConstructorArgs.__init__(
+            self,
+            noop_max=noop_max,
+            frame_skip=frame_skip,
+            screen_size=screen_size,
+            terminal_on_life_loss=terminal_on_life_loss,
+            clip_reward=clip_reward,
+            action_repeat_probability=action_repeat_probability,
+        )
         env = StickyActionEnv(env, action_repeat_probability) if action_repeat_probability else env
         env = NoopResetEnv(env, noop_max) if noop_max else env
         env = MaxAndSkipEnv(env, frame_skip) if frame_skip != 1 else env

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -144,15 +144,15 @@ class Bernoulli(Distribution):
 
 @dataclass
 class Gaussian(Distribution):
-    """A normal distribution with diagonal covariance. With gSDE, `offset` is what a sample adds to the mean."""
+    """A normal distribution with diagonal covariance. With gSDE, `offset()` is what a sample adds to the mean."""
 
     mean: Tensor
     log_std: Tensor
-    offset: Tensor | None = None
+    offset: Callable[[], Tensor] | None = None
 
     def sample(self) -> Tensor:
         if self.offset is not None:
-            return self.mean + self.offset
+            return self.mean + self.offset()
         return self.mean + self.log_std.exp() * normal_noise(self.mean.shape, self.mean)
 
     def mode(self) -> Tensor:

@@ -35,10 +35,11 @@ class FlattenExtractor(BaseFeaturesExtractor):
         self._paths = [path for path, _ in leaves(observation_space)]
 
     def forward(self, observations: Any) -> torch.Tensor:
+        # len() would fix the batch size in an export.
         if isinstance(observations, torch.Tensor):
-            return observations.reshape(len(observations), -1)
+            return observations.reshape(observations.shape[0], -1)
         parts = [pick(observations, path) for path in self._paths]
-        return torch.cat([part.reshape(len(part), -1) for part in parts], dim=1)
+        return torch.cat([part.reshape(part.shape[0], -1) for part in parts], dim=1)
 
 
 class NatureCNN(BaseFeaturesExtractor):

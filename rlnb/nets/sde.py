@@ -41,7 +41,10 @@ class StateDependentNoise:
 
     def distribution(self, mean: Tensor, latent: Tensor, log_std: Tensor) -> Gaussian:
         std = self.std(log_std)
-        weights = self.draws.to(std) * std
-        # Each env has its own draw. A batch of any other size shares the first.
-        offset = (latent.unsqueeze(1) @ weights).squeeze(1) if len(latent) == len(weights) else latent @ weights[0]
+
+        def offset() -> Tensor:
+            weights = self.draws.to(std) * std
+            # Each env has its own draw. A batch of any other size shares the first.
+            return (latent.unsqueeze(1) @ weights).squeeze(1) if len(latent) == len(weights) else latent @ weights[0]
+
         return Gaussian(mean, 0.5 * (latent**2 @ std**2 + EPSILON).log(), offset)

@@ -1,6 +1,7 @@
 """What every algorithm shares: the env, the policy, the generators, and the verbs learn, resume, predict and save."""
 
 import inspect
+from contextlib import suppress
 from types import FunctionType
 from typing import Annotated, Any, ClassVar, Self
 
@@ -10,7 +11,7 @@ import torch
 from rlnb import checks, seeding
 from rlnb.archive import File
 from rlnb.checks import Count, Keywords, Whole
-from rlnb.devices import best_device
+from rlnb.devices import best_device, get_device, get_system_info
 from rlnb.errors import UsageError, notice
 from rlnb.metrics.history import History
 from rlnb.metrics.logger import Logger
@@ -20,16 +21,18 @@ from rlnb.schedules import FloatSchedule, Schedule, value_at
 from rlnb.spaces import Obs, map_arrays, require_trainable
 from rlnb.training import checkpoints
 from rlnb.training.control import Control
-from rlnb.training.cursor import EnvCursor, StoredSpaces, check_for_correct_spaces, prepare_env
+from rlnb.training.cursor import EnvCursor, StoredSpaces
 from rlnb.training.describe import describe
 from rlnb.training.engines import EngineChoice
+from rlnb.training.fitting import env_for, prepare_env
 from rlnb.training.hyperparameters import FIXED, HasHyperparameters
 from rlnb.training.loop import Budget, run_loop
 from rlnb.training.policy_choice import choose_policy
 from rlnb.training.report import Reporter
-from rlnb.vec.base import VecEnv, layers
-from rlnb.vec.frozen import scalings
-from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
+from rlnb.vec.base import VecEnv, is_vec_env, layers
+from rlnb.vec.frozen import looks_normalized, scalings
+from rlnb.vec.normalize import VecNormalize, recent, unwrap_vec_normalize
+from rlnb.vec.recipe import Recipe, recipe_of, remake
 
 
 class BaseAlgorithm(HasHyperparameters):
@@ -61,6 +64,9 @@ class BaseAlgorithm(HasHyperparameters):
         self._budget, self.budget = Budget(), None
         self._control, self._cursor, self._report = Control(), EnvCursor(), Reporter(self.stats_window_size)
         self._normalizer: VecNormalize | None = None
+        self._env_recipe: Recipe | None = None
+        # `_unseen_statistics`: the caller may not know that observations need normalising. `predict` looks out for it.
+        self._was_loaded, self._unseen_statistics = restoring, False
 
         seed_was_given = self.seed is not None
         self.seed = seed = int(np.random.randint(2**31 - 1)) if self.seed is None else self.seed
@@ -76,7 +82,7 @@ class BaseAlgorithm(HasHyperparameters):
             if seed_was_given:
                 self.set_random_seed(seed)
         self._built = True
-        if self.verbose:
+        if self.verbose and not restoring:
             print(self)
 
     def _policy_arguments(self) -> dict[str, Any]:
@@ -159,7 +165,20 @@ class BaseAlgorithm(HasHyperparameters):
     ) -> tuple[np.ndarray, Any]:
         """`(action, state)` for one observation or a batch, as the training env gives them: so already normalised."""
         with self._control.hold():
+            if self._unseen_statistics:
+                self._look_out_for_raw(observation)
             return self.policy.predict(observation, state, episode_start, deterministic)
+
+    def _look_out_for_raw(self, observation: Obs) -> None:
+        by_key: Any = None
+        with suppress(UsageError):
+            by_key = scalings(self._normalizer, self.observation_space)
+        if by_key and not looks_normalized(as_batch(observation, self.observation_space)[0], by_key):
+            self._unseen_statistics = False
+            notice(
+                "This model was trained on normalised observations, and predict() expects them, but this one looks "
+                "raw. Use model.act(obs), which applies the model's statistics."
+            )
 
     def act(self, raw_obs: Obs, deterministic: bool = True) -> np.ndarray:
         """The env-ready action for one raw observation or a batch, through the model's statistics, frozen."""
@@ -171,6 +190,7 @@ class BaseAlgorithm(HasHyperparameters):
         batch, was_batch = as_batch(raw_obs, self.observation_space)
         for key, scaling in scalings(self._normalizer, self.observation_space).items():
             batch = scaling(batch) if key is None else batch | {key: scaling(batch[key])}
+        recent.observations.append(batch)
         return batch if was_batch else map_arrays(lambda array: array[0], batch)
 
     def save(self, path: File, *, replay_buffer: bool = False) -> None:
@@ -188,24 +208,35 @@ class BaseAlgorithm(HasHyperparameters):
         device: torch.device | str = "auto",
         custom_objects: dict[str, Any] | None = None,
         force_reset: bool = True,
+        *,
+        normalizer: File | None = None,
+        print_system_info: bool = False,
         **overrides: Any,
     ) -> Self:
-        """Read a model that `save` wrote. No code from the file is run.
+        """Read a model that rlnb or SB3 saved. No code from the file is run.
 
         Args:
             env: The env to go on training on. It is put under the stored statistics unless it has its own.
+                Without one, training makes the env again from its id.
             custom_objects: Values to use in place of stored ones, by hyperparameter, or classes by their name.
             force_reset: Start new episodes. False says that `env` still stands where the model left it.
+            normalizer: The statistics file that goes with a model of SB3's.
+            print_system_info: Print the versions that saved the file, and those here.
             overrides: Hyperparameters to change, and `engine`.
         """
-        return checkpoints.restore(cls, checkpoints.read(path), env, device, custom_objects, force_reset, overrides)
+        state = checkpoints.read(path, normalizer)
+        if checks.flag("print_system_info", print_system_info):
+            print(f"Saved with:\n{state['system']}\nLoaded with:\n{get_system_info(False)[1]}")
+        return checkpoints.restore(cls, state, env, device, custom_objects, force_reset, overrides)
 
     def get_parameters(self) -> dict[str, dict[str, Any]]:
         """The `state_dict` of the policy and of each optimiser, by attribute path."""
         return {name: part.state_dict() for name, part in self._stateful_parts().items()}
 
-    def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True) -> None:
+    def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto") -> None:
         """Take weights from what `get_parameters` gave or from a checkpoint. `exact_match` wants all of them."""
+        if device != "auto" and get_device(device).type != self.device.type:
+            raise UsageError(f"The weights go where the model is, on {self.device}. Leave device={device!r} out.")
         checkpoints.set_parameters(self, load_path_or_dict, exact_match)
 
     def _stateful_parts(self) -> dict[str, Any]:
@@ -229,15 +260,20 @@ class BaseAlgorithm(HasHyperparameters):
     def set_env(self, env: Any, force_reset: bool = True) -> None:
         """Train on another env with the same spaces. It is put under the model's statistics unless it has its own."""
         with self._control.hold():
-            vec_env = prepare_env(env, self._normalizer)
-            check_for_correct_spaces(vec_env, self.observation_space, self.action_space)
+            vec_env = env_for(self, env, to_train=True)
             self._attach(vec_env, keep_place=not force_reset)
+            self._unseen_statistics = self._normalizer not in (None, *layers(env if is_vec_env(env) else None))
             if not force_reset:
                 self._report.episodes_restarted(vec_env)
+
+    def _remade_env(self, n_envs: int) -> VecEnv:
+        """A new env like the one that the model was trained on, under a copy of its statistics."""
+        return remake(self._env_recipe, n_envs, self._normalizer, (self.seed or 0) + self.num_timesteps)
 
     def _attach(self, env: VecEnv, keep_place: bool = False) -> None:
         self._cursor.attach(env, keep_place)
         self._normalizer, self.n_envs = unwrap_vec_normalize(env), env.num_envs
+        self._env_recipe = recipe_of(env)
         if not getattr(layers(env)[-1], "_was_seeded", True):
             env.seed((self.seed or 0) + self.num_timesteps)
 

@@ -5,17 +5,20 @@ from typing import Any
 
 import torch
 
-from rlnb.archive import File, path_to_read, path_to_write, read_archive, write_archive
+from rlnb.archive import File, open_zip, path_to_read, path_to_write, read_state, reading, write_archive
 from rlnb.buffers.replay import ReplayBuffer
 from rlnb.buffers.rollout import RolloutBuffer
+from rlnb.devices import get_system_info
 from rlnb.errors import UsageError, notice, suggest
+from rlnb.nets import rmsprop  # noqa: F401  A file may name its optimiser, and only loaded classes are found.
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.extractors import BaseFeaturesExtractor
+from rlnb.store.sb3_files import is_sb3_file, read_sb3_file
 from rlnb.store.values import class_names, pack, pack_setting, unpack
+from rlnb.training import sb3_import
 from rlnb.training.cursor import StoredSpaces
 from rlnb.training.loop import Budget
 from rlnb.vec.normalize import VecNormalize
-from rlnb.version import __version__
 
 # A class stored under any other key must be a torch module.
 _BASES: dict[str, type] = {
@@ -42,7 +45,7 @@ def save(model: Any, path: File, with_buffer: bool) -> None:
     with model._control.hold():
         normalizer, cursor = model._normalizer, model._cursor
         state = {
-            "rlnb_version": __version__,
+            "system": get_system_info(print_info=False)[1],
             "algorithm": algorithm_name(type(model)),
             "class": pack(type(model), "class"),
             "recipe": {
@@ -54,6 +57,7 @@ def save(model: Any, path: File, with_buffer: bool) -> None:
             },
             "parameters": pack(model.get_parameters(), "parameters"),
             "normalizer": None if normalizer is None else normalizer._state(),
+            "env": model._env_recipe,
             "num_timesteps": model.num_timesteps,
             "n_updates": model._n_updates,
             "budget": model._budget.state(),
@@ -67,8 +71,13 @@ def save(model: Any, path: File, with_buffer: bool) -> None:
         write_archive(path_to_write(path, ".zip"), "model", state)
 
 
-def read(path: File) -> dict[str, Any]:
-    return read_archive(path_to_read(path, ".zip"), "model")
+def read(path: File, normalizer: File | None = None) -> dict[str, Any]:
+    with reading(path_to_read(path, ".zip"), "model") as file, open_zip(file) as archive:
+        state = read_sb3_file(archive) if is_sb3_file(archive) else read_state(archive, "model")
+        for name in ("algorithm", "class", "recipe", "parameters", "num_timesteps", "n_updates", "budget", "loop"):
+            if name not in state:
+                raise ValueError(f"it lacks its {name}")
+    return state if normalizer is None else state | {"normalizer": VecNormalize._read(normalizer)._state()}
 
 
 def restore(
@@ -80,45 +89,64 @@ def restore(
     force_reset: bool,
     overrides: dict[str, Any],
 ) -> Any:
-    if state["algorithm"] != algorithm_name(cls):
-        name = state["algorithm"]
+    name, from_sb3 = state["algorithm"], "sb3" in state
+    # SB3's files do not name their algorithm, and those of TD3 and DDPG differ only in settings.
+    if name != algorithm_name(cls) and not (from_sb3 and {name, algorithm_name(cls)} == {"TD3", "DDPG"}):
         raise UsageError(f"This file holds {name}, not {cls.__name__}. Use {name}.load, or rlnb.load for any file.")
     cls._refuse_unknown(overrides)
-    replacements, classes = _sort_custom_objects(custom_objects or {}, state)
+    replacements, classes = _sort_custom_objects(custom_objects or {}, state, cls)
     replacements |= overrides
-    stored = {name: value for name, value in state["recipe"].items() if name not in replacements}
+    model = _built(cls, state, replacements, classes, device)
+    _put_back(model, state, reseeded="seed" in replacements)
+    if env is not None:
+        model.set_env(env, force_reset)
+    for name in replacements.keys() & cls._declared.keys():
+        model._setting_changed(name)
+    if from_sb3:
+        sb3_import.report(model, state["sb3"])
+    return model
+
+
+def _built(cls: Any, state: dict[str, Any], replacements: dict[str, Any], classes: dict[str, Any], device: Any) -> Any:
+    stored = sb3_import.own_recipe(cls, state) if "sb3" in state else state["recipe"]
+    stored = {name: value for name, value in stored.items() if name not in replacements}
+    stored = sb3_import.without_code(cls, stored, state) if "sb3" in state else stored
     recipe = {name: unpack(value, name, _BASES, classes, name) for name, value in stored.items()} | replacements
     policy_class = recipe.pop("policy_class")
     stand_in = StoredSpaces(recipe.pop("observation_space"), recipe.pop("action_space"), recipe.pop("n_envs"))
     for name in [name for name in recipe if name not in cls._signature.parameters]:
         notice(f"{cls.__name__} has no {name}, so it is left out. {state['class']['name']}.load would keep it.")
         del recipe[name]
+    return cls(policy_class, stand_in, device=device, **recipe)
 
-    model = cls(policy_class, stand_in, device=device, **recipe)
-    parameters = unpack(state["parameters"], "parameters", {}, {})
+
+def _parameters(model: Any, state: dict[str, Any]) -> dict[str, Any]:
+    if "sb3" in state:
+        return sb3_import.parameters_for(model, state["parameters"])
+    return unpack(state["parameters"], "parameters", {}, {})
+
+
+def _put_back(model: Any, state: dict[str, Any], reseeded: bool) -> None:
+    parameters = _parameters(model, state)
     # An override such as SAC's ent_coef can add an optimiser or take one away.
     set_parameters(model, {name: parameters.get(name, own) for name, own in model.get_parameters().items()}, True)
-    model.budget = state["preset_budget"]
     model.num_timesteps, model._n_updates = state["num_timesteps"], state["n_updates"]
-    model._budget = Budget(**state["budget"])
-    if "seed" not in replacements:
-        model._generator.bit_generator.state = state["generator"]
-    model._report.restore(state["report"])
-    model._cursor.obs, model._cursor.episode_starts = state["cursor"]["obs"], state["cursor"]["episode_starts"]
-    model._restore_loop(state["loop"])
-    if state["normalizer"] is not None:
-        model._normalizer = VecNormalize._from_state(state["normalizer"])
-    if state["replay_buffer"] is not None:
+    model._budget, model.budget = Budget(**state["budget"]), state.get("preset_budget")
+    model._env_recipe = state.get("env")
+    model._restore_loop(model._loop_state() | state["loop"])
+    if "sb3" not in state:
+        if not reseeded:
+            model._generator.bit_generator.state = state["generator"]
+        model._report.restore(state["report"])
+        model._cursor.obs, model._cursor.episode_starts = state["cursor"]["obs"], state["cursor"]["episode_starts"]
+    if state.get("normalizer") is not None:
+        model._normalizer, model._unseen_statistics = VecNormalize._from_state(state["normalizer"]), True
+    if state.get("replay_buffer") is not None:
         model._restore_buffer(state["replay_buffer"])
-    if env is not None:
-        model.set_env(env, force_reset)
-    for name in replacements.keys() & cls._declared.keys():
-        model._setting_changed(name)
-    return model
 
 
 def _sort_custom_objects(
-    custom_objects: dict[str, Any], state: dict[str, Any]
+    custom_objects: dict[str, Any], state: dict[str, Any], cls: Any
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Split them into values that replace stored ones, and classes by name."""
     given, names = dict(custom_objects), set(class_names([state["class"], state["recipe"]]))
@@ -129,10 +157,16 @@ def _sort_custom_objects(
         given = {name: value for name, value in given.items() if name not in dummies}
     if "lr_schedule" in given:
         given["learning_rate"] = given.pop("lr_schedule")
-    for name in given.keys() - state["recipe"].keys() - names:
+    # The same dict is often passed for every algorithm, so a name that only another one has is let through.
+    given = {name: value for name, value in given.items() if name != "clip_range" or name in cls._declared}
+    for name in given.keys() - state["recipe"].keys() - cls._declared.keys() - names:
         raise UsageError(
             f"custom_objects names {name!r}, which is not in this file. {suggest(name, [*state['recipe'], *names])}"
         )
+    if "sb3" in state:  # Its other attributes, such as _last_obs, are never used, so need no stand-in.
+        given = {
+            k: v for k, v in given.items() if k in names or k in cls._declared or k in sb3_import.own_recipe(cls, state)
+        }
     return {k: v for k, v in given.items() if k not in names}, {k: v for k, v in given.items() if k in names}
 
 
@@ -141,7 +175,7 @@ def _is_zero(value: Any) -> bool:
 
 
 def set_parameters(model: Any, source: Any, exact_match: bool) -> None:
-    given = source if isinstance(source, dict) else unpack(read(source)["parameters"], "parameters", {}, {})
+    given = source if isinstance(source, dict) else _parameters(model, read(source))
     parts = model._stateful_parts()
     for name in given.keys() - parts.keys():
         raise UsageError(f"The model has no part {name!r}. {suggest(name, parts)}")

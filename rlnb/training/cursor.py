@@ -1,19 +1,15 @@
-"""Where the training env stands, and getting an env ready for a model."""
+"""Where the training env stands."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rlnb.errors import UsageError, diverged
-from rlnb.spaces import Obs, layout
-from rlnb.vec.base import VecEnv, is_vecenv_wrapped, layers
+from rlnb.errors import diverged
+from rlnb.spaces import Obs
+from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.finite import FiniteCheck, all_finite
-from rlnb.vec.make import as_vec_env
-from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
-from rlnb.vec.transpose import VecTransposeImage, has_channels_last
 
 
 @dataclass
@@ -73,39 +69,3 @@ class EnvCursor:
         ended = dones.nonzero()[0].tolist()
         self.finite.step(obs, rewards, ended, infos)
         return obs, rewards, dones, infos, ended
-
-
-def prepare_env(env: Any, statistics: VecNormalize | None = None, monitor: bool = True) -> VecEnv:
-    """Any env as a vec env with image channels first, under a copy of `statistics` unless it has its own."""
-    vec_env = as_vec_env(env, monitor)
-    if statistics is not None:
-        own = unwrap_vec_normalize(vec_env)
-        if own is None:
-            normalizer = VecNormalize._from_state(statistics._state())
-            normalizer.set_venv(vec_env)
-            vec_env = normalizer
-        elif own._is_fresh():
-            own._copy_statistics(statistics)
-    if has_channels_last(vec_env.observation_space) and not is_vecenv_wrapped(vec_env, VecTransposeImage):
-        vec_env = VecTransposeImage(vec_env)
-    return vec_env
-
-
-def check_for_correct_spaces(env: Any, observation_space: spaces.Space, action_space: spaces.Space) -> None:
-    """Refuse an env whose spaces are not the model's."""
-    _compare(env, observation_space, action_space, lambda space: space)
-
-
-def require_same_layout(env: Any, model: Any) -> None:
-    """Looser: bounds may differ, as they do when a policy is tried on a variant of its env."""
-    _compare(env, model.observation_space, model.action_space, layout)
-
-
-def _compare(env: Any, observation_space: spaces.Space, action_space: spaces.Space, key: Callable[[Any], Any]) -> None:
-    pairs = {"Observation": (observation_space, env.observation_space), "Action": (action_space, env.action_space)}
-    for kind, (ours, theirs) in pairs.items():
-        if key(ours) != key(theirs):
-            raise UsageError(
-                f"{kind} spaces do not match: the model has {ours}, and this env has {theirs}. "
-                "Make the env with the id, arguments and wrappers that the model was trained with."
-            )

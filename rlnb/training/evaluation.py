@@ -9,7 +9,7 @@ import numpy as np
 from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.training.agent import BaseAlgorithm
-from rlnb.training.cursor import prepare_env, require_same_layout
+from rlnb.training.fitting import env_for
 from rlnb.vec.base import layers
 from rlnb.vec.make import as_vec_env
 from rlnb.vec.monitor import is_monitored
@@ -79,8 +79,7 @@ def _ready_to_evaluate(model: Any, env: Any) -> Iterator[Any]:
             if own is not None and statistics is not None:
                 # A fresh normaliser only borrows the statistics, or the next evaluation would find it with old ones.
                 afterwards.callback(vars(own).update, training=own.training, obs_rms=own.obs_rms, ret_rms=own.ret_rms)
-            vec_env = prepare_env(vec_env, statistics)
-            require_same_layout(vec_env, model)
+            vec_env = env_for(model, vec_env)
             if statistics is not None and (normalizer := unwrap_vec_normalize(vec_env)) is not None:
                 normalizer.training = False
             if shares_envs(vec_env, model.env):

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rlnb import checks
-from rlnb.errors import UsageError
 from rlnb.training.callbacks import as_callback
 from rlnb.training.control import Halt
 from rlnb.vec.finite import NotFiniteError
@@ -51,7 +50,8 @@ class StepLocals(dict[str, Any]):
 
 def run_loop(model: Any, budget: Budget, fresh: bool) -> None:
     if model.env is None:
-        raise UsageError("This model has no env to train on. Load it with env=..., or call model.set_env(env).")
+        model.set_env(model._remade_env(model.n_envs))
+        model._unseen_statistics = model._normalizer is not None
     control, report = model._control, model._report
     callback = as_callback(budget.callback, budget.progress_bar)
     control.require_idle()

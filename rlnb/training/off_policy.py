@@ -74,13 +74,13 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         self._measured: list[dict[str, float]] = []
 
     def _attach(self, env: VecEnv, keep_place: bool = False) -> None:
-        before = self.env, self._normalizer, self.n_envs
+        before = self.env, self._normalizer, self.n_envs, self._env_recipe
         super()._attach(env, keep_place and self._raw_obs is not None)
         try:
             replay.fit_to_env(self)
         except ValueError:
             self._cursor.attach(before[0])
-            self._normalizer, self.n_envs = before[1:]
+            self._normalizer, self.n_envs, self._env_recipe = before[1:]
             raise
 
     def _prepare(self, steps: int) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb.errors import UsageError
-from rlnb.vec.normalize import VecNormalize
+from rlnb.spaces import Obs
+from rlnb.vec.normalize import VecNormalize, recent
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,18 @@ def scalings(normalizer: VecNormalize | None, space: spaces.Space) -> dict[Any, 
             statistics.mean, np.sqrt(statistics.var + normalizer.epsilon), normalizer.clip_obs, *stacking
         )
     return found
+
+
+def looks_normalized(batch: Obs, by_key: dict[Any, Scaling]) -> bool:
+    """Whether the newest frame of the batch's last observation is among what a normaliser has just given."""
+    key, scaling = next(iter(by_key.items()))
+    frame = np.split(batch if key is None else batch[key], scaling.frames, scaling.axis)[-1][-1]
+    given = (
+        each if key is None else each.get(key)
+        for each in recent.observations
+        if isinstance(each, dict) == (key is not None)
+    )
+    return any(np.isin(frame, values).all() for values in given if values is not None)
 
 
 def _stacking(frame: tuple[int, ...], stack: tuple[int, ...] | None) -> tuple[int, int] | None:

@@ -1,5 +1,7 @@
 """Normalising observations and rewards by their running statistics."""
 
+import threading
+from collections import deque
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -7,14 +9,33 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb import checks
-from rlnb.archive import File, read_archive, write_archive
+from rlnb.archive import File, open_zip, read_state, reading, write_archive
 from rlnb.errors import UsageError, suggest
 from rlnb.spaces import Obs, is_image_space, layout, map_arrays
 from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper, layers, unwrap_vec_wrapper
 from rlnb.vec.finite import FiniteCheck
 from rlnb.vec.running_mean_std import RunningMeanStd
+from rlnb.vec.sb3_statistics import sb3_normalizer_state
 
 _SETTINGS = ("training", "norm_obs", "norm_reward", "clip_obs", "clip_reward", "gamma", "epsilon", "norm_obs_keys")
+
+
+class StatisticsMismatchError(UsageError):
+    def __init__(self, ours: spaces.Space, theirs: spaces.Space) -> None:
+        super().__init__(
+            f"The statistics are for observations {ours}, but the env gives {theirs}. Use the env that they came from."
+        )
+        self.spaces = ours, theirs
+
+
+class _Recent(threading.local):
+    """What normalisers have last given to this thread. `predict` tells by it whether it is being fed raw values."""
+
+    def __init__(self) -> None:
+        self.observations: deque[Obs] = deque(maxlen=4)
+
+
+recent = _Recent()
 
 
 class VecNormalize(VecEnvWrapper):
@@ -69,8 +90,6 @@ class VecNormalize(VecEnvWrapper):
         if isinstance(space, spaces.Dict):
             self.norm_obs_keys = _box_keys(space, self.norm_obs_keys)
             self.obs_rms = {key: RunningMeanStd(shape=space[key].shape or ()) for key in self.norm_obs_keys}
-            parts = space.spaces.items()
-            self.observation_space = spaces.Dict([(k, self._scaled(s) if k in self.obs_rms else s) for k, s in parts])
         elif not isinstance(space, spaces.Box):
             raise UsageError(
                 f"VecNormalize only supports Box observations and Dicts of them, not {space}. "
@@ -80,7 +99,16 @@ class VecNormalize(VecEnvWrapper):
             raise UsageError(f"norm_obs_keys is applicable only to Dict observations, not {space}. Leave it out.")
         else:
             self.obs_rms = RunningMeanStd(shape=space.shape)
+        self._declare_observations()
+
+    def _declare_observations(self) -> None:
+        space, keys = self._raw_space, self._obs_statistics() if self.norm_obs else {}
+        if None in keys:
             self.observation_space = self._scaled(space)
+        elif keys and isinstance(space, spaces.Dict):
+            self.observation_space = spaces.Dict(
+                [(k, self._scaled(s) if k in keys else s) for k, s in space.spaces.items()]
+            )
 
     def _scaled(self, space: Any) -> spaces.Box:
         """Whole-number spaces must be declared anew, or buffers would round and policies divide by 255."""
@@ -116,7 +144,7 @@ class VecNormalize(VecEnvWrapper):
             self.returns[index] = 0.0
             if "terminal_observation" in infos[index]:
                 self._raw_terminal[index] = last = infos[index]["terminal_observation"]
-                infos[index]["terminal_observation"] = self.normalize_obs(last)
+                infos[index]["terminal_observation"] = self._transform(self._standardize, last)
         return obs, self.normalize_reward(rewards), dones, infos
 
     def _observe(self, obs: Obs) -> Obs:
@@ -149,7 +177,8 @@ class VecNormalize(VecEnvWrapper):
 
     def normalize_obs(self, obs: Obs) -> Obs:
         """Normalise one observation or a batch. The statistics do not change."""
-        return self._transform(self._standardize, obs)
+        recent.observations.append(normalized := self._transform(self._standardize, obs))
+        return normalized
 
     def unnormalize_obs(self, obs: Obs) -> Obs:
         """The inverse of `normalize_obs`, for values that it did not clip."""
@@ -181,8 +210,19 @@ class VecNormalize(VecEnvWrapper):
 
     @classmethod
     def load(cls, load_path: File, venv: VecEnv) -> Self:
-        """Wrap `venv` with the statistics and settings that `save` wrote."""
-        normalizer = cls._from_state(read_archive(load_path, "normalizer"))
+        """Wrap `venv` with the statistics and settings that rlnb or SB3 saved. No code from the file is run."""
+        return cls._read(load_path)._copy_around(venv)
+
+    @classmethod
+    def _read(cls, path: File) -> Self:
+        with reading(path, "normalizer") as file:
+            data = file.read()
+            if data.startswith(b"\x80"):  # A pickle's first byte.
+                return cls._from_state(sb3_normalizer_state(data))
+            return cls._from_state(read_state(open_zip(file), "normalizer"))
+
+    def _copy_around(self, venv: VecEnv) -> Self:
+        normalizer = self._from_state(self._state())
         normalizer.set_venv(venv)
         return normalizer
 
@@ -193,18 +233,18 @@ class VecNormalize(VecEnvWrapper):
         if unwrap_vec_normalize(venv) is not None:
             raise UsageError("This env is already in a VecNormalize and would be normalised twice. Pass its .venv.")
         self._require_fit(venv.observation_space)
-        # The statistics fix only shapes, so the bounds are the new env's.
-        same_bounds = self.observation_space == self._raw_space
-        VecEnvWrapper.__init__(self, venv, None if same_bounds else self.observation_space)
+        VecEnvWrapper.__init__(self, venv)
         self._raw_space = venv.observation_space
+        self._declare_observations()
         self._forget_episodes()
 
+    def _fits(self, space: spaces.Space) -> bool:
+        # SB3 stores an image's space as it is once normalised, so only shapes can be compared.
+        return layout(space) == layout(self._raw_space)
+
     def _require_fit(self, space: spaces.Space) -> None:
-        if layout(space) != layout(self._raw_space):
-            raise UsageError(
-                f"The statistics are for observations {self._raw_space}, but the env gives {space}. "
-                "Use the env that they were gathered on."
-            )
+        if not self._fits(space):
+            raise StatisticsMismatchError(self._raw_space, space)
 
     def _is_fresh(self) -> bool:
         return all(statistics.count < 1 for statistics in (self.ret_rms, *self._obs_statistics().values()))

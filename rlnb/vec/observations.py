@@ -53,6 +53,7 @@ class VecFrameStack(VecEnvWrapper):
     ) -> None:
         super().__init__(venv)
         self.n_stack = checks.count("n_stack", n_stack)
+        self.channels_order = dict(channels_order) if isinstance(channels_order, Mapping) else channels_order
         self._frame_space = space = venv.observation_space
         if isinstance(channels_order, Mapping):
             if not isinstance(space, spaces.Dict) or channels_order.keys() - space.spaces.keys():

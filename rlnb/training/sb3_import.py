@@ -1,0 +1,56 @@
+"""Fitting what was read from an SB3 file to one of rlnb's algorithms."""
+
+from typing import Any
+
+import torch
+
+from rlnb.errors import notice
+from rlnb.store.sb3_weights import fitted_optimizer_state
+
+_ALWAYS = ("policy_class", "observation_space", "action_space", "n_envs")
+_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
+
+
+def own_recipe(cls: Any, state: dict[str, Any]) -> dict[str, Any]:
+    """Of all the attributes that SB3 saved, those that are this algorithm's arguments."""
+    return {name: value for name, value in state["recipe"].items() if name in cls._declared or name in _ALWAYS}
+
+
+def without_code(cls: Any, stored: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
+    """Stand-ins for the settings that exist only as code and that the weights do not depend on."""
+    stored = dict(stored)
+    groups = [part["param_groups"][0] for name, part in state["parameters"].items() if name.endswith(".optimizer")]
+    for name in (*_SCHEDULES, "action_noise"):
+        if not isinstance(stored.get(name), dict) or stored[name].get("@") != "omitted":
+            continue
+        if name == "learning_rate" and groups:
+            stored[name], which = max(float(groups[0]["lr"]), 0.0), "its last value"
+        else:
+            stored[name], which = getattr(cls, name), "the default, as the file does not hold its last value"
+        kind = "schedule " if name in _SCHEDULES else ""
+        idle = ", at which nothing is learnt" if stored[name] == 0 else ""
+        notice(
+            f"The {kind}{name} exists in this file only as code, which is not run. It is replaced by {which}: "
+            f"{stored[name]}{idle}. To train with another, load with {name}=..."
+        )
+    return stored
+
+
+def parameters_for(model: Any, stored: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: fitted_optimizer_state(part, stored.get(name))
+        if isinstance(part, torch.optim.Optimizer)
+        else stored[name]
+        for name, part in model._stateful_parts().items()
+    }
+
+
+def report(model: Any, findings: dict[str, Any]) -> None:
+    for message in findings["notices"]:
+        notice(message)
+    normalizer = model.get_vec_normalize_env()
+    if findings["was_normalized"] and (normalizer is None or normalizer._is_fresh()):
+        notice(
+            "This agent was evidently trained under VecNormalize, and SB3 keeps those statistics in another file. "
+            "Without them it may act badly. Load it with normalizer='vecnormalize.pkl', or with an env that has them."
+        )

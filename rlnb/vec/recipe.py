@@ -1,0 +1,141 @@
+"""How a vec env was made, as data: enough to say how another differs from it, and often to make it again."""
+
+from contextlib import suppress
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlnb.envs.atari import AtariWrapper
+from rlnb.errors import UsageError
+from rlnb.spaces import leaves
+from rlnb.vec.base import VecEnv, layers
+from rlnb.vec.make import make_vec_env
+from rlnb.vec.normalize import VecNormalize
+from rlnb.vec.observations import VecExtractDictObs, VecFrameStack
+from rlnb.vec.transpose import VecTransposeImage, has_channels_last
+
+Recipe = dict[str, Any]
+# A file may ask for these wrappers and no others. They only compute, and keep nothing that training depends on.
+_GYMNASIUMS = (
+    "AtariPreprocessing ClipAction ClipReward FilterObservation FlattenObservation FrameStackObservation "
+    "GrayscaleObservation RescaleAction RescaleObservation ReshapeObservation ResizeObservation TimeAwareObservation"
+)
+_WRAPPERS: dict[str, Any] = {"AtariWrapper": AtariWrapper} | {n: getattr(gym.wrappers, n) for n in _GYMNASIUMS.split()}
+_VEC_WRAPPERS: dict[Any, tuple[str, ...]] = {
+    VecExtractDictObs: ("key",),
+    VecFrameStack: ("n_stack", "channels_order"),
+    VecNormalize: (),
+    VecTransposeImage: ("skip",),
+}
+_ONLY_WATCHING = {"Monitor", "RecordEpisodeStatistics", "RecordVideo", "VecCheckNan", "VecMonitor", "VecVideoRecorder"}
+
+
+def recipe_of(env: VecEnv) -> Recipe:
+    """Wrappers are listed from the inside out, each as [name, arguments]. None stands for arguments not known."""
+    *outer, core = layers(env)
+    spec: Any = None
+    with suppress(Exception):  # A vec env of the user's own need not answer.
+        spec = core.get_attr("spec", [0])[0]
+    arguments = getattr(spec, "kwargs", None) or getattr(core, "_env_kwargs", {})
+    if getattr(spec, "max_episode_steps", None) is not None:
+        arguments = arguments | {"max_episode_steps": spec.max_episode_steps}
+    wrappers = [(each.name, each.entry_point, each.kwargs) for each in getattr(spec, "additional_wrappers", ())]
+    if any(name == "AtariWrapper" for name, _, _ in wrappers):
+        wrappers = [each for each in wrappers if each[0] == "AtariWrapper" or not each[1].startswith("rlnb.envs.atari")]
+    transposed = [each for each in outer if isinstance(each, VecTransposeImage) and not each.skip]
+    return {
+        "id": getattr(spec, "id", None),
+        "arguments": {name: value for name, value in arguments.items() if _is_data(value) and name != "render_mode"},
+        "other_arguments": [name for name, value in arguments.items() if not _is_data(value)],
+        "wrappers": [
+            [name, given if _is_data(given) and home.startswith(("gymnasium.", "rlnb.")) else None]
+            for name, home, given in wrappers
+            if name not in _ONLY_WATCHING
+        ],
+        "vec_wrappers": [
+            [type(each).__name__, _arguments_of(each)]
+            for each in outer[::-1]
+            if type(each).__name__ not in _ONLY_WATCHING
+        ],
+        "channels_last": [
+            p for each in transposed for p, leaf in leaves(each.venv.observation_space) if has_channels_last(leaf)
+        ],
+    }
+
+
+def _arguments_of(wrapper: Any) -> dict[str, Any] | None:
+    names = _VEC_WRAPPERS.get(type(wrapper))
+    return None if names is None else {name: getattr(wrapper, name) for name in names}
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_data(item) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return len(value) <= 10_000 and all(map(_is_data, value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biuf" and value.size <= 10_000
+    return value is None or type(value) in (bool, int, float, str)
+
+
+def _why_not_remade(recipe: Recipe | None) -> str | None:
+    if recipe is None or recipe["id"] is None:
+        return "its file does not name a registered env"
+    if recipe["id"] not in gym.registry:
+        return f"{recipe['id']!r} is not registered here; importing its package may do that"
+    if recipe["other_arguments"]:
+        return f"the env's argument {recipe['other_arguments'][0]} could not be stored"
+    known = {*_WRAPPERS, *(cls.__name__ for cls in _VEC_WRAPPERS)}
+    for name, arguments in recipe["wrappers"] + recipe["vec_wrappers"]:
+        if arguments is None or name not in known:
+            return f"its env had the wrapper {name}, which a file cannot hold"
+    return None
+
+
+def remake(recipe: Recipe | None, n_envs: int, statistics: VecNormalize | None, seed: int) -> VecEnv:
+    if (reason := _why_not_remade(recipe)) or recipe is None:
+        raise UsageError(
+            f"This model has no env, and cannot make one: {reason}. Load it with env=..., or call set_env."
+        )
+
+    def wrap(env: gym.Env) -> gym.Env:
+        for name, arguments in recipe["wrappers"]:
+            env = _WRAPPERS[name](env, **arguments)
+        return env
+
+    env = make_vec_env(recipe["id"], n_envs, seed, wrapper_class=wrap, env_kwargs=recipe["arguments"])
+    classes = {cls.__name__: cls for cls in _VEC_WRAPPERS}
+    for name, arguments in recipe["vec_wrappers"]:
+        if name != "VecNormalize":
+            env = classes[name](env, **arguments)
+        elif statistics is not None:
+            env = statistics._copy_around(env)
+    return env
+
+
+def under_statistics(env: VecEnv, statistics: VecNormalize) -> VecEnv:
+    """`env` under a copy of `statistics`, which goes inside any wrappers that came after it in training."""
+    arguments = _arguments_of(env)
+    if statistics._fits(env.observation_space) or arguments is None:
+        return statistics._copy_around(env)
+    return type(env)(under_statistics(env.venv, statistics), **arguments)  # type: ignore[attr-defined,arg-type]
+
+
+def differences(saved: Recipe | None, now: Recipe) -> list[str]:
+    """Phrases such as "extra_buttons=False then, extra_buttons=True now"."""
+    if saved is None:
+        return []
+
+    def described(recipe: Recipe) -> dict[str, str]:
+        facts = {name: f"{name}={value!r}" for name, value in recipe["arguments"].items()}
+        for name, arguments in recipe["wrappers"] + recipe["vec_wrappers"]:
+            if name not in ("VecNormalize", "VecTransposeImage"):
+                facts[name] = (
+                    f"{name}({', '.join(f'{k}={v!r}' for k, v in (arguments or {}).items() if v is not None)})"
+                )
+        return ({} if recipe["id"] is None else {"id": repr(recipe["id"])}) | facts
+
+    before, after = described(saved), described(now)
+    changed = [name for name in before | after if before.get(name) != after.get(name)]
+    return [f"{before.get(name, f'no {name}')} then, {after.get(name, f'no {name}')} now" for name in changed]
