@@ -28,7 +28,10 @@ class Kernel:
         self.run(SET_UP)
 
     def reply(self):
-        return self.client.get_shell_msg(timeout=120)["content"]
+        # A kernel that was slow to start answers each of the client's greetings first.
+        while (message := self.client.get_shell_msg(timeout=120))["msg_type"] != "execute_reply":
+            pass
+        return message["content"]
 
     def start(self, code, until):
         """Start a cell, and return when it has made the file `until`."""

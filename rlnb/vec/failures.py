@@ -35,7 +35,7 @@ def last_lines(dump: str) -> str:
     ]
     # What lies beyond the worker's own loop is the bootstrap, or after a fork the parent's stack.
     loop = next((i for i, frame in enumerate(frames) if frame[0].startswith(os.path.join(_PACKAGE, "vec"))), None)
-    lines = traceback.format_list(frames[:loop][::-1])
+    lines = traceback.format_list([frame for frame in frames[:loop][::-1] if not frame[0].startswith(_PACKAGE)])
     return "".join(["\n\nIt was here (most recent call last):\n", *lines]).rstrip() if lines else ""
 
 
