@@ -54,7 +54,8 @@ def _takes(method: Any, name: str, or_any: bool = True) -> bool:
 def _chain(env: Any) -> list[Any]:
     """An env and each one inside it. An env that merely keeps another in `.env` is its own `unwrapped`."""
     found = [env]
-    while getattr(env, "unwrapped", env) is not env and "env" in vars(env):
+    # Not vars(env): once Python has built an object's __dict__, every later attribute look-up on it is slower.
+    while getattr(env, "unwrapped", env) is not env and hasattr(env, "env"):
         found.append(env := env.env)
     return found
 

@@ -18,6 +18,7 @@ from rlnb.vec.base import VecEnv, VecEnvIndices
 Info = dict[str, Any]
 # By an env's index: its info, and the reset info if its episode ended. An env with neither is left out.
 Events = dict[int, tuple[Info, Info | None]]
+_NOTHING_TO_TELL = {"TimeLimit.truncated": False}
 
 
 def new_batch(space: gym.Space, size: int) -> Obs:
@@ -199,7 +200,7 @@ class GroupedVecEnv(VecEnv):
         """Call a method of the groups that hold these envs, and return one answer for each."""
 
     def _dones_and_infos(self, events: Events) -> tuple[np.ndarray, list[Info]]:
-        dones, infos = np.zeros(self.num_envs, bool), [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        dones, infos = np.zeros(self.num_envs, bool), list(map(dict.copy, [_NOTHING_TO_TELL] * self.num_envs))
         for index in events:
             infos[index], reset_info = events[index]
             if reset_info is not None:

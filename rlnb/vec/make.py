@@ -65,7 +65,7 @@ def make_vec_env(
     functions = [partial(make_one, start_index + index) for index in range(n_envs)]
     vec_env = (vec_env_cls or DummyVecEnv)(functions, **(vec_env_kwargs or {}))
     # An env made from a class has no spec, so a checkpoint learns its arguments from here.
-    vars(vec_env)["_env_kwargs"] = dict(env_kwargs or {})
+    vec_env._env_kwargs = dict(env_kwargs or {})  # type: ignore[attr-defined]
     vec_env.seed(seed)
     return vec_env
 
