@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python>=3.11
   - anywidget>=0.9,<1
+  - cloudpickle>=3,<4
   - gymnasium>=1.1,<2
   - ipywidgets>=8.1,<9
   - jupyterlab>=4.2,<5

@@ -14,11 +14,13 @@ HOMES = {
     "buffers.replay": "ReplayBuffer NStepReplayBuffer ReplayBufferSamples DictReplayBufferSamples",
     "buffers.returns": "explained_variance",
     "buffers.rollout": "RolloutBuffer RolloutBufferSamples DictRolloutBufferSamples",
+    "commands.doctor": "doctor",
     "devices": "get_device get_system_info",
     "envs.atari": (
         "AtariWrapper ClipRewardEnv EpisodicLifeEnv FireResetEnv MaxAndSkipEnv NoopResetEnv StickyActionEnv WarpFrame"
     ),
     "envs.bit_flipping": "BitFlippingEnv",
+    "envs.checker": "check_env",
     "envs.make": "is_wrapped unwrap_wrapper",
     "envs.monitor": "Monitor",
     "envs.toys": (
@@ -59,12 +61,14 @@ HOMES = {
     "training.stopping": "StopTrainingOnMaxEpisodes StopTrainingOnNoModelImprovement StopTrainingOnRewardThreshold",
     "vec.atari": "make_atari_env",
     "vec.base": "VecEnv VecEnvWrapper is_vecenv_wrapped unwrap_vec_wrapper",
+    "vec.check_nan": "VecCheckNan",
     "vec.dummy": "DummyVecEnv",
     "vec.make": "make_vec_env",
     "vec.monitor": "VecMonitor",
     "vec.normalize": "VecNormalize sync_envs_normalization unwrap_vec_normalize",
     "vec.observations": "VecExtractDictObs VecFrameStack",
     "vec.running_mean_std": "RunningMeanStd",
+    "vec.subproc": "SubprocVecEnv",
     "vec.transpose": "VecTransposeImage",
 }
 
@@ -108,6 +112,7 @@ SB3_PATHS = {
     "common.base_class": "BaseAlgorithm",
     "common.buffers": f"RolloutBuffer DictRolloutBuffer ReplayBuffer DictReplayBuffer NStepReplayBuffer {_SAMPLES}",
     "common.callbacks": " ".join(HOMES[f"training.{name}"] for name in ("callbacks", "periodic", "stopping")),
+    "common.env_checker": "check_env",
     "common.env_util": "make_vec_env make_atari_env is_wrapped unwrap_wrapper",
     "common.envs": f"BitFlippingEnv {HOMES['envs.toys']}",
     "common.evaluation": "evaluate_policy",
@@ -128,10 +133,13 @@ SB3_PATHS = {
         f"get_system_info polyak_update set_random_seed {HOMES['schedules']}"
     ),
     "common.vec_env": " ".join(
-        HOMES[f"vec.{name}"] for name in ("base", "dummy", "monitor", "normalize", "observations", "transpose")
+        HOMES[f"vec.{name}"]
+        for name in ("base", "check_nan", "dummy", "monitor", "normalize", "observations", "subproc", "transpose")
     ),
     "common.vec_env.base_vec_env": "VecEnv VecEnvWrapper",
     "common.vec_env.dummy_vec_env": "DummyVecEnv",
+    "common.vec_env.subproc_vec_env": "SubprocVecEnv",
+    "common.vec_env.vec_check_nan": "VecCheckNan",
     "common.vec_env.vec_extract_dict_obs": "VecExtractDictObs",
     "common.vec_env.vec_frame_stack": "VecFrameStack",
     "common.vec_env.vec_monitor": "VecMonitor",

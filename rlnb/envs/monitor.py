@@ -9,6 +9,7 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
+from rlnb.envs import make
 from rlnb.errors import UsageError
 
 
@@ -110,7 +111,7 @@ class EpisodeFile:
             path = path / Monitor.EXT if path.is_dir() else path.with_name(f"{path.name}.{Monitor.EXT}")
         path.parent.mkdir(parents=True, exist_ok=True)
         self._path = path.resolve()
-        if anew or not path.exists() or path.stat().st_size == 0:
+        if (anew and not make.remaking) or not path.exists() or path.stat().st_size == 0:
             header = json.dumps({"t_start": t_start, "env_id": getattr(spec, "id", None)})
             path.write_text(f"#{header}\n", encoding="utf-8", newline="")
             self.append({column: column for column in self._columns})

@@ -43,7 +43,12 @@ class Collector:
             env_actions = to_env(actions)
             new_obs, rewards, dones, infos, ended = cursor.step(env_actions)
 
-            buffer.add(obs, actions, rewards, cursor.episode_starts, values, log_probs)
+            if (stand_ins := cursor.stand_ins) is None:
+                buffer.add(obs, actions, rewards, cursor.episode_starts, values, log_probs)
+            else:
+                stored = stand_ins.rows(obs, actions, rewards, values, log_probs)
+                buffer.add(*stored[:3], cursor.episode_starts, *stored[3:])
+                self.cuts += [(step, index, last) for index, last in stand_ins.cuts(new_obs, dones, infos)]
             cursor.advance(new_obs, dones)
             self.values_missing |= values is None
             model.num_timesteps = timestep = model.num_timesteps + n_envs
@@ -62,7 +67,8 @@ class Collector:
                 callback.update_locals(step_locals)
                 if not callback.on_step():
                     control.stop()
-                buffer.rewards[step] = rewards  # A callback may have shaped them in place.
+                # A callback may have shaped them in place.
+                buffer.rewards[step] = rewards if stand_ins is None else rewards[stand_ins.sources]
             if control.attention:
                 raise Halt
 

@@ -10,6 +10,7 @@ from rlnb.errors import diverged
 from rlnb.spaces import Obs
 from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.finite import FiniteCheck, all_finite
+from rlnb.vec.stand_ins import StandIns
 
 
 @dataclass
@@ -32,6 +33,8 @@ class EnvCursor:
         self.env: Any = None
         self.obs: Obs = None
         self.episode_starts = np.ones(0, bool)
+        # Set for a step that some envs spent on a reset, which must not be stored.
+        self.stand_ins: StandIns | None = None
         self._innermost: Any = None
         self._moves_expected: int | None = None
 
@@ -66,6 +69,8 @@ class EnvCursor:
             raise diverged({}, "the action to be taken")
         self._moves_expected = None
         obs, rewards, dones, infos = self.env.step(actions)
-        ended = dones.nonzero()[0].tolist()
+        resetting = getattr(self._innermost, "_resetting", None)
+        self.stand_ins = None if resetting is None else StandIns(resetting)
+        ended = (dones if resetting is None else dones & ~resetting).nonzero()[0].tolist()
         self.finite.step(obs, rewards, ended, infos)
         return obs, rewards, dones, infos, ended

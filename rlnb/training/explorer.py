@@ -58,7 +58,13 @@ class Explorer:
             if normalizer is not None:
                 raw_obs, raw_rewards = with_raw_parts(normalizer, new_obs, normalizer.old_obs), normalizer.old_reward
             outcomes = _with_last_observations(model, raw_obs, ended, infos) if ended else raw_obs
-            buffer.add(model._raw_obs, outcomes, actions, raw_rewards, dones, infos)
+            if (stand_ins := cursor.stand_ins) is None:
+                buffer.add(model._raw_obs, outcomes, actions, raw_rewards, dones, infos)
+            else:
+                stored = stand_ins.rows(model._raw_obs, outcomes, actions, raw_rewards)
+                buffer.add(*stored, dones, [infos[source] for source in stand_ins.sources])
+                unended = stand_ins.idle[~dones[stand_ins.sources[stand_ins.idle]]]
+                buffer.timeouts[(buffer.pos - 1) % buffer.buffer_size, unended] = 1
             model._raw_obs = map_arrays(np.array, raw_obs)  # A vec env may write its next step into the same arrays.
             cursor.advance(new_obs, dones)
             model.num_timesteps += len(dones)
@@ -77,6 +83,7 @@ class Explorer:
                     control.stop()
                 if buffer.size() and (rewards != unshaped).any():
                     shaped = rewards if normalizer is None else normalizer.unnormalize_reward(rewards)
+                    shaped = shaped if stand_ins is None else shaped[stand_ins.sources]
                     buffer.rewards[(buffer.pos - 1) % buffer.buffer_size] = shaped
             if ended:
                 model._count_episodes(len(ended))

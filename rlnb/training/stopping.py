@@ -63,5 +63,5 @@ class StopTrainingOnMaxEpisodes(_StopTraining):
 
     def _on_step(self) -> bool:
         dones = self.locals["dones"]
-        self.n_episodes += int(dones.sum())
+        self.n_episodes += int(dones.sum()) - sum("reset_step" in info for info in self.locals["infos"])
         return self.n_episodes < self.max_episodes * len(dones) or self._stop(f"{self.n_episodes} episodes have ended")

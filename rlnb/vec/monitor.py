@@ -37,6 +37,9 @@ class VecMonitor(VecEnvWrapper):
         self.episode_lengths += 1
         infos = list(infos)
         for index in dones.nonzero()[0]:
+            if "reset_step" in infos[index]:
+                self.episode_lengths[index] = 0
+                continue
             episode = {"r": float(self.episode_returns[index]), "l": int(self.episode_lengths[index])}
             episode |= {"t": round(time.time() - self.t_start, 6), **take_keywords(self.info_keywords, infos[index])}
             infos[index] = {**infos[index], "episode": episode}

@@ -12,7 +12,7 @@ from rlnb import checks
 from rlnb.archive import File, open_zip, read_state, reading, write_archive
 from rlnb.errors import UsageError, suggest
 from rlnb.spaces import Obs, is_image_space, layout, map_arrays
-from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper, layers, unwrap_vec_wrapper
+from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper, adapted, layers, unwrap_vec_wrapper
 from rlnb.vec.finite import FiniteCheck
 from rlnb.vec.running_mean_std import RunningMeanStd
 from rlnb.vec.sb3_statistics import sb3_normalizer_state
@@ -230,7 +230,7 @@ class VecNormalize(VecEnvWrapper):
         """Put statistics that were unpickled, and so have no env, around one."""
         if vars(self).get("venv") is not None:
             raise UsageError("This VecNormalize already wraps an env. Use sync_envs_normalization to share statistics.")
-        if unwrap_vec_normalize(venv) is not None:
+        if unwrap_vec_normalize(venv := adapted(venv)) is not None:
             raise UsageError("This env is already in a VecNormalize and would be normalised twice. Pass its .venv.")
         self._require_fit(venv.observation_space)
         VecEnvWrapper.__init__(self, venv)
