@@ -25,18 +25,34 @@ class Case:
     warm_up: int
     n_envs: int = 1
     settings: dict[str, Any] = field(default_factory=dict)
+    normalize: bool = False
+    callback: bool = False
 
 
 SMALL = {"policy_kwargs": {"net_arch": [64, 64]}}
 CASES = {
     "ppo": Case("PPO", "CartPole-v1", steps=20_480, warm_up=2048),
     "ppo-wide": Case("PPO", "CartPole-v1", 40_960, 1024, 8, {"n_steps": 32, "batch_size": 256, "n_epochs": 20}),
+    "ppo-callback": Case("PPO", "CartPole-v1", 20_480, 2048, callback=True),
+    "ppo-normalized": Case("PPO", "Pendulum-v1", 16_384, 8192, 4, normalize=True),
     "a2c": Case("A2C", "CartPole-v1", 60_000, 400, 8),
     "dqn": Case("DQN", "CartPole-v1", 20_000, 1000, settings=SMALL),
     "sac-small": Case("SAC", "Pendulum-v1", 2000, 300, settings=SMALL),
     "td3-small": Case("TD3", "Pendulum-v1", 3000, 300, settings=SMALL),
     "sac": Case("SAC", "Pendulum-v1", 800, 200),
 }
+
+
+def reading_callback(package: str) -> Any:
+    class Tally(importlib.import_module(f"{package}.common.callbacks").BaseCallback):
+        total = episodes = 0
+
+        def _on_step(self) -> bool:
+            self.total += self.locals["rewards"][0]
+            self.episodes += self.locals["dones"][0] and "episode" in self.locals["infos"][0]
+            return True
+
+    return Tally()
 
 
 def measure(package: str, threads: int, case: Case) -> dict[str, float]:
@@ -46,9 +62,12 @@ def measure(package: str, threads: int, case: Case) -> dict[str, float]:
         torch.set_num_threads(threads)
     algorithm = getattr(importlib.import_module(package), case.algorithm)
     env = importlib.import_module(f"{package}.common.env_util").make_vec_env(case.env_id, case.n_envs, seed=0)
+    if case.normalize:
+        env = importlib.import_module(f"{package}.common.vec_env").VecNormalize(env)
+    callback = reading_callback(package) if case.callback else None
     model = algorithm("MlpPolicy", env, seed=0, device="cpu", **case.settings).learn(case.warm_up)
     first_step, start = model.num_timesteps, time.perf_counter()
-    model.learn(case.steps, reset_num_timesteps=False)
+    model.learn(case.steps, callback, reset_num_timesteps=False)
     rate = (model.num_timesteps - first_step) / (time.perf_counter() - start)
     # Counted by the optimisers themselves, so that neither library can have skipped any.
     optimizers = [state for name, state in model.get_parameters().items() if "optimizer" in name]

@@ -25,6 +25,8 @@ def map_leaves(function: Callable[..., Any], space: spaces.Space, *values: Obs) 
 
 def map_arrays(function: Callable[[Any], Any], value: Obs) -> Obs:
     """Like `map_leaves`, where the value's own structure is enough."""
+    if type(value) is np.ndarray:
+        return function(value)
     if isinstance(value, dict):
         return {key: map_arrays(function, part) for key, part in value.items()}
     if isinstance(value, tuple):

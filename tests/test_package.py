@@ -1,5 +1,6 @@
 """Import paths, what importing costs, and the files that set the project up."""
 
+import ast
 import importlib
 import re
 import subprocess
@@ -8,10 +9,12 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import stable_baselines3
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import rlnb
+from rlnb.compat import left_out
 from rlnb.compat.table import SB3_PATHS
 
 ROOT = Path(__file__).parent.parent
@@ -23,6 +26,53 @@ def test_each_path_exists_in_sb3_and_gives_rlnbs_own_objects(path):
     public = [getattr(rlnb, name) for name in rlnb.__all__]
     assert all(any(getattr(ours, name) is each for each in public) for name in ours.__all__)
     assert len([name for name in ours.__all__ if hasattr(theirs, name)]) >= len(ours.__all__) / 2
+
+
+def sb3_names():
+    """Each public class and function of SB3's, with the path of the module that defines it."""
+    root = Path(stable_baselines3.__file__).parent
+    for file in root.rglob("*.py"):
+        path = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix("__init__").rstrip(".")
+        for node in ast.parse(file.read_text(encoding="utf-8")).body:
+            if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name[0] != "_":
+                yield path, node.name
+
+
+def test_every_name_of_sb3s_is_served_or_says_what_to_use():
+    refused = set()
+    for path, name in sb3_names():
+        try:
+            exec(f"from rlnb.{path} import {name}".replace("rlnb. ", "rlnb "))
+        except ImportError as error:
+            assert re.fullmatch(r"rlnb has no \S+, which SB3 has\. .{10,}", str(error)), (path, name)
+            refused.add(str(error).split()[3].rstrip(","))
+    assert refused >= left_out.NAMES.keys() - {"KEY_TO_GOAL_STRATEGY"}
+
+
+def test_the_page_for_sb3s_users_lists_what_the_tables_do():
+    def listed(heading):
+        section = (
+            (ROOT / "docs" / "from-sb3.md").read_text(encoding="utf-8").split(f"## {heading}\n")[1].split("\n## ")[0]
+        )
+        return [re.findall(r"`([^`]+)`", line) for line in section.splitlines() if line.startswith("| `")]
+
+    served = {path: set(names.split()) for path, names in listed("Served")}
+    for path, names in SB3_PATHS.items():
+        # A module's names are listed under its package where that gives them too.
+        given = {name.partition("=")[0] for name in names.split()}
+        assert served.pop(path, set()) == given or given <= set(importlib.import_module(f"rlnb.{path}").__all__) & set(
+            importlib.import_module(f"rlnb.{path}".rpartition(".")[0]).__all__
+        ), path
+    assert not served
+    assert {name for row in listed("Left out") for name in row[0].split()} == {*left_out.MODULES, *left_out.NAMES}
+
+
+def test_sb3s_paths_resolve_when_unpickling_and_in_workers():
+    code = "import pickle; print(pickle.loads(b'crlnb.common.vec_env\\nVecNormalize\\n.').__module__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "rlnb.vec.normalize\n"
+    env = rlnb.SubprocVecEnv([lambda: importlib.import_module("rlnb.common.envs").IdentityEnv(3)])
+    assert env.action_space.n == 3
+    env.close()
 
 
 def test_a_wrong_name_is_an_import_error_or_a_hint():

@@ -151,13 +151,12 @@ class ReplayBuffer:
         self, obs: Obs, next_obs: Obs, action: Any, reward: Any, done: Any, infos: Sequence[dict[str, Any]]
     ) -> None:
         """Store one step of every env. After an episode's last step, `next_obs` is that episode's last observation."""
-        row = self.pos
+        row = self._added % self.buffer_size
         if row == len(self.rewards):
             self._reserve(max(2 * row, 16))
-        for path in self._paths:
-            _write(pick(self.observations, path), row, pick(obs, path))
-            if self.next_observations is not None:
-                _write(pick(self.next_observations, path), row, pick(next_obs, path))
+        _write(self.observations, row, obs)
+        if self.next_observations is not None:
+            _write(self.next_observations, row, next_obs)
         _write(self.actions, row, action)
         self.rewards[row], self.dones[row], self.timeouts[row] = reward, done, 0
         if self.handle_timeout_termination:
@@ -204,13 +203,15 @@ class ReplayBuffer:
         """Transitions with raw observations and normalised rewards."""
         held = self.size() * self.n_envs
         picks = (self.generator.random(batch_size) * held).astype(np.int64)
-        return self._gather(picks + (self._added * self.n_envs - held), normalizer)
+        return self._gather(picks + (self._added * self.n_envs - held) if self.full else picks, normalizer)
 
     def _take(self, column: Any, places: np.ndarray) -> Any:
         """A place is step * n_envs + env. Where the ring has wrapped it is taken modulo the ring's size."""
-        if self.full:
+        if type(column) is not np.ndarray:
+            return map_arrays(lambda array: self._take(array, places), column)
+        if self._added > self.buffer_size:
             places = places % (self.buffer_size * self.n_envs)
-        return map_arrays(lambda array: array.reshape(-1, *array.shape[2:]).take(places, axis=0), column)
+        return column.take(places) if column.ndim == 2 else column.reshape(-1, *column.shape[2:]).take(places, 0)
 
     def _gather(self, places: np.ndarray, normalizer: Any) -> Transitions:
         last, discounts = places, None
@@ -294,8 +295,12 @@ class NStepReplayBuffer(ReplayBuffer):
         self.n_steps, self.gamma = checks.count("n_steps", n_steps), checks.fraction("gamma", gamma)
 
 
-def _write(store: np.ndarray, row: int, values: Any) -> None:
-    store[row] = np.asarray(values).reshape(store.shape[1:])
+def _write(store: Any, row: int, values: Any) -> None:
+    if type(store) is np.ndarray:
+        store[row] = np.asarray(values).reshape(store.shape[1:])
+        return
+    for key in store if isinstance(store, dict) else range(len(store)):
+        _write(store[key], row, values[key])
 
 
 def _copy_rows(source: Any, target: Any, rows: slice) -> None:

@@ -6,6 +6,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from rlnb.compat import left_out
 from rlnb.compat.table import HOMES, SB3_PATHS, SYNONYMS
 
 _HOME_OF = {name: module for module, names in HOMES.items() for name in names.split()}
@@ -21,11 +22,17 @@ def resolve(path: str, name: str) -> Any:
     child = f"{path}.{name}".lstrip(".")
     if child in SB3_PATHS:
         return importlib.import_module(f"rlnb.{child}")
+    if name in left_out.NAMES:
+        raise _left_out(name, left_out.NAMES[name])
     from rlnb.errors import nearest
 
     match = nearest(name, served, cutoff=0.75)
     hint = f" Did you mean {match!r}?" if match else ""
     raise AttributeError(f"module {f'rlnb.{path}'.rstrip('.')!r} has no attribute {name!r}.{hint}")
+
+
+def _left_out(name: str, advice: str) -> ImportError:
+    return ImportError(f"rlnb has no {name}, which SB3 has. {advice}.")
 
 
 def _names_at(path: str) -> dict[str, str]:
@@ -35,7 +42,10 @@ def _names_at(path: str) -> dict[str, str]:
 
 class _Importer:
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if fullname.startswith("rlnb.") and fullname.removeprefix("rlnb.") in SB3_PATHS:
+        package, _, inner = fullname.partition(".")
+        if package == "rlnb" and inner in left_out.MODULES:
+            raise _left_out(inner, left_out.MODULES[inner])
+        if package == "rlnb" and inner in SB3_PATHS:
             return ModuleSpec(fullname, self, is_package=True)  # type: ignore[arg-type]
         return None
 

@@ -1,5 +1,10 @@
 """Every public name: where it lives in rlnb, and under which of SB3's import paths it is also found."""
 
+_TYPES = (
+    "AtariResetReturn AtariStepReturn GymEnv GymObs GymResetReturn GymStepReturn MaybeCallback OptimizerStateDict "
+    "PyTorchObs Schedule TensorDict"
+)
+
 # rlnb's module -> the names that it gives to `rlnb` itself.
 HOMES = {
     "algorithms.a2c": "A2C",
@@ -15,6 +20,9 @@ HOMES = {
     "buffers.returns": "explained_variance",
     "buffers.rollout": "RolloutBuffer RolloutBufferSamples DictRolloutBufferSamples",
     "commands.doctor": "doctor",
+    "compat.aliases": (
+        f"{_TYPES} VecEnvObs X_EPISODES X_TIMESTEPS X_WALLTIME constant_fn get_linear_fn get_schedule_fn"
+    ),
     "devices": "get_device get_system_info",
     "envs.atari": (
         "AtariWrapper ClipRewardEnv EpisodicLifeEnv FireResetEnv MaxAndSkipEnv NoopResetEnv StickyActionEnv WarpFrame"
@@ -60,7 +68,7 @@ HOMES = {
     "training.run": "Run",
     "training.stopping": "StopTrainingOnMaxEpisodes StopTrainingOnNoModelImprovement StopTrainingOnRewardThreshold",
     "vec.atari": "make_atari_env",
-    "vec.base": "VecEnv VecEnvWrapper is_vecenv_wrapped unwrap_vec_wrapper",
+    "vec.base": "VecEnv VecEnvWrapper VecEnvIndices VecEnvStepReturn is_vecenv_wrapped tile_images unwrap_vec_wrapper",
     "vec.check_nan": "VecCheckNan",
     "vec.dummy": "DummyVecEnv",
     "vec.make": "make_vec_env",
@@ -70,6 +78,7 @@ HOMES = {
     "vec.running_mean_std": "RunningMeanStd",
     "vec.subproc": "SubprocVecEnv",
     "vec.transpose": "VecTransposeImage",
+    "vec.video": "VecVideoRecorder",
 }
 
 # One buffer serves every kind of observation.
@@ -115,6 +124,9 @@ SB3_PATHS = {
     "common.env_checker": "check_env",
     "common.env_util": "make_vec_env make_atari_env is_wrapped unwrap_wrapper",
     "common.envs": f"BitFlippingEnv {HOMES['envs.toys']}",
+    "common.envs.bit_flipping_env": "BitFlippingEnv",
+    "common.envs.identity_env": HOMES["envs.toys"].replace(" SimpleMultiObsEnv", ""),
+    "common.envs.multi_input_envs": "SimpleMultiObsEnv",
     "common.evaluation": "evaluate_policy",
     "common.logger": " ".join(HOMES[f"metrics.{name}"] for name in ("logger", "media", "sinks", "tensorboard_sink")),
     "common.monitor": "Monitor",
@@ -127,16 +139,26 @@ SB3_PATHS = {
     "common.sb2_compat": "",
     "common.sb2_compat.rmsprop_tf_like": "RMSpropTFLike",
     "common.torch_layers": HOMES["nets.extractors"],
-    "common.type_aliases": f"TrainFreq TrainFrequencyUnit {_SAMPLES}",
+    "common.type_aliases": f"TrainFreq TrainFrequencyUnit {_SAMPLES} {_TYPES}",
     "common.utils": (
         "check_for_correct_spaces explained_variance get_device get_latest_run_id obs_as_tensor safe_mean "
-        f"get_system_info polyak_update set_random_seed {HOMES['schedules']}"
+        f"constant_fn get_linear_fn get_schedule_fn get_system_info polyak_update set_random_seed {HOMES['schedules']}"
     ),
     "common.vec_env": " ".join(
         HOMES[f"vec.{name}"]
-        for name in ("base", "check_nan", "dummy", "monitor", "normalize", "observations", "subproc", "transpose")
+        for name in (
+            "base",
+            "check_nan",
+            "dummy",
+            "monitor",
+            "normalize",
+            "observations",
+            "subproc",
+            "transpose",
+            "video",
+        )
     ),
-    "common.vec_env.base_vec_env": "VecEnv VecEnvWrapper",
+    "common.vec_env.base_vec_env": "VecEnv VecEnvWrapper VecEnvIndices VecEnvObs VecEnvStepReturn tile_images",
     "common.vec_env.dummy_vec_env": "DummyVecEnv",
     "common.vec_env.subproc_vec_env": "SubprocVecEnv",
     "common.vec_env.vec_check_nan": "VecCheckNan",
@@ -145,4 +167,5 @@ SB3_PATHS = {
     "common.vec_env.vec_monitor": "VecMonitor",
     "common.vec_env.vec_normalize": "VecNormalize",
     "common.vec_env.vec_transpose": "VecTransposeImage",
+    "common.vec_env.vec_video_recorder": "VecVideoRecorder",
 }

@@ -1,24 +1,42 @@
 """The fused engines of SAC and TD3: their losses, differentiated by hand as far as the networks' outputs."""
 
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rlnb.buffers.replay import Transitions
+from rlnb.fast import mlp, squashed
 from rlnb.fast.flat import FlatParameters
+from rlnb.fast.kernel import Matrix, Vector, compile_kernels, kernel
 from rlnb.fast.off_policy import FusedOffPolicy
 from rlnb.fast.optimizers import FlatOptimizer
-from rlnb.nets.continuous import LOG_STD_MAX, LOG_STD_MIN
-from rlnb.nets.distributions import LOG_SQRT_2PI
 from rlnb.spaces import Obs
 
 
+@kernel
+def squared_error(
+    values: Matrix, rewards: Vector, discounts: Vector, next_values: Vector, weight: float, out: Matrix
+) -> float:
+    """`weight` times one critic's mean squared TD error. Its derivatives by the values go to `out`."""
+    loss, share = 0.0, weight / len(values)
+    for row in range(len(values)):
+        error = values[row, 0] - rewards[row] - discounts[row] * next_values[row]
+        loss += share * error * error
+        out[row, 0] = 2 * share * error
+    return loss
+
+
 class FusedCritics(FusedOffPolicy):
+    """The critics' `inputs` are the features and the actions side by side."""
+
+    @classmethod
+    def compile(cls, model: Any) -> None:
+        super().compile(model)
+        compile_kernels(squared_error, mlp.keep_rows)
+
     def gradient(self, model: Any, batch: Transitions, network: str) -> dict[str, float]:
-        # A diverging run overflows here first, and is then reported in words.
-        with np.errstate(all="ignore"):
-            return (self._critic_gradient if network == "critic" else self._actor_gradient)(model, batch)
+        return (self._critic_gradient if network == "critic" else self._actor_gradient)(model, batch)
 
     def _critic_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
         raise NotImplementedError
@@ -26,33 +44,30 @@ class FusedCritics(FusedOffPolicy):
     def _actor_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
         raise NotImplementedError
 
-    def _least_target_value(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        inputs = np.concatenate([features, actions], axis=1)
+    def _least_target_value(self, inputs: np.ndarray) -> np.ndarray:
         return reduce(
-            np.minimum, [each.forward(inputs)[:, 0] for each in self.parts["critic"].passes(len(inputs), True)]
-        )
+            np.minimum, [each.forward(inputs) for each in self.parts["critic"].passes(len(inputs), True)]
+        ).ravel()
 
     def _regress(self, batch: Transitions, next_values: np.ndarray, weight: float) -> dict[str, float]:
-        """The gradient of `weight` times the sum of the critics' mean squared errors."""
-        inputs, total = np.concatenate([batch.observations, batch.actions], axis=1), 0.0
-        targets = batch.rewards + batch.discounts * next_values
+        inputs, loss = np.concatenate([batch.observations, batch.actions], axis=1), 0.0
         for critic in self.parts["critic"].passes(len(inputs)):
-            errors = critic.forward(inputs)[:, 0] - targets
-            total += float(errors @ errors)
-            np.multiply(errors, 2 * weight / len(errors), out=critic.output_grad[:, 0])
+            loss += squared_error(
+                critic.forward(inputs), batch.rewards, batch.discounts, next_values, weight, critic.output_grad
+            )
             critic.backward(inputs)
-        return {"loss": weight * total / len(inputs)}
+        return {"loss": loss}
 
-    def _judge(self, features: np.ndarray, actions: np.ndarray, critics: slice) -> tuple[float, np.ndarray]:
-        """The mean of the least of these critics' values, and its derivative by the actions."""
-        inputs, rows = np.concatenate([features, actions], axis=1), len(actions)
-        passes = self.parts["critic"].passes(rows)[critics]
-        values = np.concatenate([critic.forward(inputs) for critic in passes], axis=1)
-        least, by_action = values.argmin(axis=1), np.zeros_like(actions)
+    def _judge(self, inputs: np.ndarray, critics: slice) -> tuple[float, np.ndarray]:
+        """Minus the mean of the least of these critics' values, and its derivative by the inputs."""
+        passes, by_input = self.parts["critic"].passes(len(inputs))[critics], np.empty_like(inputs)
+        values = np.array([critic.forward(inputs).ravel() for critic in passes])
+        least = values.argmin(axis=0)
         for index, critic in enumerate(passes):
-            np.multiply(least == index, np.float32(1 / rows), out=critic.output_grad[:, 0])
-            by_action += critic.input_gradient(inputs)[:, features.shape[1] :]
-        return float(values[np.arange(rows), least].sum()) / rows, by_action
+            # Each transition goes back through one critic only.
+            if len(rows := (least == index).nonzero()[0]):
+                by_input[rows] = critic.input_gradient(inputs, rows, -1 / len(inputs))
+        return -float(values.min(axis=0).sum()) / len(inputs), by_input
 
 
 class FusedTD3(FusedCritics):
@@ -62,37 +77,24 @@ class FusedTD3(FusedCritics):
 
     def _critic_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
         actions = self.parts["actor"].passes(len(batch.rewards), target=True)[0].forward(batch.next_observations)
-        noise = _clamp(
-            model.target_policy_noise * self.noise(actions.shape), -model.target_noise_clip, model.target_noise_clip
-        )
-        return self._regress(
-            batch, self._least_target_value(batch.next_observations, _clamp(actions + noise, -1, 1)), 1
-        )
+        noise = _clamp(model.target_policy_noise * self.noise(actions.shape), model.target_noise_clip)
+        inputs = np.concatenate([batch.next_observations, _clamp(actions + noise, 1)], axis=1)
+        return self._regress(batch, self._least_target_value(inputs), 1.0)
 
     def _actor_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
-        actor = self.parts["actor"].passes(len(batch.rewards))[0]
-        value, by_action = self._judge(batch.observations, actor.forward(batch.observations), slice(1))
-        np.negative(by_action, out=actor.output_grad)
-        actor.backward(batch.observations)
-        return {"loss": -value}
-
-
-class _Sample(NamedTuple):
-    """actions = tanh(mean + offsets), where offsets = exp(log_std) * noise."""
-
-    actions: np.ndarray
-    offsets: np.ndarray
-    log_std: np.ndarray
-    noise: np.ndarray
-
-    def slopes(self) -> np.ndarray:
-        return 1 - self.actions * self.actions
-
-    def log_prob(self) -> np.ndarray:
-        return -(0.5 * self.noise * self.noise + self.log_std + LOG_SQRT_2PI + np.log(self.slopes() + 1e-6)).sum(axis=1)
+        features, actor = batch.observations, self.parts["actor"].passes(len(batch.rewards))[0]
+        loss, by_input = self._judge(np.concatenate([features, actor.forward(features)], axis=1), slice(1))
+        actor.output_grad[:] = by_input[:, features.shape[1] :]
+        actor.backward(features)
+        return {"loss": loss}
 
 
 class FusedSAC(FusedCritics):
+    @classmethod
+    def compile(cls, model: Any) -> None:
+        super().compile(model)
+        compile_kernels(squashed.sample, squashed.gradient)
+
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         self._ent_coef = FlatParameters([] if model.log_ent_coef is None else [model.log_ent_coef])
@@ -105,40 +107,35 @@ class FusedSAC(FusedCritics):
             or (self._ent_coef.holds([model.log_ent_coef]) and self._ent_coef_optimizer.holds(model.ent_coef_optimizer))
         )
 
-    def _sample(self, features: np.ndarray) -> _Sample:
+    def _sample(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The critics' inputs with newly drawn actions, those actions' log-probabilities, and the noise behind them."""
         outputs = self.parts["actor"].passes(len(features))[0].forward(features)
-        width = outputs.shape[1] // 2
-        log_std, noise = _clamp(outputs[:, width:], LOG_STD_MIN, LOG_STD_MAX), self.noise((len(features), width))
-        offsets = np.exp(log_std) * noise
-        return _Sample(np.tanh(outputs[:, :width] + offsets), offsets, log_std, noise)
+        noise, log_probs = self.noise((len(features), outputs.shape[1] // 2)), np.empty(len(features), np.float32)
+        inputs = np.concatenate([features, noise], axis=1)
+        squashed.sample(outputs, noise, inputs, log_probs)
+        return inputs, log_probs, noise
 
     def act(self, obs: Obs) -> np.ndarray:
-        return self._sample(self.encode(obs)).actions
+        return self._sample(self.encode(obs))[0][:, self.encode.width :]
 
     def _critic_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
-        sample = self._sample(batch.next_observations)
-        values = self._least_target_value(batch.next_observations, sample.actions)
-        return self._regress(batch, values - model._ent_coef() * sample.log_prob(), 0.5)
+        inputs, log_probs, _ = self._sample(batch.next_observations)
+        return self._regress(batch, self._least_target_value(inputs) - model._ent_coef() * log_probs, 0.5)
 
     def _actor_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
-        sample, ent_coef = self._sample(batch.observations), model._ent_coef()
-        value, by_action = self._judge(batch.observations, sample.actions, slice(None))
-        (rows, width), slopes = sample.actions.shape, sample.slopes()
-        by_log_prob = ent_coef / rows
-        by_mean = slopes * (2 * by_log_prob * sample.actions / (slopes + 1e-6) - by_action)
-        actor = self.parts["actor"].passes(rows)[0]
-        unclamped = actor.output[:, width:] == sample.log_std
-        actor.output_grad[:, :width] = by_mean
-        actor.output_grad[:, width:] = (by_mean * sample.offsets - by_log_prob) * unclamped
+        (inputs, log_probs, noise), ent_coef = self._sample(batch.observations), model._ent_coef()
+        loss, by_input = self._judge(inputs, slice(None))
+        actor = self.parts["actor"].passes(len(inputs))[0]
+        squashed.gradient(actor.output, noise, inputs, by_input, ent_coef / len(inputs), actor.output_grad)
         actor.backward(batch.observations)
-        entropy = -float(sample.log_prob().sum()) / rows
-        return {"loss": -ent_coef * entropy - value, "entropy": entropy}
+        entropy = -float(log_probs.sum()) / len(inputs)
+        return {"loss": loss - ent_coef * entropy, "entropy": entropy}
 
     def step_ent_coef(self, model: Any, gradient: float) -> None:
         self._ent_coef.grads[0] = gradient
         self._ent_coef_optimizer.step()
 
 
-def _clamp(values: np.ndarray, low: float, high: float) -> np.ndarray:
+def _clamp(values: np.ndarray, limit: float) -> np.ndarray:
     # Several times quicker than np.clip on small arrays.
-    return np.minimum(np.maximum(values, low), high)
+    return np.minimum(np.maximum(values, -limit), limit)

@@ -5,24 +5,37 @@ from typing import Any
 import numpy as np
 
 from rlnb.buffers.replay import Transitions
-from rlnb.fast.kernel import Indices, Matrix, Vector, compile_kernels, kernel
+from rlnb.fast.kernel import Matrix, Table, Vector, compile_kernels, kernel
 from rlnb.fast.off_policy import FusedOffPolicy
 from rlnb.spaces import Obs
 
 
 @kernel
+def best_values(scores: Matrix, values: Matrix, out: Vector) -> None:
+    """For each row, the value of the action with the highest score."""
+    for row in range(len(scores)):
+        best = 0
+        for action in range(1, scores.shape[1]):
+            best = action if scores[row, action] > scores[row, best] else best
+        out[row] = values[row, best]
+
+
+@kernel
 def huber_gradient(
-    values: Matrix, actions: Indices, targets: Vector, weights: Vector, errors: Vector, out: Matrix
+    values: Matrix, actions: Table, rewards: Vector, discounts: Vector, weights: Vector, errors: Vector, out: Matrix
 ) -> float:
-    """Write the TD errors and the loss's derivatives by the values, and return the loss. `weights` may be empty."""
+    """Turn `errors` from next values into TD errors, write the derivatives by the values, and return the loss."""
     loss = 0.0
     for row in range(len(values)):
+        taken = actions[row, 0]
+        if not 0 <= taken < values.shape[1]:
+            raise IndexError("The replay buffer holds an action that the network does not have.")
         for action in range(values.shape[1]):
             out[row, action] = 0
-        error = errors[row] = values[row, actions[row]] - targets[row]
+        error = errors[row] = values[row, taken] - rewards[row] - discounts[row] * errors[row]
         share = (weights[row] if len(weights) else 1.0) / len(values)
         loss += share * (abs(error) - 0.5 if abs(error) > 1 else 0.5 * error * error)
-        out[row, actions[row]] = share * (1.0 if error > 1 else -1.0 if error < -1 else error)
+        out[row, taken] = share * (1.0 if error > 1 else -1.0 if error < -1 else error)
     return loss
 
 
@@ -32,27 +45,28 @@ class FusedDQN(FusedOffPolicy):
     @classmethod
     def compile(cls, model: Any) -> None:
         super().compile(model)
-        compile_kernels(huber_gradient)
+        compile_kernels(best_values, huber_gradient)
 
-    def _values(self, inputs: np.ndarray, target: bool = False) -> np.ndarray:
-        passes = self.parts["q_net"].passes(len(inputs), target)
+    @staticmethod
+    def _values(passes: list[Any], inputs: np.ndarray) -> np.ndarray:
         values = passes[0].forward(inputs)
         return values if len(passes) == 1 else passes[1].forward(inputs) + values - values.mean(axis=1, keepdims=True)
 
     def act(self, obs: Obs) -> np.ndarray:
-        return self._values(self.encode(obs)).argmax(axis=1)
+        inputs = self.encode(obs)
+        return self._values(self.parts["q_net"].passes(len(inputs)), inputs).argmax(1)
 
     def gradient(self, model: Any, batch: Transitions, network: str) -> dict[str, Any]:
-        rows, actions = len(batch.rewards), batch.actions.ravel()
-        if actions.min() < 0 or actions.max() >= model.action_space.n:
-            raise IndexError(f"The replay buffer holds an action that is not among the {model.action_space.n} choices.")
-        next_values = self._values(batch.next_observations, target=True)
-        best = (self._values(batch.next_observations) if model.double_q else next_values).argmax(axis=1)
-        targets = batch.rewards + batch.discounts * next_values[np.arange(rows), best]
+        part, rows = self.parts["q_net"], len(batch.rewards)
+        passes, errors = part.passes(rows), np.empty(rows, np.float32)
+        next_values = self._values(part.passes(rows, True), batch.next_observations)
+        best_values(
+            self._values(passes, batch.next_observations) if model.double_q else next_values, next_values, errors
+        )
 
-        passes, errors = self.parts["q_net"].passes(rows), np.empty(rows, np.float32)
-        by_value, weights = passes[0].output_grad, self._NO_WEIGHTS if batch.weights is None else batch.weights
-        loss = huber_gradient(self._values(batch.observations), actions, targets, weights, errors, by_value)
+        values, by_value = self._values(passes, batch.observations), passes[0].output_grad
+        weights = self._NO_WEIGHTS if batch.weights is None else batch.weights
+        loss = huber_gradient(values, batch.actions, batch.rewards, batch.discounts, weights, errors, by_value)
         if len(passes) == 2:
             passes[1].output_grad[:] = by_value.sum(axis=1, keepdims=True)
             by_value -= by_value.mean(axis=1, keepdims=True)

@@ -90,6 +90,21 @@ def gather(source: Matrix, indices: Indices, out: Matrix) -> None:
             out[row, column] = source[indices[row], column]
 
 
+@kernel
+def keep_rows(layers: Table, rows: int, kept: Indices, outputs: Vector) -> int:
+    """Lay `outputs` out again as if the batch had held only the `kept` rows, which ascend. Returns its new length."""
+    start = end = 0
+    for layer in range(len(layers)):
+        width = layers[layer, 1]
+        for row in kept:
+            source, target = outputs[start + row * width :], outputs[end:]
+            for unit in range(width):
+                target[unit] = source[unit]
+            end += width
+        start += rows * width
+    return end
+
+
 class Pass:
     """One network with scratch space for batches of one size, so that a step allocates nothing.
 
@@ -120,8 +135,12 @@ class Pass:
         """From `output_grad` to the weights' gradients, for the inputs of the last `forward`."""
         backward(self._weights, self._grads, self._layers, inputs, self._outputs, self._deltas, False)
 
-    def input_gradient(self, inputs: np.ndarray) -> np.ndarray:
-        """From `output_grad` to the gradient of the last `forward`'s inputs. The weights' gradients are untouched."""
-        gradient = np.empty_like(inputs)
-        backward(self._weights, gradient.ravel(), self._layers, inputs, self._outputs, self._deltas, True)
+    def input_gradient(self, inputs: np.ndarray, rows: np.ndarray, by_output: float) -> np.ndarray:
+        """For those rows of the last `forward`, whose outputs this uses up, the gradient of the inputs."""
+        size = (
+            keep_rows(self._layers, len(inputs), rows, self._outputs) if len(rows) < len(inputs) else len(self._outputs)
+        )
+        gradient, deltas = np.empty((len(rows), inputs.shape[1]), np.float32), self._deltas[:size]
+        deltas[-len(rows) * self.output.shape[1] :] = by_output
+        backward(self._weights, gradient.ravel(), self._layers, gradient, self._outputs[:size], deltas, True)
         return gradient

@@ -121,10 +121,10 @@ class ActorCriticPolicy(BasePolicy):
                     if layer.bias is not None:
                         nn.init.zeros_(layer.bias)
 
-    def extract_features(self, obs: Any) -> Tensor | tuple[Tensor, Tensor]:
-        """The features, or the actor's and the critic's where they do not share an extractor."""
-        if self.share_features_extractor:
-            return self._features(obs, self.features_extractor)
+    def extract_features(self, obs: Any, features_extractor: Any = None) -> Tensor | tuple[Tensor, Tensor]:
+        """The features by the given extractor, or else by the shared one, or else the actor's and the critic's."""
+        if features_extractor is not None or self.share_features_extractor:
+            return self._features(obs, self.features_extractor if features_extractor is None else features_extractor)
         return self._features(obs, self.pi_features_extractor), self._features(obs, self.vf_features_extractor)
 
     def _distribution_and_values(self, obs: Any) -> tuple[Distribution, Tensor]:

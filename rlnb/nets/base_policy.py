@@ -67,6 +67,9 @@ class BasePolicy(nn.Module):
         """By their attribute paths from the model."""
         return {"policy.optimizer": self.optimizer}
 
+    def extract_features(self, obs: Any, features_extractor: nn.Module) -> Any:
+        return self._features(obs, features_extractor)
+
     def _features(self, obs: Any, extractor: nn.Module) -> torch.Tensor:
         return extractor(preprocess_obs(obs, self.observation_space, self.normalize_images))
 

@@ -53,9 +53,9 @@ class ExportPanel(ipywidgets.VBox):
 
 
 def _success(report: Export) -> str:
-    size = report.path.stat().st_size
+    name, size = html.escape(str(report.path)), report.path.stat().st_size
     return (
-        f"<p role='status'><b>Wrote {html.escape(str(report.path))}</b> ({size / 1000:,.0f} kB). {_download(report.path)}"
+        f"<p role='status'><b>Wrote {name}</b> ({size / 1000:,.0f} kB). {_download(report.path)}"
         f"<br>Checked on {CHECKED_OBSERVATIONS} observations: the largest difference from <code>model.act</code> is "
         f"{report.largest_difference:.2g}.</p><pre style='background: var(--jp-layout-color2); padding: 8px; "
         f"line-height: 1.4; white-space: pre-wrap'>{html.escape(report.usage)}</pre>"

@@ -193,12 +193,14 @@ class BaseAlgorithm(HasHyperparameters):
         recent.observations.append(batch)
         return batch if was_batch else map_arrays(lambda array: array[0], batch)
 
-    def save(self, path: File, *, replay_buffer: bool = False) -> None:
+    def save(self, path: File, exclude: Any = None, include: Any = None, *, replay_buffer: bool = False) -> None:
         """Write the whole model, with its normaliser, to one file. A name with no suffix gets `.zip`.
 
-        `replay_buffer` adds the filled part of an off-policy model's buffer.
+        `replay_buffer` adds the filled part of an off-policy model's buffer, as SB3's `include=["replay_buffer"]` does.
         """
-        checkpoints.save(self, path, checks.flag("replay_buffer", replay_buffer))
+        checkpoints.save(
+            self, path, checks.flag("replay_buffer", replay_buffer) or checkpoints.wants_buffer(self, exclude, include)
+        )
 
     @classmethod
     def load(

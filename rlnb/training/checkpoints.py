@@ -39,6 +39,17 @@ def algorithm_name(cls: type) -> str:
     return next(base.__name__ for base in cls.__mro__ if base.__module__.startswith("rlnb."))
 
 
+def wants_buffer(model: Any, exclude: Any, include: Any) -> bool:
+    """SB3 saves a model's attributes, less and plus these. Of what they can ask, rlnb can only add the buffer."""
+    for name in set(include or ()) - {"replay_buffer", *model._declared}:
+        raise UsageError(
+            f"include names {name!r}, but a checkpoint holds only the model. Save that in a file of its own."
+        )
+    for name in set(exclude or ()) & {"policy", *model._declared} - set(include or ()):
+        raise UsageError(f"exclude names {name!r}, which a checkpoint always holds. To replace it, give it to load().")
+    return "replay_buffer" in (include or ())
+
+
 def save(model: Any, path: File, with_buffer: bool) -> None:
     if with_buffer and not hasattr(model, "replay_buffer"):
         raise UsageError(f"{type(model).__name__} has no replay buffer. Leave replay_buffer=True out.")

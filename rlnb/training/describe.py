@@ -7,13 +7,11 @@ from rlnb.vec.base import layers
 
 def env_name(model: Any) -> str:
     """The env's id where it has one, else its class."""
+    env_id = (model._env_recipe or {}).get("id")
     if model.env is None:
-        return "no env"
+        return "no env" if env_id is None else f"{env_id}, not made yet"
     innermost = layers(model.env)[-1]
-    if not hasattr(innermost, "envs"):
-        return type(innermost).__name__
-    env = innermost.envs[0].unwrapped
-    return env.spec.id if env.spec is not None else type(env).__name__
+    return env_id or type(innermost.envs[0].unwrapped if hasattr(innermost, "envs") else innermost).__name__
 
 
 def describe(model: Any) -> str:

@@ -142,7 +142,7 @@ class HasHyperparameters:
     def __setattr__(self, name: str, value: Any) -> None:
         declaration = self._declared.get(name)
         if declaration is None:
-            if self._built and name[0] != "_" and not hasattr(self, name):
+            if name[0] != "_" and self._built and not hasattr(self, name):
                 self._refuse_misspelt(name)
             object.__setattr__(self, name, value)
             return

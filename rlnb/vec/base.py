@@ -14,6 +14,7 @@ from gymnasium.vector import VectorEnv
 from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.spaces import Obs
+from rlnb.vec import window
 
 VecEnvIndices = int | Iterable[int] | None
 VecEnvStepReturn = tuple[Obs, np.ndarray, np.ndarray, list[dict[str, Any]]]
@@ -112,6 +113,12 @@ class VecEnv(ABC):
 
     def render(self, mode: str | None = None) -> np.ndarray | None:
         """With `render_mode="rgb_array"`, all the envs' frames in one picture. Other modes draw as the env does."""
+        if (mode, self.render_mode) == ("human", "rgb_array"):
+            if reason := window.why_no_window():
+                notice(f"Nothing was drawn: {reason}.")
+            else:
+                window.show(np.asarray(self.render()))
+            return None
         if self.render_mode is None or mode not in (None, self.render_mode):
             wanted = mode or "rgb_array"
             notice(f"Nothing was drawn: the envs have render_mode={self.render_mode!r}. Make them with {wanted!r}.")

@@ -24,8 +24,9 @@ class NotFiniteError(UsageError):
 
 
 def all_finite(values: Any) -> bool:
-    # A sum of squares is the quickest test by far. It can overflow on finite values, so its "no" is checked.
-    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())
+    # A sum is the quickest test by far, and on a few values Python's own. It can overflow, so its "no" is checked.
+    total = sum(values.ravel().tolist()) if values.size <= 16 else np.vdot(values, values)
+    return math.isfinite(total) or bool(np.isfinite(values).all())
 
 
 class FiniteCheck:
@@ -34,12 +35,12 @@ class FiniteCheck:
 
     def observations(self, batch: Obs, step: int | None = None) -> None:
         for path in self._paths:
-            values = pick(batch, path) if path else batch
+            values = np.asarray(pick(batch, path) if path else batch)
             if not all_finite(values):
                 raise _error("observation", path, values, step)
 
     def step(self, batch: Obs, rewards: np.ndarray, ended: list[int], infos: Any, step: int | None = None) -> None:
-        if not all_finite(rewards):
+        if not all_finite(rewards := np.asarray(rewards)):
             raise _error("reward", (), rewards, step)
         for env in ended:
             for path in self._paths if "terminal_observation" in infos[env] else ():

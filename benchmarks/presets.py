@@ -1,0 +1,61 @@
+"""How long each preset trains, and what it then scores on 100 fixed episodes.
+
+    python benchmarks/presets.py [ENV ...] [--seeds N] [--jobs N]
+
+It exits with 1 unless every preset reaches its target on four seeds in five. Times are of `learn`, with the kernels
+already compiled. With one job, run nothing else meanwhile; with more, the runs share the machine.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any
+
+import gymnasium as gym
+
+import rlnb
+from rlnb.algorithms.presets import PRESETS
+
+EPISODES, EVALUATION_SEED = 100, 10_000
+# Other envs' targets are their reward_threshold. The arm's is the percentage of episodes that end at the goal.
+TARGETS = {"Pendulum-v1": -200, "MountainCar-v0": -120, "FetchReach-v4": 95}
+
+
+def trained(env_id: str, seed: int) -> tuple[str, float, float]:
+    model, successes = rlnb.preset(env_id, seed=seed).learn(0), []
+    start = time.perf_counter()
+    model.learn(model.budget)
+    seconds = time.perf_counter() - start
+
+    def note(step: dict[str, Any], _: Any) -> None:
+        if step["done"] and "is_success" in step["info"]:
+            successes.append(100 * float(step["info"]["is_success"]))
+
+    mean = rlnb.evaluate_policy(model, rlnb.make_vec_env(env_id, 10, EVALUATION_SEED), EPISODES, callback=note)[0]
+    return f"{type(model).__name__} | {model.budget:,}", seconds, statistics.mean(successes or [mean])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("envs", nargs="*", metavar="ENV", help=", ".join(PRESETS))
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--jobs", type=int, default=1)
+    args, missed = parser.parse_args(), False
+    print("| Env | Algorithm | Steps | Seconds | Target | Score of each seed |\n" + "| --- " * 6 + "|")
+    with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
+        for env_id in args.envs or PRESETS:
+            recipes, seconds, scores = zip(*pool.map(trained, [env_id] * args.seeds, range(args.seeds)), strict=True)
+            target = TARGETS.get(env_id) or gym.spec(env_id).reward_threshold
+            missed |= sum(score >= target for score in scores) < 0.8 * args.seeds
+            listed = ", ".join(f"{score:.0f}" for score in scores)
+            print(
+                f"| `{env_id}` | {recipes[0]} | {statistics.median(seconds):.1f} | {target:g} | {listed} |", flush=True
+            )
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

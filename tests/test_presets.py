@@ -1,0 +1,51 @@
+import sys
+
+import pytest
+
+import rlnb
+from rlnb.algorithms.presets import PRESETS
+
+
+@pytest.mark.parametrize("env_id", PRESETS)
+def test_each_preset_trains_for_its_budget(env_id):
+    model = rlnb.preset(env_id, budget=320, seed=0)
+    run = rlnb.train(model, progress_bar=False)
+    assert run.state == "finished" and model.num_timesteps >= 320 and "train/learning_rate" in model.history
+    assert model.engine == "fused" or model.use_sde
+
+
+def test_a_preset_learns_and_keeps_its_budget_in_a_checkpoint(tmp_path):
+    rlnb.preset("Pendulum", seed=0).save(tmp_path / "model")
+    model = rlnb.train(rlnb.load(tmp_path / "model"), progress_bar=False).model
+    assert model.num_timesteps == model.budget == 8000
+    assert rlnb.evaluate_policy(model, rlnb.make_vec_env("Pendulum-v1", 50, seed=1), 50)[0] > -200
+
+
+def test_overrides_change_only_what_they_name():
+    class Mine(rlnb.PPO):
+        pass
+
+    model = rlnb.preset("MountainCarContinuous-v0", Mine, n_envs=2, gamma=0.9, policy_kwargs={"net_arch": [5]})
+    assert (type(model), model.n_envs, model.env.gamma, model.n_steps) == (Mine, 2, 0.9, 128)
+    assert (model.policy.net_arch, model.policy.log_std_init) == ([5], -1)
+    assert rlnb.preset("MountainCarContinuous-v0", "ppo", normalize=False).get_vec_normalize_env() is None
+    assert "net_arch" not in rlnb.preset("MountainCarContinuous-v0").policy_kwargs
+
+
+@pytest.mark.parametrize(
+    ("arguments", "overrides", "message"),
+    [
+        (["Cartpole-v0"], {}, "Did you mean 'CartPole-v1'.*Acrobot-v1.*FetchReach-v4"),
+        (["Acrobot-v1", "SAC"], {}, "no preset for 'SAC'.*PPO"),
+        (["CartPole-v1"], {"gama": 0.9}, "Did you mean 'gamma'"),
+    ],
+)
+def test_what_has_no_preset_lists_what_does(arguments, overrides, message):
+    with pytest.raises(rlnb.UsageError, match=message):
+        rlnb.preset(*arguments, **overrides)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "Box2D", None)
+    with pytest.raises(rlnb.UsageError, match=r"rlnb\[box2d\]"):
+        rlnb.preset("LunarLander-v3")
