@@ -119,6 +119,11 @@ def _files_beside(path: Path) -> str:
 
 def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
     """The sizes checked here can be trusted: `zipfile` reads no more of a member than it declares."""
+    file.seek(0)
+    if file.read(1) == b"\x80":
+        raise RefusedFileError(
+            "is a pickle, as SB3's statistics and replay buffers are. Only VecNormalize.load reads one."
+        )
     archive = zipfile.ZipFile(file)
     limit = min(LARGEST_CONTENTS, psutil.virtual_memory().total)
     for member in archive.infolist():
@@ -172,6 +177,15 @@ def replacing(target: File) -> Iterator[IO[bytes]]:
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def can_store(value: Any) -> bool:
+    arrays: list[np.ndarray] = []
+    try:
+        _encode(value, arrays)
+    except UsageError:
+        return False
+    return not any(array.dtype.hasobject for array in arrays)
 
 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:

@@ -62,6 +62,17 @@ def flag(name: str, value: Any) -> bool:
     raise UsageError(f"{name}={value!r} is not valid: it must be True or False.")
 
 
+def level(name: str, value: Any) -> int:
+    return whole(name, int(value) if isinstance(value, bool) else value)
+
+
+def layer_maker(name: str, value: Any) -> Any:
+    """A class, or a function such as a `partial`, but not a layer that is already made."""
+    if callable(value) and (isinstance(value, type) or not hasattr(value, "forward")):
+        return value
+    raise UsageError(f"{name}={value!r} is not valid: it must be a subclass of Module, not an instance.")
+
+
 def keywords(name: str, value: Any) -> dict[str, Any]:
     if value is None or isinstance(value, Mapping):
         return dict(value or {})
@@ -120,7 +131,7 @@ Fraction = Annotated[float, fraction]
 Finite = Annotated[float, finite]
 NonNegative = Annotated[float, non_negative]
 Positive = Annotated[float, positive]
-OptionalPositive = Annotated[float | None, optional(positive)]
+OptionalNonNegative = Annotated[float | None, optional(non_negative)]
 Limit = Annotated[float, limit]
 Period = Annotated[int, Number(-1, whole=True)]
 Flag = Annotated[bool, flag]

@@ -24,6 +24,7 @@ from helpers import (
     ACTION_SPACES,
     IMAGE,
     OBSERVATION_SPACES,
+    CountingEnv,
     NoiseEnv,
     assert_same_weights,
     noise_envs,
@@ -89,7 +90,7 @@ def test_the_statistics_travel_with_the_model(normalised):
 
 def test_load_normalises_an_env_exactly_once(normalised):
     fresh, used = (rlnb.VecNormalize(rlnb.make_vec_env("Pendulum-v1")) for _ in range(2))
-    used.reset()
+    fresh.reset(), used.reset(), used.step([[0.0]])
     own_mean = used.obs_rms.mean
     for env, mean in (
         ("Pendulum-v1", normalised.env.obs_rms.mean),
@@ -304,6 +305,56 @@ def test_files_of_every_format_open_whole(path):
 
 def test_there_is_a_file_of_the_present_format():
     assert list(FILES.glob(f"format-{FORMAT_VERSION}-*.zip"))
+
+
+@pytest.mark.parametrize(
+    ("trained", "given"), [({"norm_obs": False}, {}), ({}, {"norm_obs": False}), ({"clip_obs": 0.5}, {})]
+)
+def test_a_fresh_normaliser_gets_the_settings_that_the_policy_depends_on(trained, given):
+    model = small("A2C", rlnb.VecNormalize(rlnb.make_vec_env("Pendulum-v1"), **trained)).learn(20)
+    with pytest.warns(UserWarning, match="which the model was trained with"):
+        env = reloaded(model, rlnb.VecNormalize(rlnb.make_vec_env("Pendulum-v1"), **given)).env
+    np.testing.assert_array_equal(env.normalize_obs(np.array([1, 0, 3])), model.env.normalize_obs(np.array([1, 0, 3])))
+
+
+@pytest.mark.parametrize(("n_steps", "n_envs"), [(8, 2), (40, 2), (16, 3)])
+@pytest.mark.parametrize("saved_at", [30, 32])
+def test_a_rollout_buffer_that_is_reset_after_a_load_starts_clean(n_steps, n_envs, saved_at, engine):
+    def make_env(count):
+        return rlnb.make_vec_env(CountingEnv, count)
+
+    class Stop(rlnb.BaseCallback):
+        def _on_step(self):
+            return saved_at == 32 or self.num_timesteps != 30
+
+        def _on_rollout_end(self):
+            self.model._control.stop()
+
+    model = reloaded(small("PPO", make_env(2), engine=engine).learn(64, Stop()), make_env(n_envs), engine=engine)
+    buffer, model.n_steps = model.rollout_buffer, n_steps
+    buffer.buffer_size, buffer.n_envs = n_steps, n_envs
+    buffer.reset()
+    model.learn(1, reset_num_timesteps=False)
+    assert model.num_timesteps == saved_at + n_steps * n_envs
+    assert ((buffer.rewards != 1) == (buffer.observations[..., 0] == 2)).all()
+
+
+def test_a_users_attributes_are_kept_or_named():
+    model = small("SAC", ent_coef="auto_0.1", verbose=False).learn(20)
+    model.notes, model.helper, model.bulk = {"tries": np.arange(3)}, print, [0] * 9
+    with pytest.warns(UserWarning, match="leaves out the model's helper"):
+        model.save(file := io.BytesIO(), exclude=["bulk"])
+    loaded = rlnb.load(file, ent_coef="auto_0.1")
+    assert loaded.notes["tries"].tolist() == [0, 1, 2] and not hasattr(loaded, "bulk")
+    assert loaded.log_ent_coef == model.log_ent_coef
+
+
+def test_a_replaced_optimiser_does_not_cost_the_weights():
+    model = small_ppo()
+    model.policy.optimizer = torch.optim.SGD(model.policy.action_net.parameters(), 0.1)
+    with pytest.warns(UserWarning, match="starts afresh"):
+        assert_same_weights(loaded := reloaded(model.learn(32)), model)
+    assert loaded.learn(32).engine == "fused"
 
 
 def test_set_parameters_is_all_or_nothing(tmp_path):

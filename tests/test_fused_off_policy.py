@@ -12,7 +12,17 @@ from torch import nn
 
 import rlnb
 
-from helpers import OBSERVATION_SPACES, OFF_POLICY, NoiseEnv, actions_for, noise_envs, policy_for, small, weights
+from helpers import (
+    OBSERVATION_SPACES,
+    OFF_POLICY,
+    VECTOR,
+    NoiseEnv,
+    actions_for,
+    noise_envs,
+    policy_for,
+    small,
+    weights,
+)
 
 widths = st.lists(st.sampled_from([1, 2, 7, 16, 33]), max_size=3)
 BOXES = [spaces.Box(-1, 2, (2,), np.float32), spaces.Box(-3, 3, (1,), np.float32), spaces.Box(0, 1, (2, 2), np.float64)]
@@ -34,7 +44,8 @@ def recipes(draw):
         "batch_size": one_of(1, 5, 32),
         "gamma": one_of(0, 0.9),
         "tau": one_of(0, 0.3, 1),
-        "n_steps": one_of(1, 3),
+        "n_steps": one_of(1, 1, 3),
+        "buffer_size": one_of(15, 99),
     }
     if algorithm == "DQN":
         actions, policy["net_arch"] = one_of(spaces.Discrete(1), spaces.Discrete(4, start=2)), draw(widths)
@@ -47,7 +58,11 @@ def recipes(draw):
         options |= {"ent_coef": one_of("auto", "auto_0.2", 0.3), "target_update_interval": one_of(1, 2)}
     elif algorithm == "TD3":
         options |= {"policy_delay": one_of(1, 2), "target_policy_noise": one_of(0.2, 2)}
-    observations, n_envs, seed = one_of(*OBSERVATION_SPACES.values()), one_of(1, 3), draw(st.integers(0, 999))
+    observations, n_envs, seed = (
+        one_of(*OBSERVATION_SPACES.values(), *[VECTOR] * 3),
+        one_of(1, 3),
+        draw(st.integers(0, 999)),
+    )
     return lambda engine, **more: small(
         algorithm,
         noise_envs(observations, actions, n_envs),
@@ -96,6 +111,18 @@ def test_whole_runs_agree(recipe):
         np.testing.assert_allclose(fused.history[name], plain.history[name], rtol=5e-3, atol=1e-3, err_msg=name)
 
 
+@pytest.mark.parametrize("algorithm", ["SAC", "TD3"])
+def test_a_batch_in_halves_gives_the_same_weights_on_one_thread_or_two(algorithm, monkeypatch):
+    whole = small(algorithm).learn(40)
+    monkeypatch.setattr("rlnb.fast.continuous.THREADED_PRODUCT", 0)
+    alone = small(algorithm).learn(40)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    np.testing.assert_array_equal(weights(small(algorithm).learn(40)), weights(alone))
+    np.testing.assert_allclose(weights(alone), weights(whole), atol=1e-5)
+    np.testing.assert_allclose(alone.history["train/actor_loss"], whole.history["train/actor_loss"], rtol=1e-4)
+    assert alone._engines.current._twin.parts["actor"].flat.grads.any()
+
+
 def test_a_log_std_beyond_its_clamp_gets_no_gradient():
     model = small("SAC", noise_envs(action_space=BOXES[0]), engine="fused").learn(12)
     model.actor.log_std.bias.data[:] = torch.tensor([50.0, 0.0])
@@ -111,7 +138,7 @@ class Scripted:
         self.draws = draws
 
     def standard_normal(self, shape, dtype):
-        return self.draws.copy()
+        return self.draws[:, : shape[1]].copy()
 
 
 @pytest.mark.parametrize("observations", ["vector", "multi_binary"])
@@ -139,6 +166,7 @@ def test_updates_agree_with_sb3(algorithm, options, observations, engine, monkey
 
     # Both get the same minibatch, and the same noise wherever they draw any.
     batch, draws = ours.replay_buffer._draw(32, None), np.random.default_rng(0).standard_normal((32, 2), np.float32)
+    monkeypatch.setattr("rlnb.fast.sampling.is_plain", lambda *_: False)
     ours.replay_buffer._choose = lambda *_: type(batch)(**vars(batch))
     theirs.replay_buffer.sample = lambda *_, **__: ours.replay_buffer.sample(32)
     ours._generator, ours._engines.current = Scripted(draws), None

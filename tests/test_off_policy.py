@@ -201,6 +201,25 @@ def test_batch_norm_learns_only_in_updates_and_reaches_the_targets(algorithm):
     assert not model.policy.training and not target.bias.any()
 
 
+@pytest.mark.parametrize(("algorithm", "action", "stored"), [("DQN", 1, 1), ("TD3", [1.0], 0.5)])
+def test_an_overridden_predict_chooses_the_actions(algorithm, action, stored):
+    cls = type("Masked", (getattr(rlnb, algorithm),), {"predict": lambda *_, **__: (np.array([action]), None)})
+    assert (small(cls).learn(24).replay_buffer.actions[8:24] == stored).all()
+
+
+@pytest.mark.parametrize(
+    ("base", "hook", "argument"),
+    [
+        ("DQN", "collect_rollouts", "algorithm"),
+        ("DQNPolicy", "make_q_net", "policy"),
+        ("ReplayBuffer", "_get_samples", "replay_buffer_class"),
+    ],
+)
+def test_hooks_of_sb3s_that_would_never_be_called_are_refused(base, hook, argument):
+    with pytest.raises(rlnb.UsageError, match=f"Mine overrides {hook}"):
+        small(**{"algorithm": "DQN", argument: type("Mine", (getattr(rlnb, base),), {hook: print})})
+
+
 def test_an_overridden_train_and_shaped_rewards_are_used():
     calls = []
 

@@ -120,9 +120,14 @@ class DQN(OffPolicyAlgorithm):
         return stats
 
     def _explore(self, engine: Any, obs: Obs, steps_this_round: int) -> np.ndarray:
-        self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
-        chance = 1.0 if self.num_timesteps < self.learning_starts else self.exploration_rate
-        draws = self._generator.random(self.n_envs).tolist()
+        chance = self.exploration_schedule(self._current_progress_remaining)
+        if chance != self.exploration_rate:
+            self.exploration_rate = chance
+        if self.num_timesteps < self.learning_starts:
+            chance = 1.0
+        elif self._has_own_predict:
+            return np.asarray(self.predict(obs, deterministic=False)[0]) - self.action_space.start
+        draws = [self._generator.random()] if self.n_envs == 1 else self._generator.random(self.n_envs).tolist()
         actions = engine.act(obs) if max(draws) >= chance else np.empty(self.n_envs, np.int64)
         for env, draw in enumerate(draws):
             if draw < chance:
@@ -130,9 +135,15 @@ class DQN(OffPolicyAlgorithm):
         return actions
 
     def _stepped(self, engine: Any, ended: list[int]) -> None:
-        self._n_calls += 1
-        if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
+        if (self._steps_before + self.num_timesteps) // self.n_envs % (
+            self.target_update_interval // self.n_envs or 1
+        ) == 0:
             self._move_targets()
+
+    def _restart(self) -> None:
+        # The target's timer runs on when a new run counts from 0.
+        self._steps_before += self.num_timesteps
+        super()._restart()
 
     def predict(
         self, observation: Obs, state: Any = None, episode_start: Any = None, deterministic: bool = False
@@ -161,8 +172,8 @@ class DQN(OffPolicyAlgorithm):
         return super()._policy_arguments() | ({"dueling": True} if self.dueling else {})
 
     def _build(self) -> None:
+        self._choices, self._steps_before, self.exploration_rate = int(self.action_space.n), 0, 0.0
         super()._build()
-        self._choices, self._n_calls, self.exploration_rate = int(self.action_space.n), 0, 0.0
         self._setting_changed("exploration_fraction")
 
     def _setting_changed(self, name: str) -> None:
@@ -175,11 +186,11 @@ class DQN(OffPolicyAlgorithm):
         return {"rollout/exploration_rate": self.exploration_rate}
 
     def _loop_state(self) -> dict[str, Any]:
-        return super()._loop_state() | {"calls": self._n_calls, "exploration_rate": self.exploration_rate}
+        return super()._loop_state() | {"steps_before": self._steps_before, "exploration_rate": self.exploration_rate}
 
     def _restore_loop(self, state: dict[str, Any]) -> None:
         super()._restore_loop(state)
-        self._n_calls, self.exploration_rate = state["calls"], state["exploration_rate"]
+        self._steps_before, self.exploration_rate = state["steps_before"], state["exploration_rate"]
 
 
 mirrored(DQN, ["loss", "train"])

@@ -25,7 +25,7 @@ def load(
     custom_objects: dict[str, Any] | None = None,
     **overrides: Any,
 ) -> BaseAlgorithm:
-    """Read any checkpoint of rlnb's or SB3's. The arguments are those of `PPO.load`."""
+    """Read any checkpoint of rlnb's or SB3's. See `PPO.load` for the arguments."""
     state = checkpoints.read(path, normalizer)
     if state["algorithm"] not in ALGORITHMS:
         raise UsageError(f"This file holds {state['algorithm']}, which this rlnb does not have. Upgrade rlnb.")

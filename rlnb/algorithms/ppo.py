@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from rlnb.buffers.rollout import RolloutBufferSamples
-from rlnb.checks import Count, Finite, Flag, Fraction, Limit, NonNegative, OptionalPositive, Period
+from rlnb.checks import Count, Finite, Flag, Fraction, Limit, NonNegative, OptionalNonNegative, Period
 from rlnb.errors import UsageError, notice
 from rlnb.fast.coverage import mirrored
 from rlnb.schedules import OptionalWidth, Rate, Width, value_at
@@ -102,7 +102,7 @@ class PPO(OnPolicyAlgorithm):
     sde_sample_freq: Period = -1
     rollout_buffer_class: BufferClass = None
     rollout_buffer_kwargs: FixedKeywords = None
-    target_kl: OptionalPositive = None
+    target_kl: OptionalNonNegative = None
 
     learn = learn_with_defaults(log_interval=1, tb_log_name="PPO")
     _fused_engine = ("rlnb.fast.on_policy", "FusedPPO")

@@ -15,8 +15,9 @@ import torch
 from gymnasium import spaces
 
 from rlnb import checks
+from rlnb.archive import can_store
 from rlnb.buffers.replay import ReplayBuffer, Transitions
-from rlnb.errors import UsageError
+from rlnb.errors import UsageError, notice
 from rlnb.spaces import Obs
 
 GOAL_KEYS = ("achieved_goal", "desired_goal")
@@ -201,5 +202,8 @@ def _by_key(infos: np.ndarray) -> dict[str, tuple[np.ndarray, Any]]:
         values: Any = [infos[place][key] for place in places]
         with suppress(ValueError):
             values = stacked if (stacked := np.array(values)).dtype.kind in "biuf" else values
-        columns[key] = np.array(places), values
+        if can_store(values):
+            columns[key] = np.array(places), values
+        else:
+            notice(f"info[{key!r}] is not plain data, so the saved replay buffer's infos lack it.")
     return columns

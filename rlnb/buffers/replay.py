@@ -157,8 +157,13 @@ class ReplayBuffer:
         _write(self.observations, row, obs)
         if self.next_observations is not None:
             _write(self.next_observations, row, next_obs)
-        _write(self.actions, row, action)
-        self.rewards[row], self.dones[row], self.timeouts[row] = reward, done, 0
+        if self.action_dim == 1 and getattr(action, "ndim", 0) == 1:
+            self.actions[row, :, 0] = action
+        else:
+            _write(self.actions, row, action)
+        self.rewards[row], self.dones[row] = reward, done
+        if self._added >= self.buffer_size:
+            self.timeouts[row] = 0
         if self.handle_timeout_termination:
             for env, info in enumerate(infos):
                 if info.get("TimeLimit.truncated"):
@@ -272,6 +277,10 @@ class ReplayBuffer:
             "added": self._added,
             "columns": columns,
             "loose": self._loose,
+            # What a subclass keeps beside the columns.
+            "extra": {
+                k: v for k, v in vars(self).items() if k[0] != "_" and k not in columns and type(v) is np.ndarray
+            },
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -284,7 +293,7 @@ class ReplayBuffer:
             )
         self.buffer_size, self.n_envs = state["steps"], state["n_envs"]
         self.reset()
-        vars(self).update(state["columns"], _added=state["added"], _loose=state["loose"])
+        vars(self).update(state.get("extra", {}) | state["columns"], _added=state["added"], _loose=state["loose"])
 
 
 class NStepReplayBuffer(ReplayBuffer):
@@ -297,7 +306,8 @@ class NStepReplayBuffer(ReplayBuffer):
 
 def _write(store: Any, row: int, values: Any) -> None:
     if type(store) is np.ndarray:
-        store[row] = np.asarray(values).reshape(store.shape[1:])
+        is_shaped = getattr(values, "ndim", 0) + 1 == store.ndim
+        store[row] = values if is_shaped else np.reshape(values, store.shape[1:])
         return
     for key in store if isinstance(store, dict) else range(len(store)):
         _write(store[key], row, values[key])

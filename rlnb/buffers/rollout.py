@@ -122,6 +122,9 @@ class RolloutBuffer:
         kind = DictRolloutBufferSamples if isinstance(self.observations, dict) else RolloutBufferSamples
         return kind(*map_arrays(take, columns))
 
+    def _bytes_held(self) -> int:
+        return sum(store[: self.pos].nbytes for _, store in self._stores)
+
     def _state(self) -> dict[str, Any]:
         return {name: map_arrays(lambda array: array[: self.pos], getattr(self, name)) for name in self._ARRAYS}
 

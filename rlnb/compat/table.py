@@ -133,7 +133,7 @@ SB3_PATHS = {
     "common.noise": HOMES["nets.noise"],
     "common.off_policy_algorithm": "OffPolicyAlgorithm",
     "common.on_policy_algorithm": "OnPolicyAlgorithm",
-    "common.policies": f"BasePolicy ContinuousCritic {HOMES['nets.actor_critic']}",
+    "common.policies": f"BasePolicy ContinuousCritic {HOMES['nets.actor_critic']} {HOMES['nets.extractors']}",
     "common.preprocessing": f"preprocess_obs {HOMES['spaces']}",
     "common.running_mean_std": "RunningMeanStd",
     "common.sb2_compat": "",

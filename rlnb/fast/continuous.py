@@ -1,6 +1,7 @@
 """The fused engines of SAC and TD3: their losses, differentiated by hand as far as the networks' outputs."""
 
-from functools import reduce
+from copy import copy
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,14 @@ import numpy as np
 from rlnb.buffers.replay import Transitions
 from rlnb.fast import mlp, squashed
 from rlnb.fast.flat import FlatParameters
+from rlnb.fast.halves import both, part_of
 from rlnb.fast.kernel import Matrix, Vector, compile_kernels, kernel
 from rlnb.fast.off_policy import FusedOffPolicy
 from rlnb.fast.optimizers import FlatOptimizer
-from rlnb.spaces import Obs
+from rlnb.spaces import Obs, get_action_dim
+
+# With fewer multiplications than this in the largest product, a second thread does not earn its waking.
+THREADED_PRODUCT = 2**23
 
 
 @kernel
@@ -30,18 +35,38 @@ def squared_error(
 class FusedCritics(FusedOffPolicy):
     """The critics' `inputs` are the features and the actions side by side."""
 
+    noisy_losses: tuple[str, ...]
+
     @classmethod
     def compile(cls, model: Any) -> None:
         super().compile(model)
         compile_kernels(squared_error, mlp.keep_rows)
 
-    def gradient(self, model: Any, batch: Transitions, network: str) -> dict[str, float]:
-        return (self._critic_gradient if network == "critic" else self._actor_gradient)(model, batch)
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self._largest_layer = max(parameter.numel() for parameter in model.policy.parameters())
+        self._twin = copy(self)
+        self._twin.parts = {name: part.twin() for name, part in self.parts.items()}
 
-    def _critic_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
+    def gradient(self, model: Any, batch: Transitions, network: str) -> dict[str, float]:
+        rows, size = batch.actions.shape
+        noise = self.noise((rows, size if network in self.noisy_losses else 0))
+        differentiate = type(self)._critic_gradient if network == "critic" else type(self)._actor_gradient
+        if rows % 2 or rows * self._largest_layer < THREADED_PRODUCT:
+            return differentiate(self, model, batch, noise)
+        halves = (self, slice(rows // 2)), (self._twin, slice(rows // 2, None))
+        first, second = both(
+            *(partial(differentiate, engine, model, part_of(batch, half), noise[half]) for engine, half in halves)
+        )
+        grads = self.parts[network].flat.grads
+        grads += self._twin.parts[network].flat.grads
+        grads *= 0.5
+        return {name: (first[name] + second[name]) / 2 for name in first}
+
+    def _critic_gradient(self, model: Any, batch: Transitions, noise: np.ndarray) -> dict[str, float]:
         raise NotImplementedError
 
-    def _actor_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
+    def _actor_gradient(self, model: Any, batch: Transitions, noise: np.ndarray) -> dict[str, float]:
         raise NotImplementedError
 
     def _least_target_value(self, inputs: np.ndarray) -> np.ndarray:
@@ -65,23 +90,25 @@ class FusedCritics(FusedOffPolicy):
         least = values.argmin(axis=0)
         for index, critic in enumerate(passes):
             # Each transition goes back through one critic only.
-            if len(rows := (least == index).nonzero()[0]):
-                by_input[rows] = critic.input_gradient(inputs, rows, -1 / len(inputs))
+            rows = (least == index).nonzero()[0]
+            by_input[rows] = critic.input_gradient(inputs, rows, -1 / len(inputs))
         return -float(values.min(axis=0).sum()) / len(inputs), by_input
 
 
 class FusedTD3(FusedCritics):
+    noisy_losses = ("critic",)
+
     def act(self, obs: Obs) -> np.ndarray:
         features = self.encode(obs)
         return self.parts["actor"].passes(len(features))[0].forward(features).copy()
 
-    def _critic_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
+    def _critic_gradient(self, model: Any, batch: Transitions, noise: np.ndarray) -> dict[str, float]:
         actions = self.parts["actor"].passes(len(batch.rewards), target=True)[0].forward(batch.next_observations)
-        noise = _clamp(model.target_policy_noise * self.noise(actions.shape), model.target_noise_clip)
+        noise = _clamp(model.target_policy_noise * noise, model.target_noise_clip)
         inputs = np.concatenate([batch.next_observations, _clamp(actions + noise, 1)], axis=1)
         return self._regress(batch, self._least_target_value(inputs), 1.0)
 
-    def _actor_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
+    def _actor_gradient(self, model: Any, batch: Transitions, noise: np.ndarray) -> dict[str, float]:
         features, actor = batch.observations, self.parts["actor"].passes(len(batch.rewards))[0]
         loss, by_input = self._judge(np.concatenate([features, actor.forward(features)], axis=1), slice(1))
         actor.output_grad[:] = by_input[:, features.shape[1] :]
@@ -90,6 +117,8 @@ class FusedTD3(FusedCritics):
 
 
 class FusedSAC(FusedCritics):
+    noisy_losses = ("critic", "actor")
+
     @classmethod
     def compile(cls, model: Any) -> None:
         super().compile(model)
@@ -97,6 +126,7 @@ class FusedSAC(FusedCritics):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
+        self._action_size = get_action_dim(model.action_space)
         self._ent_coef = FlatParameters([] if model.log_ent_coef is None else [model.log_ent_coef])
         if model.log_ent_coef is not None:
             self._ent_coef_optimizer = FlatOptimizer(model.ent_coef_optimizer, self._ent_coef)
@@ -107,23 +137,22 @@ class FusedSAC(FusedCritics):
             or (self._ent_coef.holds([model.log_ent_coef]) and self._ent_coef_optimizer.holds(model.ent_coef_optimizer))
         )
 
-    def _sample(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The critics' inputs with newly drawn actions, those actions' log-probabilities, and the noise behind them."""
-        outputs = self.parts["actor"].passes(len(features))[0].forward(features)
-        noise, log_probs = self.noise((len(features), outputs.shape[1] // 2)), np.empty(len(features), np.float32)
-        inputs = np.concatenate([features, noise], axis=1)
-        squashed.sample(outputs, noise, inputs, log_probs)
-        return inputs, log_probs, noise
+    def _sample(self, features: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The critics' inputs with newly drawn actions, and those actions' log-probabilities."""
+        inputs, log_probs = np.concatenate([features, noise], axis=1), np.empty(len(features), np.float32)
+        squashed.sample(self.parts["actor"].passes(len(features))[0].forward(features), noise, inputs, log_probs)
+        return inputs, log_probs
 
     def act(self, obs: Obs) -> np.ndarray:
-        return self._sample(self.encode(obs))[0][:, self.encode.width :]
+        features = self.encode(obs)
+        return self._sample(features, self.noise((len(features), self._action_size)))[0][:, self.encode.width :]
 
-    def _critic_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
-        inputs, log_probs, _ = self._sample(batch.next_observations)
+    def _critic_gradient(self, model: Any, batch: Transitions, noise: np.ndarray) -> dict[str, float]:
+        inputs, log_probs = self._sample(batch.next_observations, noise)
         return self._regress(batch, self._least_target_value(inputs) - model._ent_coef() * log_probs, 0.5)
 
-    def _actor_gradient(self, model: Any, batch: Transitions) -> dict[str, float]:
-        (inputs, log_probs, noise), ent_coef = self._sample(batch.observations), model._ent_coef()
+    def _actor_gradient(self, model: Any, batch: Transitions, noise: np.ndarray) -> dict[str, float]:
+        (inputs, log_probs), ent_coef = self._sample(batch.observations, noise), model._ent_coef()
         loss, by_input = self._judge(inputs, slice(None))
         actor = self.parts["actor"].passes(len(inputs))[0]
         squashed.gradient(actor.output, noise, inputs, by_input, ent_coef / len(inputs), actor.output_grad)

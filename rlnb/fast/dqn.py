@@ -54,7 +54,8 @@ class FusedDQN(FusedOffPolicy):
 
     def act(self, obs: Obs) -> np.ndarray:
         inputs = self.encode(obs)
-        return self._values(self.parts["q_net"].passes(len(inputs)), inputs).argmax(1)
+        # A duelling network's state value favours no action.
+        return self.parts["q_net"].passes(len(inputs))[0].forward(inputs).argmax(1)
 
     def gradient(self, model: Any, batch: Transitions, network: str) -> dict[str, Any]:
         part, rows = self.parts["q_net"], len(batch.rewards)

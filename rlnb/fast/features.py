@@ -6,6 +6,8 @@ from gymnasium import spaces
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs, categories, get_flattened_obs_dim, leaves, pick
 
+_FLOAT32 = np.dtype(np.float32)
+
 
 class Encoder:
     """Turns observations, under any number of leading batch axes, into a (rows, width) float32 matrix."""
@@ -17,6 +19,14 @@ class Encoder:
 
     def __call__(self, obs: Obs) -> np.ndarray:
         if self._is_vector:
+            if (
+                type(obs) is np.ndarray
+                and obs.ndim == 2
+                and obs.dtype is _FLOAT32
+                and obs.flags.carray
+                and obs.shape[1] == self.width
+            ):
+                return obs
             return np.array(obs, np.float32, order="C").reshape(-1, self.width)
         parts = [self._encode(leaf, np.asarray(pick(obs, path))) for path, leaf in self._leaves]
         return np.concatenate(parts, axis=1, dtype=np.float32)

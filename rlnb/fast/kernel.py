@@ -16,6 +16,7 @@ from numba.core import event
 
 Vector = Annotated[np.ndarray, numba.float32[::1]]
 Matrix = Annotated[np.ndarray, numba.float32[:, ::1]]
+Doubles = Annotated[np.ndarray, numba.float64[::1]]
 Indices = Annotated[np.ndarray, numba.int64[::1]]
 Table = Annotated[np.ndarray, numba.int64[:, ::1]]
 # A float32 inside a kernel. Constants are wrapped in f32(...), or the arithmetic around them would be float64.
@@ -28,7 +29,7 @@ _OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "
 
 
 def kernel(function: FunctionT) -> FunctionT:
-    return cast(FunctionT, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(FunctionT, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
 def inlined(function: FunctionT) -> FunctionT:

@@ -36,15 +36,14 @@ def forward(weights: Vector, layers: Table, inputs: Matrix, outputs: Vector) -> 
         flat = outputs[start : start + rows * width]
         out, bias = flat.reshape(rows, width), weights[first_bias : first_bias + width]
         np.dot(inputs, weights[first_weight : first_weight + width * fan_in].reshape(width, fan_in).T, out)
+        floor = f32(0) if activation == RELU else f32(-np.inf)
         for row in range(rows):
             for unit in range(width):
-                out[row, unit] += bias[unit]
+                value = out[row, unit] + bias[unit]
+                out[row, unit] = floor if value < floor else value
         if activation == TANH:
             for i in range(len(flat)):
                 flat[i] = _tanh(flat[i])
-        elif activation == RELU:
-            for i in range(len(flat)):
-                flat[i] = f32(0) if flat[i] < f32(0) else flat[i]
         inputs, start = out, start + rows * width
 
 
@@ -137,6 +136,8 @@ class Pass:
 
     def input_gradient(self, inputs: np.ndarray, rows: np.ndarray, by_output: float) -> np.ndarray:
         """For those rows of the last `forward`, whose outputs this uses up, the gradient of the inputs."""
+        if not len(rows):
+            return inputs[:0]
         size = (
             keep_rows(self._layers, len(inputs), rows, self._outputs) if len(rows) < len(inputs) else len(self._outputs)
         )

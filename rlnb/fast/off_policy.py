@@ -1,22 +1,18 @@
 """What the fused engines of DQN, SAC and TD3 share. training/torch_engine.py does the same jobs with autograd."""
 
-from contextlib import AbstractContextManager
+from copy import copy
 from typing import Any
 
 import numpy as np
-import torch
+from gymnasium import spaces
 
 from rlnb.buffers.replay import Transitions
-from rlnb.fast import mlp, optimizers
+from rlnb.fast import mlp, optimizers, sampling
 from rlnb.fast.features import Encoder
-from rlnb.fast.flat import FlatParameters
+from rlnb.fast.flat import FlatParameters, aligned_zeros
 from rlnb.fast.kernel import compile_kernels
 from rlnb.fast.parts import Part, all_parameters, parts_of
-from rlnb.fast.threads import blas_threads
-
-# A matrix product of fewer multiplications than this ends before a second thread would have helped.
-THREADED_PRODUCT = 2**23
-MOST_THREADS = 4
+from rlnb.fast.threads import single_threaded_blas
 
 
 class FlatPart:
@@ -26,7 +22,7 @@ class FlatPart:
         self._part = part
         self.flat, self.target = (FlatParameters(all_parameters(each)) for each in (part.networks, part.targets))
         self.optimizer = optimizers.FlatOptimizer(part.optimizer, self.flat)
-        self._passes: dict[tuple[int, bool], list[mlp.Pass]] = {}
+        self._passes: dict[tuple[int, bool], list[Any]] = {}
 
     def holds(self, part: Part) -> bool:
         return (
@@ -36,34 +32,41 @@ class FlatPart:
             and self.optimizer.holds(part.optimizer)
         )
 
-    def passes(self, rows: int, target: bool = False) -> list[mlp.Pass]:
+    def twin(self) -> "FlatPart":
+        """The same weights, with gradients and scratch space of its own, for another thread."""
+        twin = copy(self)
+        twin.flat, twin._passes = copy(self.flat), {}
+        twin.flat.grads = aligned_zeros(len(self.flat.grads))
+        return twin
+
+    def passes(self, rows: int, target: bool = False) -> list[Any]:
         """One for each of the part's networks, or of their targets."""
-        if (rows, target) not in self._passes:
+        if (passes := self._passes.get((rows, target))) is None:
             if len(self._passes) > 16:
                 self._passes.clear()
             networks, flat = (self._part.targets, self.target) if target else (self._part.networks, self.flat)
-            self._passes[rows, target] = [mlp.Pass(layers, flat, rows) for layers in networks]
-        return self._passes[rows, target]
+            passes = self._passes[rows, target] = [mlp.Pass(layers, flat, rows) for layers in networks]
+        return passes
 
 
 class FusedOffPolicy:
     """A subclass adds `act`, and `gradient`, which leaves a loss's gradient in `.grad` and returns its diagnostics."""
 
     name = "fused"
+    threads = staticmethod(single_threaded_blas)
 
     @classmethod
     def compile(cls, model: Any) -> None:
         steppers = [optimizers.kernel_for(optimizer) for optimizer in model._optimizers()]
-        compile_kernels(mlp.forward, mlp.backward, optimizers.clip_gradient, optimizers.polyak, *steppers)
+        compile_kernels(
+            mlp.forward, mlp.backward, optimizers.clip_gradient, optimizers.polyak, sampling.draw, *steppers
+        )
 
     def __init__(self, model: Any) -> None:
         self.parts = {name: FlatPart(part) for name, part in parts_of(model.policy).items()}
         self.encode, self.generator = Encoder(model.observation_space), model._generator
-        largest_product = model.batch_size * max(parameter.numel() for parameter in model.policy.parameters())
-        self._threaded = largest_product >= THREADED_PRODUCT
-
-    def threads(self) -> AbstractContextManager[None]:
-        return blas_threads(min(torch.get_num_threads(), MOST_THREADS) if self._threaded else 1)
+        self._takes_vectors = isinstance(model.observation_space, spaces.Box)
+        self._sampler: sampling.PlainSampler | None = None
 
     def fits(self, model: Any) -> bool:
         """Whether the model still has the very layers, tensors and optimisers that this engine was built on."""
@@ -72,7 +75,12 @@ class FusedOffPolicy:
 
     def sample(self, model: Any, batch_size: int) -> Transitions:
         """A minibatch with its observations encoded, and `discounts` as the whole factor on the next value."""
-        batch = model.replay_buffer._draw(batch_size, model._normalizer)
+        buffer, sampler = model.replay_buffer, self._sampler
+        if self._takes_vectors and sampling.is_plain(buffer, model._normalizer):
+            if sampler is None or sampler.rewards is not buffer.rewards or sampler.rows != batch_size:
+                sampler = self._sampler = sampling.PlainSampler(buffer, batch_size)
+            return sampler(buffer, model.gamma)
+        batch = buffer._draw(batch_size, model._normalizer)
         batch.observations, batch.next_observations = map(self.encode, (batch.observations, batch.next_observations))
         batch.discounts = (1 - batch.dones) * (model.gamma if batch.discounts is None else batch.discounts)
         return batch

@@ -12,7 +12,7 @@ from rlnb.fast.coverage import actor_critic_layers
 from rlnb.fast.features import Encoder
 from rlnb.fast.flat import FlatParameters
 from rlnb.fast.kernel import compile_kernels
-from rlnb.fast.threads import blas_threads
+from rlnb.fast.threads import single_threaded_blas
 from rlnb.spaces import Obs, categories, get_action_dim
 
 # Values are computed in pieces of this many rows, which keeps a long rollout's scratch space in the cache.
@@ -43,7 +43,7 @@ class FusedActorCritic:
     """Acts, values and differentiates without torch. A subclass adds its loss's gradient at the outputs."""
 
     name = "fused"
-    threads = staticmethod(blas_threads)
+    threads = staticmethod(single_threaded_blas)
     loss_kernel: Any
 
     @classmethod

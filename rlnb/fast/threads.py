@@ -1,11 +1,11 @@
-"""Limiting BLAS's threads while the fused engine runs.
+"""Keeping BLAS to one thread while the fused engine runs.
 
 On small matrices a second thread gains nothing, and its pool spins against torch's.
 """
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -13,8 +13,7 @@ import scipy.linalg.cython_blas  # noqa: F401  Loaded now, so that the controlle
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_wanted: list[int] = []
-_limit = ExitStack()
+_limits: list[Any] = []
 
 
 @cache
@@ -22,24 +21,15 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
-def _apply() -> None:
-    if not _wanted:
-        _limit.close()
-    else:
-        _limit.enter_context(_controller().limit(limits=min(_wanted), user_api="blas"))
-
-
 @contextmanager
-def blas_threads(count: int = 1) -> Iterator[None]:
-    """The limit is process-wide, so runs in several threads get the least that any wants, and the last restores it."""
+def single_threaded_blas() -> Iterator[None]:
+    """The limit is process-wide, so the first run to enter sets it and the last to leave restores it."""
     with _lock:
-        _wanted.append(count)
-        if _wanted.count(min(_wanted)) == 1:
-            _apply()
+        _limits.append(_limits[0] if _limits else _controller().limit(limits=1, user_api="blas"))
     try:
         yield
     finally:
         with _lock:
-            _wanted.remove(count)
-            if count < min(_wanted, default=count + 1):
-                _apply()
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()

@@ -78,7 +78,7 @@ class ActorCriticPolicy(BasePolicy):
         if net_arch is None:
             net_arch = [] if self.features_extractor_class is NatureCNN else {"pi": [64, 64], "vf": [64, 64]}
         self.net_arch = net_arch
-        self.activation_fn = checks.subclass_of(nn.Module)("activation_fn", activation_fn)
+        self.activation_fn = checks.layer_maker("activation_fn", activation_fn)
         self.ortho_init = checks.flag("ortho_init", ortho_init)
         self.log_std_init = checks.finite("log_std_init", log_std_init)
         self.share_features_extractor = checks.flag("share_features_extractor", share_features_extractor)

@@ -120,7 +120,7 @@ class _ContinuousPolicy(BasePolicy):
         self, actor_class: type, net_arch: Any, activation_fn: type, n_critics: int, share: bool, learning_rate: float
     ) -> None:
         self.net_arch = net_arch
-        self.activation_fn = checks.subclass_of(nn.Module)("activation_fn", activation_fn)
+        self.activation_fn = checks.layer_maker("activation_fn", activation_fn)
         self.n_critics = checks.count("n_critics", n_critics)
         self.share_features_extractor = checks.flag("share_features_extractor", share)
         actor_widths, critic_widths = split_net_arch(net_arch, "qf")

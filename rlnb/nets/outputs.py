@@ -17,8 +17,11 @@ class ActionMap:
         self._space, self._squashed = space, squashed
         self._shape, self._continuous = (-1, *space.shape), isinstance(space, spaces.Box)
         self._shifted = bool(np.any(getattr(space, "start", 0)))
+        self._as_they_are = isinstance(space, spaces.Discrete) and not self._shifted
 
     def __call__(self, actions: np.ndarray) -> np.ndarray:
+        if self._as_they_are and actions.ndim == 1 and actions.dtype is self._space.dtype:
+            return actions
         space, actions = self._space, actions.reshape(self._shape)
         if self._continuous:
             actions = self.unscale(actions) if self._squashed else actions

@@ -54,7 +54,7 @@ class DQNPolicy(BasePolicy):
         super().__init__(observation_space, action_space, *extraction, optimizer_class, optimizer_kwargs)
         default = [] if self.features_extractor_class is NatureCNN else [64, 64]
         self.net_arch = layer_widths("net_arch", default if net_arch is None else net_arch)
-        self.activation_fn = checks.subclass_of(nn.Module)("activation_fn", activation_fn)
+        self.activation_fn = checks.layer_maker("activation_fn", activation_fn)
         self.dueling = dueling
         self.q_net = QNetwork(self, int(action_space.n))
         self.q_net_target = deepcopy(self.q_net)

@@ -87,7 +87,7 @@ def _observations(part: Input, generator: np.random.Generator) -> np.ndarray:
         generator.normal(size=shape),
     )
     if (scaling := part.scaling) is not None:
-        mean, std = (np.concatenate([each] * scaling.frames, scaling.axis) for each in (scaling.mean, scaling.std))
+        mean, std = (scaling.repeated(each) for each in (scaling.mean, scaling.std))
         values[8:] = mean + std * generator.normal(size=shape)[8:]
         values[8:16] = mean + 20 * (values[8:16] - mean)
     values = values.clip(low, high).astype(space.dtype)

@@ -32,7 +32,12 @@ class Input(nn.Module):
             return batch.permute(0, 3, 1, 2)
         if self.scaling is None:
             return batch
-        scaled, frames = [], batch.to(self.mean.dtype).chunk(self.scaling.frames, self.scaling.axis)
+        scaled, frames = (
+            [],
+            batch.to(self.mean.dtype).chunk(self.scaling.frames, self.scaling.axis)
+            if self.scaling.frames > 1
+            else [batch.to(self.mean.dtype)],
+        )
         seen = torch.zeros((), dtype=self.mean.dtype)
         for frame in frames:
             values = ((frame - self.mean - self.mean_rest) / self.std).clamp(-self.scaling.clip, self.scaling.clip)
@@ -53,7 +58,7 @@ def inputs_of(model: Any) -> list[Input]:
             space = spaces.Box(0, 255, (*space.shape[1:], space.shape[0]), np.uint8)
         elif scaling is not None:
             raw = normalizer._raw_space[path[0]] if path else normalizer._raw_space
-            low, high = (np.concatenate([bound] * scaling.frames, scaling.axis) for bound in (raw.low, raw.high))
+            low, high = (scaling.repeated(bound) for bound in (raw.low, raw.high))
             space = spaces.Box(low, high, dtype=raw.dtype)
         inputs.append(Input(path, space, channels_last, scaling))
     return inputs

@@ -33,7 +33,7 @@ def array(dtype: str, shape: tuple[int, ...], text: str) -> np.ndarray:
 def _normalized(
     batch: np.ndarray, mean: np.ndarray, std: np.ndarray, clip: float, frames: int, axis: int
 ) -> np.ndarray:
-    parts, started = np.split(batch, frames, axis), np.zeros(len(batch), bool)
+    parts, started = np.split(batch, frames, axis) if frames > 1 else [batch], np.zeros(len(batch), bool)
     for index, frame in enumerate(parts):
         # In a stack, the zeros before an episode's first frame stay zeros.
         started |= index == frames - 1 or frame.reshape(len(frame), -1).any(axis=1)

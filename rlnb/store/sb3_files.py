@@ -46,9 +46,6 @@ def read_sb3_file(archive: zipfile.ZipFile) -> dict[str, Any]:
     """The recipe holds all of the file's fields, and whoever restores it takes those that the algorithm has."""
     data = {name: _field(value) for name, value in json.loads(archive.read("data")).items()}
     algorithm = _algorithm(data)
-    for name in ("observation_space", "action_space"):
-        if not isinstance(data[name], spaces.Space):
-            raise UsageError(f"This file's {name} is {data[name]!r}, which is none of Gymnasium's own spaces.")
     tensors = {
         name.removesuffix(".pth"): _tensors(archive, name) for name in archive.namelist() if name.endswith(".pth")
     }

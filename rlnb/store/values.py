@@ -118,6 +118,10 @@ def find_class(module: str, name: str, base: type, classes: dict[str, Any]) -> A
         home = candidate.__module__.partition(".")[0] if module in _FOUND_BY_NAME else candidate.__module__
         if (home, candidate.__qualname__) == (module, name):
             return candidate
+    # A class that was saved from a script's __main__ has another home once that script is imported.
+    namesakes = {each for each in _family(base) if each.__qualname__ == name} if module == "__main__" else set()
+    if len(namesakes) == 1:
+        return namesakes.pop()
     raise UsageError(
         f"The checkpoint needs the class {short_name} from {module}, a kind of {base.__name__}. Define or import it "
         f"before loading, or pass custom_objects={{{short_name!r}: YourClass}}."

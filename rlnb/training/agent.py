@@ -1,6 +1,7 @@
 """What every algorithm shares: the env, the policy, the generators, and the verbs learn, resume, predict and save."""
 
 import inspect
+import os
 from contextlib import suppress
 from types import FunctionType
 from typing import Annotated, Any, ClassVar, Self
@@ -10,7 +11,7 @@ import torch
 
 from rlnb import checks, seeding
 from rlnb.archive import File
-from rlnb.checks import Count, Keywords, Whole
+from rlnb.checks import Count, Keywords
 from rlnb.devices import best_device, get_device, get_system_info
 from rlnb.errors import UsageError, notice
 from rlnb.metrics.history import History
@@ -25,6 +26,7 @@ from rlnb.training.cursor import EnvCursor, StoredSpaces
 from rlnb.training.describe import describe
 from rlnb.training.engines import EngineChoice
 from rlnb.training.fitting import env_for, prepare_env
+from rlnb.training.hooks import refuse_sb3_hooks
 from rlnb.training.hyperparameters import FIXED, HasHyperparameters
 from rlnb.training.loop import Budget, run_loop
 from rlnb.training.policy_choice import choose_policy
@@ -34,6 +36,8 @@ from rlnb.vec.frozen import looks_normalized, scalings
 from rlnb.vec.normalize import VecNormalize, recent, unwrap_vec_normalize
 from rlnb.vec.recipe import Recipe, recipe_of, remake
 
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
 
 class BaseAlgorithm(HasHyperparameters):
     """The base of every algorithm. A subclass builds its parts in `_build` and trains in `_advance`."""
@@ -41,7 +45,7 @@ class BaseAlgorithm(HasHyperparameters):
     stats_window_size: Count = 100
     tensorboard_log: Annotated[str | None, checks.optional(checks.folder)] = None
     policy_kwargs: Annotated[Keywords, FIXED] = None
-    verbose: Whole = 0
+    verbose: Annotated[int, checks.level] = 0
     seed: Annotated[int | None, checks.optional(checks.seed)] = None
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {}
@@ -53,6 +57,7 @@ class BaseAlgorithm(HasHyperparameters):
     _engines: EngineChoice
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
+        set_by_subclass = set(vars(self))
         given = self._take_arguments(*args, **kwargs)
         restoring = isinstance(given["env"], StoredSpaces)
         env: Any = given["env"] if restoring else prepare_env(given["env"])
@@ -60,6 +65,8 @@ class BaseAlgorithm(HasHyperparameters):
         require_trainable(self.observation_space, self.action_space)
         aliases, policy_kwargs = self.policy_aliases, self.policy_kwargs or {}
         self.policy_class = choose_policy(given["policy"], aliases, self.observation_space, policy_kwargs)
+        for cls in (type(self), self.policy_class):
+            refuse_sb3_hooks(cls)
         self.num_timesteps = self._n_updates = 0
         self._budget, self.budget = Budget(), None
         self._control, self._cursor, self._report = Control(), EnvCursor(), Reporter(self.stats_window_size)
@@ -69,7 +76,8 @@ class BaseAlgorithm(HasHyperparameters):
         self._was_loaded, self._unseen_statistics = restoring, False
 
         seed_was_given = self.seed is not None
-        self.seed = seed = int(np.random.randint(2**31 - 1)) if self.seed is None else self.seed
+        draw = np.random.default_rng().integers if restoring else np.random.randint
+        self.seed = seed = int(draw(2**31 - 1)) if self.seed is None else self.seed
         self._generator = np.random.default_rng(seed)
         with seeding.seeded_torch(seed):
             arguments = self._policy_arguments()
@@ -81,7 +89,7 @@ class BaseAlgorithm(HasHyperparameters):
             self._attach(env)
             if seed_was_given:
                 self.set_random_seed(seed)
-        self._built = True
+        self._built, self._own_attributes = True, set(vars(self)) - set_by_subclass
         if self.verbose and not restoring:
             print(self)
 
@@ -113,8 +121,10 @@ class BaseAlgorithm(HasHyperparameters):
     def _has_work(self) -> bool:
         return self.num_timesteps < self._budget.total
 
-    def _overrides_train(self, base: Any) -> bool:
-        return type(self).train is not base.train or "train" in vars(self)  # type: ignore[attr-defined]
+    def _overrides(self, method: str) -> bool:
+        """Whether the user has put a method of their own in place of this one."""
+        function = getattr(self, method)
+        return not hasattr(function, "__func__") or not function.__func__.__code__.co_filename.startswith(_PACKAGE)
 
     def learn(
         self,
@@ -197,10 +207,10 @@ class BaseAlgorithm(HasHyperparameters):
         """Write the whole model, with its normaliser, to one file. A name with no suffix gets `.zip`.
 
         `replay_buffer` adds the filled part of an off-policy model's buffer, as SB3's `include=["replay_buffer"]` does.
+        `exclude` may name "rollout_buffer", or attributes of your own.
         """
-        checkpoints.save(
-            self, path, checks.flag("replay_buffer", replay_buffer) or checkpoints.wants_buffer(self, exclude, include)
-        )
+        wanted = {*(include or ()), *["replay_buffer"] * checks.flag("replay_buffer", replay_buffer)}
+        checkpoints.save(self, path, set(exclude or ()) - wanted, wanted)
 
     @classmethod
     def load(
@@ -282,6 +292,9 @@ class BaseAlgorithm(HasHyperparameters):
     def get_vec_normalize_env(self) -> VecNormalize | None:
         """The `VecNormalize` whose statistics the policy depends on, if there is one."""
         return self._normalizer
+
+    # A train() written for SB3 reads this.
+    _vec_normalize_env = property(get_vec_normalize_env)
 
     def set_random_seed(self, seed: int | None = None) -> None:
         """Seed this model's generator and its env. As in SB3 the global generators too, which some envs draw from."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from rlnb.archive import File, open_zip, path_to_read, path_to_write, read_state, reading, write_archive
+from rlnb.archive import File, can_store, open_zip, path_to_read, path_to_write, read_state, reading, write_archive
 from rlnb.buffers.replay import ReplayBuffer
 from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.devices import get_system_info
@@ -39,20 +39,26 @@ def algorithm_name(cls: type) -> str:
     return next(base.__name__ for base in cls.__mro__ if base.__module__.startswith("rlnb."))
 
 
-def wants_buffer(model: Any, exclude: Any, include: Any) -> bool:
-    """SB3 saves a model's attributes, less and plus these. Of what they can ask, rlnb can only add the buffer."""
-    for name in set(include or ()) - {"replay_buffer", *model._declared}:
-        raise UsageError(
-            f"include names {name!r}, but a checkpoint holds only the model. Save that in a file of its own."
-        )
-    for name in set(exclude or ()) & {"policy", *model._declared} - set(include or ()):
-        raise UsageError(f"exclude names {name!r}, which a checkpoint always holds. To replace it, give it to load().")
-    return "replay_buffer" in (include or ())
-
-
-def save(model: Any, path: File, with_buffer: bool) -> None:
-    if with_buffer and not hasattr(model, "replay_buffer"):
+def _users_attributes(model: Any, exclude: set[str], include: set[str]) -> dict[str, Any]:
+    """What a user or a subclass has put on the model, as far as it is data."""
+    extra = {
+        k: v
+        for k, v in vars(model).items()
+        if k[0] != "_" and k not in model._own_attributes and not hasattr(type(model), k)
+    }
+    if "replay_buffer" in include and not hasattr(model, "replay_buffer"):
         raise UsageError(f"{type(model).__name__} has no replay buffer. Leave replay_buffer=True out.")
+    for name in include - {"replay_buffer", *model._declared, *extra}:
+        raise UsageError(f"include names {name!r}, which a checkpoint cannot hold. Save that in a file of its own.")
+    for name in exclude & {"policy", *model._declared}:
+        raise UsageError(f"exclude names {name!r}, which a checkpoint always holds. To replace it, give it to load().")
+    if lost := [name for name, value in extra.items() if name not in exclude and not can_store(value)]:
+        notice(f"A checkpoint holds only data, so it leaves out the model's {', '.join(lost)}. Save that separately.")
+    return {name: value for name, value in extra.items() if name not in exclude and name not in lost}
+
+
+def save(model: Any, path: File, exclude: set[str], include: set[str]) -> None:
+    attributes = _users_attributes(model, exclude, include)
     with model._control.hold():
         normalizer, cursor = model._normalizer, model._cursor
         state = {
@@ -75,9 +81,10 @@ def save(model: Any, path: File, with_buffer: bool) -> None:
             "generator": model._generator.bit_generator.state,
             "report": model._report.state(),
             "cursor": {"obs": cursor.obs, "episode_starts": cursor.episode_starts},
-            "loop": model._loop_state(),
+            "loop": {k: v for k, v in model._loop_state().items() if k != "rollout" or "rollout_buffer" not in exclude},
+            "attributes": attributes,
             "preset_budget": model.budget,
-            "replay_buffer": model.replay_buffer._state() if with_buffer else None,
+            "replay_buffer": model.replay_buffer._state() if "replay_buffer" in include else None,
         }
         write_archive(path_to_write(path, ".zip"), "model", state)
 
@@ -111,7 +118,12 @@ def restore(
     _put_back(model, state, reseeded="seed" in replacements)
     if env is not None:
         model.set_env(env, force_reset)
-    for name in replacements.keys() & cls._declared.keys():
+    # The model was built with the replacements. These reach the parts that have been put back since.
+    for name in (
+        replacements.keys()
+        & {"gamma", "gae_lambda", "seed", "n_steps", "buffer_size", "rms_prop_eps"}
+        & cls._declared.keys()
+    ):
         model._setting_changed(name)
     if from_sb3:
         sb3_import.report(model, state["sb3"])
@@ -137,13 +149,31 @@ def _parameters(model: Any, state: dict[str, Any]) -> dict[str, Any]:
     return unpack(state["parameters"], "parameters", {}, {})
 
 
+def _suits(optimizer: torch.optim.Optimizer, stored: dict[str, Any]) -> bool:
+    def outline(groups: list[dict[str, Any]]) -> list[Any]:
+        return [(len(group["params"]), {"alpha", "betas", "momentum"} & group.keys()) for group in groups]
+
+    return outline(optimizer.param_groups) == outline(stored["param_groups"])
+
+
 def _put_back(model: Any, state: dict[str, Any], reseeded: bool) -> None:
     parameters = _parameters(model, state)
+    for name, part in model._stateful_parts().items():
+        if isinstance(part, torch.optim.Optimizer) and name in parameters and not _suits(part, parameters[name]):
+            notice(f"The stored {name} is not the one that these settings make, so it starts afresh.")
+            del parameters[name]
     # An override such as SAC's ent_coef can add an optimiser or take one away.
     set_parameters(model, {name: parameters.get(name, own) for name, own in model.get_parameters().items()}, True)
     model.num_timesteps, model._n_updates = state["num_timesteps"], state["n_updates"]
     model._budget, model.budget = Budget(**state["budget"]), state.get("preset_budget")
     model._env_recipe = state.get("env")
+    vars(model).update(
+        {
+            k: v
+            for k, v in state.get("attributes", {}).items()
+            if k not in model._own_attributes and not hasattr(type(model), k)
+        }
+    )
     model._restore_loop(model._loop_state() | state["loop"])
     if "sb3" not in state:
         if not reseeded:
@@ -170,6 +200,7 @@ def _sort_custom_objects(
         given["learning_rate"] = given.pop("lr_schedule")
     # The same dict is often passed for every algorithm, so a name that only another one has is let through.
     given = {name: value for name, value in given.items() if name != "clip_range" or name in cls._declared}
+    given.pop("exploration_schedule", None)  # Also passed to get round a pickle. The stored settings rebuild it.
     for name in given.keys() - state["recipe"].keys() - cls._declared.keys() - names:
         raise UsageError(
             f"custom_objects names {name!r}, which is not in this file. {suggest(name, [*state['recipe'], *names])}"

@@ -82,6 +82,8 @@ class ContinuousAlgorithm(OffPolicyAlgorithm):
     def _explore(self, engine: Any, obs: Obs, steps_this_round: int) -> np.ndarray:
         if self._is_warming_up():
             actions = 2 * self._generator.random((self.n_envs, self.replay_buffer.action_dim), np.float32) - 1
+        elif self._has_own_predict:
+            actions = self.policy.scale_action(self.predict(obs, deterministic=False)[0]).reshape(self.n_envs, -1)
         else:
             actions = engine.act(obs)
         if self.action_noise is None:

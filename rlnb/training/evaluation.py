@@ -15,6 +15,8 @@ from rlnb.vec.make import as_vec_env
 from rlnb.vec.monitor import is_monitored
 from rlnb.vec.normalize import unwrap_vec_normalize
 
+_BORROWED = ("training", "obs_rms", "ret_rms", "norm_obs", "norm_obs_keys", "clip_obs", "epsilon", "observation_space")
+
 
 def evaluate_policy(
     model: Any,
@@ -78,7 +80,7 @@ def _ready_to_evaluate(model: Any, env: Any) -> Iterator[Any]:
             statistics, own = model.get_vec_normalize_env(), unwrap_vec_normalize(vec_env)
             if own is not None and statistics is not None:
                 # A fresh normaliser only borrows the statistics, or the next evaluation would find it with old ones.
-                afterwards.callback(vars(own).update, training=own.training, obs_rms=own.obs_rms, ret_rms=own.ret_rms)
+                afterwards.callback(vars(own).update, {name: getattr(own, name) for name in _BORROWED})
             vec_env = env_for(model, vec_env)
             if statistics is not None and (normalizer := unwrap_vec_normalize(vec_env)) is not None:
                 normalizer.training = False

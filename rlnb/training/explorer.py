@@ -43,7 +43,8 @@ class Explorer:
 
     def collect(self, model: Any, engine: Any, callback: Any, step_locals: Any) -> None:
         """Step the env into the replay buffer until `train_freq` says that an update is due."""
-        cursor, control, to_env = model._cursor, model._control, model.policy._action_map
+        cursor, control, report, to_env = model._cursor, model._control, model._report, model.policy._action_map
+        state = vars(model)  # Written directly: the model's __setattr__ would be a twentieth of a step.
         wanted, unit = model.train_freq
         by_episodes = unit is TrainFrequencyUnit.EPISODE
         while (self.episodes if by_episodes else self.steps) < wanted:
@@ -65,12 +66,14 @@ class Explorer:
                 buffer.add(*stored, dones, [infos[source] for source in stand_ins.sources])
                 unended = stand_ins.idle[~dones[stand_ins.sources[stand_ins.idle]]]
                 buffer.timeouts[(buffer.pos - 1) % buffer.buffer_size, unended] = 1
-            model._raw_obs = map_arrays(np.array, raw_obs)  # A vec env may write its next step into the same arrays.
+            # Copied, as a vec env may write its next step into the same arrays.
+            state["_raw_obs"] = raw_obs.copy() if type(raw_obs) is np.ndarray else map_arrays(np.array, raw_obs)
             cursor.advance(new_obs, dones)
-            model.num_timesteps += len(dones)
+            state["num_timesteps"] += len(dones)
             self.steps += 1
             self.episodes += len(ended)
-            model._report.stepped(model.num_timesteps, rewards, ended, infos, normalizer)
+            if ended or report._unmonitored is not None:
+                report.stepped(model.num_timesteps, rewards, ended, infos, normalizer)
             model._stepped(engine, ended)
 
             # The step is stored before callbacks run, so that one which saves, raises or stops finds the model whole.

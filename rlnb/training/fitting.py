@@ -25,7 +25,7 @@ def prepare_env(env: Any, statistics: VecNormalize | None = None, monitor: bool 
         if own is None:
             vec_env = under_statistics(vec_env, statistics)
         elif own._is_fresh():
-            own._copy_statistics(statistics)
+            own._take_over(statistics)
     if has_channels_last(vec_env.observation_space) and not is_vecenv_wrapped(vec_env, VecTransposeImage):
         vec_env = VecTransposeImage(vec_env)
     return vec_env

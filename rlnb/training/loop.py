@@ -64,12 +64,15 @@ def run_loop(model: Any, budget: Budget, fresh: bool) -> None:
         )
         model._budget = budget
         if fresh:
-            model.num_timesteps = 0
             model._restart()
+            model.num_timesteps = 0
             model._cursor.lose_place()
         if control.on_start is not None:
             control.on_start()
         step_locals = StepLocals(self=model, total_timesteps=budget.total, env=model.env)
+        step_locals.update(
+            {name: getattr(model, name) for name in ("rollout_buffer", "replay_buffer") if hasattr(model, name)}
+        )
         with report.listening():
             if callback is not None:
                 callback.init_callback(model)

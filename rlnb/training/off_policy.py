@@ -19,6 +19,7 @@ from rlnb.training.callbacks import may_change_model
 from rlnb.training.control import Halt
 from rlnb.training.engines import EngineChoice
 from rlnb.training.explorer import Explorer, train_frequency
+from rlnb.training.hooks import refuse_sb3_hooks
 from rlnb.training.hyperparameters import FIXED
 from rlnb.training.report import means
 from rlnb.training.torch_engine import TorchOffPolicy
@@ -61,6 +62,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
 
     def _build(self) -> None:
         self.replay_buffer = replay.make_buffer(self)
+        refuse_sb3_hooks(type(self.replay_buffer))
         self._engines = EngineChoice(TorchOffPolicy, self._fused_engine, why_not_off_policy)
         self._raw_obs: Obs = None
         self._said: set[str] = set()
@@ -101,7 +103,8 @@ class OffPolicyAlgorithm(BaseAlgorithm):
 
     def _advance(self, callback: Any, step_locals: dict[str, Any]) -> None:
         watched, bound_at = may_change_model(callback), self.num_timesteps
-        engine = self._engines.bind(self)
+        engine, own_train = self._engines.bind(self), self._overrides("train")
+        self._has_own_predict = self._overrides("predict")
         if self._updates_due and self.replay_buffer._why_not_ready():
             self._updates_due = 0  # They were due on a buffer that was not saved with the model.
         try:
@@ -112,7 +115,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
                     self._collect(engine, callback, step_locals)
                 if watched or self.num_timesteps - bound_at >= REBIND_EVERY:
                     engine, bound_at = self._engines.bind(self), self.num_timesteps
-                if self._updates_due and self._overrides_train(OffPolicyAlgorithm):
+                if self._updates_due and own_train:
                     # An overridden train() cannot be entered halfway, so it has no safe points inside.
                     due, self._updates_due = self._updates_due, 0
                     self.train(gradient_steps=due, batch_size=self.batch_size)
@@ -128,14 +131,14 @@ class OffPolicyAlgorithm(BaseAlgorithm):
                 self.policy.set_training_mode(False)
 
     def _collect(self, engine: Any, callback: Any, step_locals: dict[str, Any]) -> None:
-        if self._explorer is None:
-            self._explorer = Explorer()
+        if (explorer := self._explorer) is None:
+            explorer = vars(self)["_explorer"] = Explorer()
             if callback is not None:
                 callback.on_rollout_start()
-        self._explorer.collect(self, engine, callback, step_locals)
-        collected, self._explorer = self._explorer.steps * self.n_envs, None
+        explorer.collect(self, engine, callback, step_locals)
+        collected, vars(self)["_explorer"] = explorer.steps * self.n_envs, None
         if self.num_timesteps > self.learning_starts and self._buffer_is_ready():
-            self._updates_due = collected if self.gradient_steps == -1 else self.gradient_steps
+            vars(self)["_updates_due"] = collected if self.gradient_steps == -1 else self.gradient_steps
         if callback is not None:
             callback.on_rollout_end()
 
@@ -177,15 +180,15 @@ class OffPolicyAlgorithm(BaseAlgorithm):
                 self.policy.set_training_mode(False)
 
     def _make_due_updates(self, engine: Any, batch_size: int, interruptible: bool) -> None:
-        self._rate = self._update_learning_rate(self._optimizers())
-        self.replay_buffer.progress_remaining = self._current_progress_remaining
+        self._update_learning_rate(self._optimizers())
+        self.replay_buffer.progress_remaining, state = self._current_progress_remaining, vars(self)
         try:
             while self._updates_due:
                 if interruptible and self._control.attention:
                     raise Halt
                 self._measured.append(self._update(engine.sample(self, batch_size)))
-                self._n_updates += 1
-                self._updates_due -= 1
+                state["_n_updates"] += 1
+                state["_updates_due"] -= 1
         except DivergenceError:
             self._updates_due = 0
             raise
@@ -208,7 +211,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
 
     def _report_updates(self) -> None:
         if self._measured:
-            counters = {"learning_rate": self._rate, "n_updates": self._n_updates}
+            counters = {"learning_rate": self._optimizers()[0].param_groups[0]["lr"], "n_updates": self._n_updates}
             self._report.updated(self.num_timesteps, means(self._measured) | counters)
             self._measured = []
 

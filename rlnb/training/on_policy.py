@@ -24,6 +24,8 @@ from rlnb.training.report import means
 from rlnb.training.torch_engine import TorchActorCritic
 
 BufferClass = Annotated[type[RolloutBuffer] | None, checks.optional(checks.subclass_of(RolloutBuffer)), FIXED]
+# A larger one, of images say, would make every periodic checkpoint slow and huge.
+LARGEST_SAVED_ROLLOUT = 32 * 2**20
 
 
 def standardized(advantages: Tensor) -> Tensor:
@@ -100,6 +102,10 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         return {"iterations": self._iteration}
 
     def _advance(self, callback: Any, step_locals: dict[str, Any]) -> None:
+        buffer = self.rollout_buffer
+        buffer.generator = self._generator
+        # The user may have reset the buffer, and with it whatever was under way.
+        self._collector, self._sweep = self._collector if buffer.pos else None, self._sweep if buffer.full else None
         while self._has_work():
             if self._control.attention:
                 raise Halt
@@ -108,7 +114,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
                 engine = self._collect(callback, step_locals)
             if engine is None or callback is not None:
                 engine = self._engines.bind(self)
-            if not self._overrides_train(OnPolicyAlgorithm):
+            if not self._overrides("train"):
                 self._finish_update(engine)
             else:
                 # An overridden train() cannot be entered halfway, so it has no safe points inside.
@@ -196,7 +202,8 @@ class OnPolicyAlgorithm(BaseAlgorithm):
     def _loop_state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"iteration": self._iteration}
         # A buffer class of the user's own may hold more than can be stored, so its rollout is collected again.
-        if type(self.rollout_buffer) is RolloutBuffer and (self._collector or self._sweep):
+        is_plain = type(self.rollout_buffer) is RolloutBuffer
+        if is_plain and (self._collector or self._sweep) and self.rollout_buffer._bytes_held() <= LARGEST_SAVED_ROLLOUT:
             state |= {"rollout": self.rollout_buffer._state(), "shape": self.rollout_buffer.rewards.shape}
             if self._collector is not None:
                 state["collector"] = asdict(self._collector)

@@ -89,7 +89,8 @@ class EvalCallback(EventCallback):
     Args:
         eval_env: An id, an env or a vec env. It sees the model's statistics, frozen.
         callback_on_new_best, callback_after_eval: Called on each new best mean, and after each evaluation.
-        eval_freq: Evaluate after this many steps of the vec env, each of which is `n_envs` timesteps. 0 never does.
+        eval_freq: Evaluate after this many steps of the vec env, each of which is `n_envs` timesteps.
+            0 or -1 never does.
         log_path: A folder for `evaluations.npz`.
         best_model_save_path: A folder for `best_model.zip`.
         n_eval_episodes, deterministic, render, warn: As in `evaluate_policy`.
@@ -113,7 +114,7 @@ class EvalCallback(EventCallback):
         self.eval_env = as_vec_env(eval_env, monitor=False)
         self.callback_on_new_best = self._adopt(callback_on_new_best)
         self.n_eval_episodes = checks.count("n_eval_episodes", n_eval_episodes)
-        self.eval_freq = checks.whole("eval_freq", eval_freq)
+        self.eval_freq = checks.Number(-1, whole=True)("eval_freq", eval_freq)
         self.log_path = None if log_path is None else os.path.join(log_path, "evaluations")
         self.best_model_save_path = checks.optional(checks.folder)("best_model_save_path", best_model_save_path)
         self.deterministic, self.render, self.warn = deterministic, render, warn

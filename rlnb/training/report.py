@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Real
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -128,8 +129,8 @@ class Reporter:
     def _episode_means(self) -> dict[str, float]:
         found = {}
         if self.episodes:
-            found["rollout/ep_rew_mean"] = float(sum([episode["r"] for episode in self.episodes])) / len(self.episodes)
-            found["rollout/ep_len_mean"] = float(sum([episode["l"] for episode in self.episodes])) / len(self.episodes)
+            found["rollout/ep_rew_mean"] = float(sum(map(itemgetter("r"), self.episodes))) / len(self.episodes)
+            found["rollout/ep_len_mean"] = float(sum(map(itemgetter("l"), self.episodes))) / len(self.episodes)
         if self.successes:
             found["rollout/success_rate"] = sum(map(float, self.successes)) / len(self.successes)
         return found

@@ -40,6 +40,9 @@ class FiniteCheck:
                 raise _error("observation", path, values, step)
 
     def step(self, batch: Obs, rewards: np.ndarray, ended: list[int], infos: Any, step: int | None = None) -> None:
+        is_small_vector = type(batch) is np.ndarray and batch.size <= 16 and self._paths and type(rewards) is np.ndarray
+        if is_small_vector and not ended and math.isfinite(sum(batch.ravel().tolist(), sum(rewards.tolist()))):
+            return
         if not all_finite(rewards := np.asarray(rewards)):
             raise _error("reward", (), rewards, step)
         for env in ended:

@@ -21,6 +21,9 @@ class Scaling:
     frames: int = 1
     axis: int = -1
 
+    def repeated(self, per_frame: np.ndarray) -> np.ndarray:
+        return per_frame if self.frames == 1 else np.concatenate([per_frame] * self.frames, self.axis)
+
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         scaled, started = [], np.zeros(len(batch), bool)
         for index, frame in enumerate(np.split(batch, self.frames, self.axis) if self.frames > 1 else [batch]):

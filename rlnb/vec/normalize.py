@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from rlnb import checks
 from rlnb.archive import File, open_zip, read_state, reading, write_archive
-from rlnb.errors import UsageError, suggest
+from rlnb.errors import UsageError, notice, suggest
 from rlnb.spaces import Obs, is_image_space, layout, map_arrays
 from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper, adapted, layers, unwrap_vec_wrapper
 from rlnb.vec.finite import FiniteCheck
@@ -54,6 +54,8 @@ class VecNormalize(VecEnvWrapper):
         epsilon: Added to each variance before its root is taken.
         norm_obs_keys: For Dict observations, the keys to normalise. All of them by default.
     """
+
+    _resets = 0
 
     def __init__(
         self,
@@ -127,7 +129,7 @@ class VecNormalize(VecEnvWrapper):
     def reset(self) -> Obs:
         obs = self.venv.reset()
         self._finite.observations(obs, self._steps)
-        self.returns = np.zeros(self.num_envs)
+        self.returns, self._resets = np.zeros(self.num_envs), self._resets + 1
         return self._observe(obs)
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -247,7 +249,21 @@ class VecNormalize(VecEnvWrapper):
             raise StatisticsMismatchError(self._raw_space, space)
 
     def _is_fresh(self) -> bool:
-        return all(statistics.count < 1 for statistics in (self.ret_rms, *self._obs_statistics().values()))
+        """Whether it has no statistics to speak of: it has at most been reset, and never stepped."""
+        seen_in_resets = self._resets * vars(self).get("num_envs", 0)
+        return self.ret_rms.count < 1 and all(
+            each.count < seen_in_resets + 1 for each in self._obs_statistics().values()
+        )
+
+    def _take_over(self, source: "VecNormalize") -> None:
+        """Give a policy what `source` gave it: the statistics, and the settings that shape observations."""
+        source._require_fit(self._raw_space)
+        theirs = {name: getattr(source, name) for name in ("norm_obs", "norm_obs_keys", "clip_obs", "epsilon")}
+        if changed := [f"{name}={value!r}" for name, value in theirs.items() if getattr(self, name) != value]:
+            notice(f"This VecNormalize now has {', '.join(changed)}, which the model was trained with.")
+        vars(self).update(theirs, obs_rms=None, observation_space=self._raw_space)
+        self._copy_statistics(source)
+        self._declare_observations()
 
     def _copy_statistics(self, source: "VecNormalize") -> None:
         source._require_fit(self._raw_space)

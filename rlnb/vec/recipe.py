@@ -117,6 +117,9 @@ def remake(recipe: Recipe | None, n_envs: int, statistics: VecNormalize | None, 
 def under_statistics(env: VecEnv, statistics: VecNormalize) -> VecEnv:
     """`env` under a copy of `statistics`, which goes inside any wrappers that came after it in training."""
     arguments = _arguments_of(env)
+    may_transpose = not statistics._fits(env.observation_space) and has_channels_last(env.observation_space)
+    if may_transpose and statistics._fits((transposed := VecTransposeImage(env)).observation_space):
+        return statistics._copy_around(transposed)
     if statistics._fits(env.observation_space) or arguments is None:
         return statistics._copy_around(env)
     return type(env)(under_statistics(env.venv, statistics), **arguments)  # type: ignore[attr-defined,arg-type]
