@@ -66,6 +66,11 @@ class History(Mapping[str, tuple[np.ndarray, np.ndarray]]):
             settled = -(-series.seen // series.stride)
             return series.steps[kept:], series.values[kept:], (series, series.stride, settled), kept
 
+    def _count(self, name: str) -> tuple[int, int]:
+        """How many points the series was given, and how many of them each kept one stands for."""
+        series = self._series.get(name) or _Series()
+        return series.seen, series.stride
+
     def __getitem__(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         if name not in self:
             hint = suggest(name, self) if self else "The history is empty until the model has trained."

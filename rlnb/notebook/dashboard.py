@@ -1,106 +1,147 @@
 """The live dashboard of `rlnb.train`, and its replacement by a picture."""
 
-import base64
 import html
 import threading
 import traceback
 from dataclasses import asdict
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-import anywidget
 import ipywidgets
-import traitlets
 from IPython.display import display
 
+from rlnb.notebook import knobs
 from rlnb.notebook.feed import Feed
-from rlnb.notebook.picture import WIDTH_PIXELS, draw_run
-from rlnb.notebook.summary import panel_rows, status
+from rlnb.notebook.palette import WIDTH_PIXELS
+from rlnb.notebook.preview import Preview
+from rlnb.notebook.summary import changes, other_panels, panel_rows, status
 from rlnb.notebook.ticker import Ticker
+from rlnb.notebook.view import Commanded, picture_output, script, style, synced
 from rlnb.training.run import Run
 
-
-@cache
-def _static(*names: str) -> str:
-    return "\n".join((Path(__file__).with_name("static") / name).read_text(encoding="utf-8") for name in names)
+CLOCK_POINTS = 100
 
 
-class Charts(anywidget.AnyWidget):
-    _esm = _static("vendor/uPlot.iife.min.js", "dashboard.js")
-    _css = _static("vendor/uPlot.min.css", "dashboard.css")
-    status = traitlets.Dict().tag(sync=True)
-    rows: Any = traitlets.List().tag(sync=True)
-    base = traitlets.Dict().tag(sync=True)
-    tail = traitlets.Dict().tag(sync=True)
+class Charts(Commanded):
+    """Holds every metric, since the browser cannot ask a busy kernel for one. `_choices` is the browser's own."""
+
+    _esm, _css = script("dashboard.js"), style("dashboard.css")
+    _status, _panels, _base, _tail = synced(), synced(), synced(), synced()
+    _clip, _knobs, _choices = synced(), synced(), synced()
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._run, self._feed = run, Feed(run.model.history)
+        self._refreshing = threading.Lock()
+        self._clock, self._clock_gap = [(run._first_step, 0.0)], 0.0
+
+    def refresh(self) -> float:
+        """Returns the seconds until the next is due: the longer the curve, the less one refresh moves it."""
+        with self._refreshing, self.hold_sync():
+            run, model = self._run, self._run.model
+            rows = panel_rows(model)
+            usual, others = [panel for row in rows for panel in row], other_panels(model, rows)
+            widths: dict[str, int] = {}
+            for line in (line for panel in usual + others for line in panel.lines):
+                widths[line.name] = max(widths.get(line.name, 0), line.column + 1)
+            steps, _, seconds = run._progress()
+            self._panels = {"usual": list(map(asdict, usual)), "others": list(map(asdict, others))}
+            for name, value in self._feed.changes(widths).items():
+                setattr(self, f"_{name}", value)
+            self._status = status(run) | {
+                "clock": self._clocked(steps, seconds),
+                "episodes": model.history._count("episode/return"),
+                "changes": changes(model.history),
+            }
+            # No click reaches a kernel that is busy with a cell, so a blocking run shows no buttons or sliders.
+            if run._background:
+                self._knobs = {"sliders": knobs.describe(model)}
+        return min(max(seconds / 30, 0.25), 1.0)
+
+    def show_clip(self, clip: dict[str, Any]) -> None:
+        with self._refreshing:
+            self._clip = clip
+
+    def _clocked(self, steps: int, seconds: float) -> list[tuple[int, float]]:
+        """Pairs of steps and seconds, evenly spread over this run, by which the browser turns one into the other."""
+        if seconds > self._clock[-1][1] + self._clock_gap:
+            self._clock.append((steps, seconds))
+        if len(self._clock) > CLOCK_POINTS:
+            self._clock, self._clock_gap = self._clock[::2], 2 * seconds / CLOCK_POINTS
+        return [*self._clock, (steps, seconds)]
+
+    def _do_press(self, button: str) -> None:
+        if self._run._outcome is None:
+            {"Pause": self._run.pause, "Resume": self._run.resume, "Stop": self._run.stop}[button]()
+        if self._run._outcome is None:
+            self.refresh()
+
+    def _do_turn(self, name: str, value: float) -> None:
+        if self._run._outcome is None:
+            knobs.turn(self._run.model, name, value)
+            self.refresh()
 
 
 class Dashboard:
-    def __init__(self) -> None:
+    def __init__(self, model: Any, preview_env: Any) -> None:
         self._ticker: Ticker | None = None
-        self._refreshing = threading.Lock()
+        self._preview = None if preview_env is False else Preview(model, preview_env)
 
     def open(self, run: Run) -> None:
-        self._run, self._feed, self._charts = run, Feed(run.model.history), Charts()
-        # No click reaches a kernel that is busy with a cell, so a blocking run shows no buttons.
-        actions = {"Pause": run.pause, "Resume": run.resume, "Stop": run.stop} if run._background else {}
-        self._buttons = {label: self._button(label, action) for label, action in actions.items()}
-        controls = ipywidgets.HBox(list(self._buttons.values()))
-        self._box = ipywidgets.VBox([controls, self._charts])
-        self._live_parts = [controls, self._charts, *self._buttons.values()]
-        self._refresh()
+        self._charts = Charts(run)
+        self._box = ipywidgets.VBox([self._charts])
+        self._charts.refresh()
+        if self._preview is not None:
+            self._preview.start(self._charts.show_clip)
         bundle = self._box._repr_mimebundle_() | {
             "text/plain": "The live dashboard of rlnb.train. It needs a running kernel."
         }
         self._output: Any = display(bundle, raw=True, display_id=True)
-        self._ticker = Ticker(self._refresh)
-
-    def _button(self, label: str, action: Any) -> Any:
-        def on_click(_: Any) -> None:
-            if self._run._outcome is None:
-                action()
-            if self._run._outcome is None:
-                self._refresh()
-
-        button = ipywidgets.Button(description=label, layout={"width": "90px"})
-        button.on_click(on_click)
-        return button
-
-    def _refresh(self) -> None:
-        with self._refreshing:
-            now, rows = status(self._run), panel_rows(self._run.model)
-            widths: dict[str, int] = {}
-            for line in (line for row in rows for panel in row for line in panel.lines):
-                widths[line.name] = max(widths.get(line.name, 0), line.column + 1)
-            traits = {"status": now, "rows": [[asdict(panel) for panel in row] for row in rows]}
-            with self._charts.hold_sync():
-                for name, value in (traits | self._feed.changes(widths)).items():
-                    setattr(self._charts, name, value)
-            if self._buttons:
-                self._buttons["Pause"].disabled = now["state"] != "running"
-                self._buttons["Resume"].disabled = now["state"] != "paused"
+        self._ticker = Ticker(self._charts.refresh)
 
     def close(self, run: Run) -> None:
+        if self._preview is not None:
+            self._preview.close()
         if self._ticker is None:
             return
         self._ticker.stop()
-        self._refresh()
-        now = status(run)
-        text = f"{now['title']}, {now['state']}: {now['facts']}"
-        png = base64.b64encode(draw_run(now, panel_rows(run.model), run.model.history)).decode()
-        bundle = {"image/png": png, "text/plain": text}
-        page = f'<img width="{WIDTH_PIXELS}" alt="{html.escape(text)}" src="data:image/png;base64,{png}">'
-        # A blocking run raises its error in its cell. A background one has no other place to show it.
-        if run.state == "failed" and run._background and run._error is not None:
-            report = "".join(traceback.format_exception(run._error))
-            page = _failure_html(run._error, report) + page
-            bundle |= {"text/plain": f"{text}\n{report}", "text/html": page}
-        self._output.update(bundle, raw=True, metadata={"image/png": {"width": WIDTH_PIXELS}})
+        self._charts.refresh()
+        still, page = _last_picture(run)
+        self._output.update(raw=True, **still)
         # A page that has been reloaded no longer knows the display's id, so the widget shows the picture too.
         self._box.children = [ipywidgets.HTML(page)]
-        for widget in self._live_parts:
-            for part in (widget, widget.layout, *([widget.style] if hasattr(widget, "style") else [])):
-                part.close()
+        self._charts.close()
+        self._charts.layout.close()
+
+
+class StillDashboard:
+    """Only the picture at the end, for a notebook that nobody watches."""
+
+    _output: Any = None
+
+    def open(self, run: Run) -> None:
+        self._output = display({"text/plain": f"Training {status(run)['title']}."}, raw=True, display_id=True)
+
+    def close(self, run: Run) -> None:
+        if self._output is not None:
+            self._output.update(raw=True, **_last_picture(run)[0])
+
+
+def _last_picture(run: Run) -> tuple[dict[str, Any], str]:
+    """As an output, and as HTML."""
+    # Imported only now, so that the dashboard appears without waiting for matplotlib.
+    from rlnb.notebook.picture import draw_run
+
+    now = status(run)
+    text = f"{now['title']}, {now['state']}: {now['facts']}"
+    still = picture_output(draw_run(now, panel_rows(run.model), run.model.history), text)
+    source = f"data:image/png;base64,{still['obj']['image/png']}"
+    page = f'<img width="{WIDTH_PIXELS}" alt="{html.escape(text)}" src="{source}">'
+    # A blocking run raises its error in its cell. A background one has no other place to show it.
+    if run.state == "failed" and run._background and run._error is not None:
+        report = "".join(traceback.format_exception(run._error))
+        page = _failure_html(run._error, report) + page
+        still["obj"] |= {"text/plain": f"{text}\n{report}", "text/html": page}
+    return still, page
 
 
 def _failure_html(error: BaseException, report: str) -> str:

@@ -1,18 +1,15 @@
-"""The dashboard as a PNG, which a saved notebook keeps. pyplot is avoided: it is global, and not safe in a thread."""
+"""The dashboard as a PNG, which a saved notebook keeps."""
 
-import io
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from rlnb.metrics.history import History
-from rlnb.notebook.summary import Panel
+from rlnb.notebook.figures import LEGEND, as_png, still_figure, tidy
+from rlnb.notebook.palette import INK
+from rlnb.notebook.summary import Panel, changes
 
-WIDTH_PIXELS = 700
-INK, FAINT = "#333333", "#e4e4e4"
 # Heights in inches, at 100 of the page's pixels each.
 HEADER, FIRST_ROW, OTHER_ROW, GAP, FOOTER = 0.85, 1.9, 1.0, 0.68, 0.45
 
@@ -21,7 +18,7 @@ def draw_run(status: dict[str, Any], rows: list[list[Panel]], history: History) 
     heights = [FIRST_ROW] + [OTHER_ROW] * (len(rows) - 1)
     footer = FOOTER + 0.2 * any(len(panel.lines) > 1 for panel in rows[-1] if len(rows) > 1)
     height = HEADER + sum(heights) + GAP * (len(rows) - 1) + footer
-    figure = Figure(figsize=(WIDTH_PIXELS / 100, height), dpi=150, facecolor="white")
+    figure = still_figure(height)
     text: dict[str, Any] = {"va": "top", "color": INK, "parse_math": False}
     figure.text(0.01, 1 - 0.08 / height, status["title"], size=10.5, weight="bold", **text)
     figure.text(
@@ -38,42 +35,38 @@ def draw_run(status: dict[str, Any], rows: list[list[Panel]], history: History) 
             )
             _draw_panel(axes, panel, history, status["total"], wide=len(row) == 1)
         if row is rows[0] and figure.axes[0].lines:
-            figure.axes[0].legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2, **_LEGEND)
+            figure.axes[0].legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, **LEGEND)
         elif len(row[0].lines) > 1 and figure.axes[-len(row)].lines:
             handles = figure.axes[-len(row)].lines
-            legend = figure.legend(handles=handles, loc="lower left", bbox_to_anchor=(0.05, 0), ncols=6, **_LEGEND)
+            legend = figure.legend(handles=handles, loc="lower left", bbox_to_anchor=(0.05, 0), ncols=6, **LEGEND)
             for label in legend.get_texts():
                 label.set_parse_math(False)
         top -= row_height + GAP
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=150, facecolor="white", metadata={"Software": None})
-    return png.getvalue()
+    _mark_changes(figure.axes[0], history)
+    return as_png(figure)
 
 
-_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 8, "labelcolor": INK, "handlelength": 1.2, "borderaxespad": 0}
+def _mark_changes(axes: Axes, history: History) -> None:
+    for index, (step, text) in enumerate(changes(history)):
+        axes.axvline(step, color=INK, linewidth=0.7, linestyle="--")
+        on_left = step > 0.7 * axes.get_xlim()[1]
+        place: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "ha": "right" if on_left else "left"}
+        axes.text(step, 0.04 + 0.09 * (index % 5), f" {text} ", size=7.5, color=INK, **place)
 
 
 def _draw_panel(axes: Axes, panel: Panel, history: History, total: int, wide: bool) -> None:
     for line in panel.lines:
         if line.name in history:
             steps, values = history[line.name]
-            style: dict[str, Any] = {"linewidth": 1.8 if wide else 1.2, "marker": "." if len(steps) == 1 else ""}
+            style: dict[str, Any] = {
+                "linewidth": 1.8 if wide else 1.2,
+                "marker": "." if len(steps) == 1 or line.marked else "",
+            }
             if line.dots:
                 style = {"linestyle": "", "marker": ".", "markersize": 3.5, "markeredgewidth": 0}
             column = np.reshape(values, (len(steps), -1))[:, line.column]
             axes.plot(steps, column, color=line.color, label=line.label, **style)
     if not axes.lines:
         axes.text(0.5, 0.5, "nothing to show yet", transform=axes.transAxes, ha="center", size=9, color="grey")
-    axes.set_title(panel.title, loc="left", size=9, color=INK, weight="bold", pad=5, parse_math=False)
-    axes.set_xlabel("steps", size=8, color=INK, labelpad=1)
     axes.set_xlim(0, total)
-    axes.set_facecolor("white")
-    axes.xaxis.set(
-        major_locator=MaxNLocator(8 if wide else 3, steps=[1, 2, 5, 10]), major_formatter=EngFormatter(sep="")
-    )
-    axes.yaxis.set(
-        major_locator=MaxNLocator(7 if wide else 3, steps=[1, 2, 5, 10]), major_formatter=lambda v, _: f"{v:.4g}"
-    )
-    axes.tick_params(labelsize=8, length=0, labelcolor=INK)
-    axes.grid(color=FAINT, linewidth=0.7)
-    axes.spines[:].set_visible(False)
+    tidy(axes, panel.title, "steps", ticks=8 if wide else 3, counts=True)

@@ -1,9 +1,10 @@
-"""Stopping background runs that a notebook has moved on from, so that none trains on unseen."""
+"""Ending the background runs and widgets that a notebook has moved on from, so that none goes on unseen."""
 
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from rlnb.notebook.host import current_request
 from rlnb.training.evaluation import shares_envs
 from rlnb.training.run import Run, live_runs
 
@@ -18,14 +19,26 @@ class _Origin:
 
 
 _origins: WeakKeyDictionary[Run, _Origin] = WeakKeyDictionary()
+_cells_of_views: dict[Any, str] = {}
 
 
 def remember(run: Run, shell: Any) -> None:
-    request = _request(shell)
-    cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code", "")
-    _origins[run] = _Origin(cell, request.get("header"), _names(run.model, shell))
+    _origins[run] = _Origin(_watched_cell(shell), current_request(shell).get("header"), _names(run.model, shell))
+
+
+def remember_view(view: Any, shell: Any) -> None:
+    _cells_of_views[view] = _watched_cell(shell)
+
+
+def forget_view(view: Any) -> None:
+    _cells_of_views.pop(view, None)
+
+
+def _watched_cell(shell: Any) -> str:
     if _before_cell not in shell.events.callbacks["pre_run_cell"]:
         shell.events.register("pre_run_cell", _before_cell)
+    request = current_request(shell)
+    return request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code", "")
 
 
 def stop_runs_replaced_by(model: Any, shell: Any) -> None:
@@ -36,23 +49,24 @@ def stop_runs_replaced_by(model: Any, shell: Any) -> None:
             run.stop()
         elif shares_envs(run.model.env, model.env):
             _stop(run, "it was stepping the same env")
-        elif origin and origin.execution != _request(shell).get("header") and origin.names & _names(model, shell):
+        elif (
+            origin and origin.execution != current_request(shell).get("header") and origin.names & _names(model, shell)
+        ):
             _stop(run, "this model has replaced its one")
 
 
 def _before_cell(info: Any) -> None:
+    cell = getattr(info, "cell_id", None) or info.raw_cell
+    for view in [view for view, origin in _cells_of_views.items() if origin == cell]:
+        view._discard()
     for run in live_runs():
-        if run in _origins and _origins[run].cell == (getattr(info, "cell_id", None) or info.raw_cell):
+        if run in _origins and _origins[run].cell == cell:
             _stop(run, "its cell is running again")
 
 
 def _stop(run: Run, reason: str) -> None:
     run.stop()
     print(f"Stopped an earlier background run at {run.model.num_timesteps:,} steps, because {reason}.")
-
-
-def _request(shell: Any) -> dict[str, Any]:
-    return shell.kernel.get_parent() or {}
 
 
 def _names(model: Any, shell: Any) -> set[str]:

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.notebook.palette import BLUE, GREEN, ORANGE, PALETTE, RED, SKY
 from rlnb.training.describe import env_name
 from rlnb.training.run import Run
 
-# Okabe and Ito's colours, which readers with colour blindness can tell apart, on light and dark grounds.
-BLUE, ORANGE, GREEN, PINK, SKY, RED = PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
-_TITLES = {"policy_gradient_loss": "Policy loss"}
+_TITLES = {"policy_gradient_loss": "Policy loss", "ent_coef_loss": "Entropy coefficient loss"}
+# The history keeps each change of a slider under this prefix.
+CHANGES = "change/"
+MOST_OTHER_PANELS = 60
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Line:
     color: str
     column: int = 0
     dots: bool = False
+    # Few points, each worth seeing.
+    marked: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ def panel_rows(model: Any) -> list[list[Panel]]:
     returns = (
         Line("episode/return", "each episode", SKY, dots=True),
         Line("rollout/ep_rew_mean", f"mean of the last {model.stats_window_size}", BLUE),
-    )
+    ) + (Line("eval/mean_reward", "evaluation", ORANGE, marked=True),) * ("eval/mean_reward" in model.history)
     names = [name.removeprefix("train/") for name in model.history if name.startswith("train/")]
     losses = [
         Panel(_TITLES.get(name, name.replace("_", " ").capitalize()), (Line(f"train/{name}", name, RED),))
@@ -44,8 +48,31 @@ def panel_rows(model: Any) -> list[list[Panel]]:
             [n for n in names if n.endswith("_loss")] or {"loss"} & set(names), key=lambda n: ("ent" in n[:3], n)
         )
     ]
+    losses += [
+        Panel(title, (Line(name, name.partition("/")[2], GREEN),))
+        for name, title in (("rollout/success_rate", "Success rate"), ("rollout/exploration_rate", "Exploration rate"))
+        if name in model.history
+    ]
     loss_rows = [losses[start : start + 3] for start in range(0, len(losses), 3)]
     return [row for row in ([Panel("Episode return", returns)], *loss_rows, _normalizer_panels(model)) if row]
+
+
+def other_panels(model: Any, rows: list[list[Panel]]) -> list[Panel]:
+    """One for each further number in the history, to be shown on request."""
+    shown = {line.name for row in rows for panel in row for line in panel.lines}
+    names = [name for name in model.history if name not in shown and not name.startswith((CHANGES, "normalizer/obs"))]
+    return [Panel(name, (Line(name, name, GREEN),)) for name in names[:MOST_OTHER_PANELS]]
+
+
+def changes(history: Any) -> list[tuple[int, str]]:
+    """The step and the text of the latest changes of sliders."""
+    found = [
+        (int(step), f"{name.removeprefix(CHANGES)} = {value:.3g}")
+        for name in history
+        if name.startswith(CHANGES)
+        for step, value in zip(*history[name], strict=True)
+    ]
+    return sorted(found)[-50:]
 
 
 def _normalizer_panels(model: Any) -> list[Panel]:
@@ -81,7 +108,9 @@ def status(run: Run) -> dict[str, Any]:
         facts.append(f"{rate:,.0f} steps/s" if rate >= 10 else f"{rate:.2g} steps/s")
         facts.append(duration(seconds) if state == "finished" else f"{duration(max(total - steps, 0) / rate)} left")
     if (mean := latest_return(model)) is not None:
-        facts.append(f"mean return {mean:,.0f}" if abs(mean) >= 100 else f"mean return {mean:.3g}")
+        facts.append(f"mean return {score(mean)}")
+    if "eval/mean_reward" in model.history:
+        facts.append(f"evaluation {score(model.history['eval/mean_reward'][1][-1])}")
     engine = model._engines.current
     return {
         "title": f"{type(model).__name__} on {env_name(model)}",
@@ -91,6 +120,10 @@ def status(run: Run) -> dict[str, Any]:
         "total": max(total, steps, 1),
         "facts": " \N{MIDDLE DOT} ".join(facts),
     }
+
+
+def score(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def duration(seconds: float) -> str:

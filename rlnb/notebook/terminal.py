@@ -31,5 +31,5 @@ class TerminalBar:
             self._ticker.stop()
             self._refresh(run)
             self._bar.close()
-        if run.state == "failed" and run._background:
+        if run.state == "failed" and run._background and run._accepted:
             print(f"The background run failed, and its wait() raises: {run._error!r}", file=sys.stderr)

@@ -5,7 +5,9 @@ from collections.abc import Callable
 
 
 class Ticker:
-    def __init__(self, refresh: Callable[[], None], seconds: float = 0.25) -> None:
+    """A refresh may return the seconds until the next one."""
+
+    def __init__(self, refresh: Callable[[], float | None], seconds: float = 0.25) -> None:
         self._refresh, self._seconds = refresh, seconds
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._tick, name="rlnb-view", daemon=True)
@@ -13,7 +15,7 @@ class Ticker:
 
     def _tick(self) -> None:
         while not self._stopping.wait(self._seconds):
-            self._refresh()
+            self._seconds = self._refresh() or self._seconds
 
     def stop(self) -> None:
         self._stopping.set()

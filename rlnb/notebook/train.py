@@ -1,17 +1,24 @@
 """`rlnb.train`: training under a live dashboard."""
 
-import sys
 from functools import partial
 from typing import Any
 
 from rlnb import checks
-from rlnb.errors import UsageError
+from rlnb.errors import UsageError, notice
 from rlnb.notebook import reruns
+from rlnb.notebook.host import notebook_shell, wants_pictures
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.run import Display, Run
 
 
-def train(model: Any, total_timesteps: int | None = None, *, background: bool = False, **learn_kwargs: Any) -> Run:
+def train(
+    model: Any,
+    total_timesteps: int | None = None,
+    *,
+    background: bool = False,
+    preview_env: Any = None,
+    **learn_kwargs: Any,
+) -> Run:
     """Train under a live dashboard, which a picture replaces at the end. In a script, under a tqdm bar.
 
     Interrupt pauses the training, and `rlnb.train(model)` goes on with it.
@@ -19,7 +26,9 @@ def train(model: Any, total_timesteps: int | None = None, *, background: bool = 
     Args:
         model: An rlnb model.
         total_timesteps: Train this much more, on the same curve. None finishes the unfinished budget.
-        background: Return at once and train in a thread, with Pause, Resume and Stop buttons.
+        background: Return at once and train in a thread, with Pause, Resume and Stop buttons and sliders.
+        preview_env: An id, function or env in which to show the policy playing, or False for no such view.
+            By default, a copy of the training env if that is one of Gymnasium's own.
         learn_kwargs: Passed to `model.learn`, such as `callback` and `tb_log_name`.
     """
     if not isinstance(model, BaseAlgorithm):
@@ -30,9 +39,9 @@ def train(model: Any, total_timesteps: int | None = None, *, background: bool = 
     if total_timesteps is None and (refused := sorted(learn_kwargs.keys() - {"callback", "progress_bar"})):
         raise UsageError(f"{refused[0]} belongs to a new budget. Leave it out, or give a number of steps.")
 
-    shell = _notebook_shell()
+    shell = notebook_shell()
     reruns.stop_runs_replaced_by(model, shell)
-    display = _display(shell, learn_kwargs)
+    display = _display(shell, model, preview_env, learn_kwargs)
     if total_timesteps is None:
         learn = partial(model.resume, **learn_kwargs)
     else:
@@ -53,17 +62,13 @@ def train(model: Any, total_timesteps: int | None = None, *, background: bool = 
     return run
 
 
-def _notebook_shell() -> Any:
-    """IPython's shell if this is a Jupyter kernel. A script never imports IPython."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return shell if getattr(shell, "kernel", None) is not None else None
-
-
-def _display(shell: Any, learn_kwargs: dict[str, Any]) -> Display:
+def _display(shell: Any, model: Any, preview_env: Any, learn_kwargs: dict[str, Any]) -> Display:
     if shell is not None:
-        from rlnb.notebook.dashboard import Dashboard
+        from rlnb.notebook.dashboard import Dashboard, StillDashboard
 
-        return Dashboard()
+        return StillDashboard() if wants_pictures() else Dashboard(model, preview_env)
+    if preview_env is not None and preview_env is not False:
+        notice("preview_env is for the dashboard, which only a notebook shows. rlnb.record saves an episode as a file.")
     from rlnb.notebook.terminal import TerminalBar
 
     # `learn` is asked for no bar of its own, as two would fight over the line.

@@ -16,7 +16,8 @@ class Display(Protocol):
 
     def open(self, run: "Run") -> None: ...
 
-    def close(self, run: "Run") -> None: ...
+    def close(self, run: "Run") -> None:
+        """Also called for a run that was refused, and so never opened."""
 
 
 class Run:
@@ -122,7 +123,7 @@ class Run:
             self._outcome = outcome
             if self._accepted:
                 _live.remove(self)
-                self._display.close(self)
+            self._display.close(self)
         finally:
             self._begun.set()
             self._done.set()

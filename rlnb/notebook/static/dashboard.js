@@ -1,153 +1,171 @@
-// The live charts. dashboard.py puts vendor/uPlot.iife.min.js in front of this file, which defines `uPlot`.
-
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
-
-function tickLabel(value) {
-  if (value !== 0 && Math.abs(value) < 1e-3) return value.toExponential(1).replace(".0e", "e");
-  return compact.format(value).replace("K", "k");
-}
-
-function add(parent, tag, className, text = "") {
-  const child = document.createElement(tag);
-  child.className = className;
-  child.textContent = text;
-  parent.append(child);
-  return child;
-}
+// The live dashboard. dashboard.py sends every metric, and all choices of what to draw are made here.
+import { addChart, addLegend, CHART_FONT, lastAtMost, plottable } from "./charts.js";
+import { add, addInput, addSelect, choices, typed, widget, write } from "./common.js";
+import { addClip, addSteering } from "./dashboard_parts.js";
 
 function unpack(part, column) {
-  const count = part ? part.steps.byteLength / 8 : 0;
-  const steps = Array.from({ length: count }, (_, i) => part.steps.getFloat64(8 * i, true));
-  const values = steps.map((_, i) => part.values.getFloat32(4 * (i * part.width + column), true));
-  return [steps, values.map((value) => (Number.isFinite(value) ? value : null))];
+  if (!part) return [[], []];
+  const values = typed(part.values);
+  const steps = Array.from(typed(part.steps, Float64Array));
+  return [steps, plottable(steps.map((_, i) => values[i * part.width + column]))];
 }
 
 // A line is the base up to where the tail starts, and then the tail. feed.py makes both.
-function lineData(model, line) {
-  const tail = model.get("tail")[line.name];
-  const older = unpack(model.get("base")[line.name], line.column);
+function lineData(model, { name, column }) {
+  const tail = model.get("_tail")[name];
+  const older = unpack(model.get("_base")[name], column);
   if (!tail) return older;
-  return unpack(tail, line.column).map((newer, axis) => older[axis].slice(0, tail.start).concat(newer));
+  return unpack(tail, column).map((newer, axis) => older[axis].slice(0, tail.start).concat(newer));
 }
 
-function seriesOptions(line, wide) {
-  const fill = line.dots ? `${line.color}99` : line.color;
-  const points = { show: line.dots || ((plot) => plot.data[0].length === 1), size: 3.5, width: 0, fill };
-  const options = { stroke: line.color, width: wide ? 2.2 : 1.4, spanGaps: true, points };
-  return line.dots ? { ...options, paths: () => null } : options;
+// An exponential moving average, corrected for its start at zero.
+function smoothed(values, weight) {
+  let [sum, total] = [0, 0];
+  return values.map((value) => {
+    if (value === null) return null;
+    [sum, total] = [weight * sum + value, weight * total + 1];
+    return sum / total;
+  });
 }
 
-function addLegend(parent, lines) {
-  const legend = add(parent, "div", "rlnb-legend");
-  for (const line of lines) {
-    const entry = add(legend, "span", "");
-    add(entry, "i", line.dots ? "rlnb-dot" : "rlnb-dash").style.background = line.color;
-    entry.append(line.label);
+// From steps to the chosen axis. Steps from before this run have no seconds, and give a negative number.
+function converter(model, axis) {
+  const { clock, episodes } = model.get("_status");
+  if (axis === "steps") return (step) => step;
+  let [steps, targets] = [0, 1].map((column) => clock.map((pair) => pair[column]));
+  if (axis === "episodes") {
+    const [count, stride] = episodes;
+    steps = [0, ...lineData(model, { name: "episode/return", column: 0 })[0]];
+    targets = steps.map((_, i) => (i ? Math.min((i - 1) * stride + 1, count) : 0));
   }
+  return (step) => {
+    const i = lastAtMost(steps, step);
+    if (step < steps[0]) return -1;
+    if (i === steps.length - 1) return targets[i];
+    return targets[i] + ((targets[i + 1] - targets[i]) * (step - steps[i])) / (steps[i + 1] - steps[i]);
+  };
 }
 
-function addChart(model, parent, panel, { wide, height }) {
-  const figure = add(parent, "figure", "rlnb-panel");
-  const caption = add(figure, "figcaption", "");
-  add(caption, "b", "", panel.title);
-  if (wide && panel.lines.length > 1) addLegend(caption, panel.lines);
-  const holder = add(figure, "div", "rlnb-plot");
-  holder.setAttribute("role", "img");
-  holder.setAttribute("aria-label", `${panel.title}, against steps`);
-
-  const font = "11px system-ui, sans-serif";
-  const axis = {
-    font,
-    stroke: () => getComputedStyle(holder).color,
-    grid: { stroke: "rgba(128, 128, 128, 0.22)", width: 1 },
-    ticks: { show: false },
-    values: (_, ticks) => ticks.map(tickLabel),
-    gap: 4,
-  };
-  const options = {
-    width: holder.clientWidth || 200,
-    height,
-    padding: [8, 16, 0, 0],
-    legend: { show: false },
-    cursor: { show: false },
-    scales: { x: { time: false, range: () => [0, model.get("status").total] } },
-    axes: [
-      { ...axis, size: 18, space: 55, label: "steps", labelSize: 14, labelFont: font },
-      { ...axis, size: 50, space: wide ? 32 : 24 },
-    ],
-    series: [{}, ...panel.lines.map((line) => seriesOptions(line, wide))],
-  };
-  const plot = new uPlot(options, [[], ...panel.lines.map(() => [])], holder);
-
-  const draw = () => {
-    const lines = panel.lines.map((line) => lineData(model, line));
-    if (holder.clientWidth && holder.clientWidth !== plot.width) plot.setSize({ width: holder.clientWidth, height });
-    plot.setData(uPlot.join(lines));
-    holder.dataset.points = lines.reduce((sum, [steps]) => sum + steps.length, 0);
-  };
-  return { draw, destroy: () => plot.destroy() };
+function drawChanges(plot, changes, labelled) {
+  const { ctx, bbox } = plot;
+  const ratio = uPlot.pxRatio;
+  ctx.save();
+  ctx.strokeStyle = getComputedStyle(plot.root).color;
+  Object.assign(ctx, { fillStyle: ctx.strokeStyle, lineWidth: ratio, font: CHART_FONT.replace("11", 11 * ratio) });
+  ctx.setLineDash([4 * ratio, 3 * ratio]);
+  for (const [index, [value, text]] of changes.entries()) {
+    const x = plot.valToPos(value, "x", true);
+    ctx.stroke(new Path2D(`M${x} ${bbox.top}v${bbox.height}`));
+    ctx.textAlign = x > bbox.left + 0.6 * bbox.width ? "right" : "left";
+    if (labelled) ctx.fillText(` ${text} `, x, bbox.top + bbox.height - ratio * (16 + 14 * (index % 5)));
+  }
+  ctx.restore();
+  plot.root.dataset.changes = changes.map(([, text]) => text).join("; ");
 }
 
-function render({ model, el }) {
-  const root = add(el, "div", "rlnb-dashboard");
-  const header = add(root, "div", "rlnb-header");
+function addOptions(parent, chosen) {
+  const bar = add(parent, "div", "rlnb-toolbar rlnb-options");
+  const axes = ["steps", "episodes", "seconds"].map((name) => [name, name]);
+  const axis = addSelect(bar, "x axis", axes, (value) => chosen.set({ axis: value }));
+  const smoothing = addInput(bar, "smoothing", { type: "range", min: 0, max: 0.99, step: 0.01 });
+  smoothing.oninput = () => chosen.set({ smoothing: Number(smoothing.value) });
+  const toggle = add(bar, "details", "rlnb-metrics");
+  add(toggle, "summary", "", "metrics");
+  const list = add(parent, "div", "rlnb-metric-list");
+  toggle.ontoggle = () => list.classList.toggle("rlnb-open", toggle.open);
+  let listed = "";
+  return (panels, isShown) => {
+    axis.value = chosen.get().axis;
+    smoothing.value = chosen.get().smoothing;
+    if (listed === JSON.stringify(panels.map((panel) => panel.title))) return;
+    listed = JSON.stringify(panels.map((panel) => panel.title));
+    list.replaceChildren();
+    for (const panel of panels) {
+      const box = addInput(list, panel.title, { type: "checkbox", checked: isShown(panel) });
+      box.onchange = () => chosen.set({ shown: { ...chosen.get().shown, [panel.title]: box.checked } });
+    }
+  };
+}
+
+function buildDashboard(model, body) {
+  const chosen = choices(model, { axis: "steps", smoothing: 0, shown: {} });
+  const header = add(body, "div", "rlnb-header");
   const title = add(header, "b", "rlnb-title");
-  const engine = add(header, "span", "rlnb-engine");
+  const engine = add(header, "span", "rlnb-quiet");
   const state = add(header, "span", "rlnb-state");
-  const bar = add(root, "progress", "rlnb-progress");
+  const bar = add(body, "progress", "rlnb-progress");
   bar.setAttribute("aria-label", "Training progress");
-  const facts = add(root, "div", "rlnb-facts");
-  const body = add(root, "div", "");
+  const facts = add(body, "div", "rlnb-facts");
+  const drawSteering = addSteering(body, model);
+  const top = add(body, "div", "rlnb-top");
+  const main = add(top, "div", "rlnb-main");
+  const clip = addClip(top, model, body);
+  const drawOptions = addOptions(body, chosen);
+  const grid = add(body, "div", "rlnb-grid");
+  const note = add(body, "div", "rlnb-quiet");
   let charts = [];
   let layout = "";
-  let frame = 0;
+  let end = 1;
+  let changes = [];
 
-  function layOut(rows) {
-    for (const chart of charts) chart.destroy();
-    body.replaceChildren();
-    charts = rows.flatMap((panels, index) => {
-      const row = add(body, "div", "rlnb-row");
-      const wide = panels.length === 1;
-      if (!wide && panels[0].lines.length > 1) addLegend(body, panels[0].lines);
-      return panels.map((panel) => addChart(model, row, panel, { wide, height: index ? 135 : 225 }));
+  function layOut(panels, xLabel) {
+    for (const { chart } of charts) chart.destroy();
+    main.replaceChildren();
+    grid.replaceChildren();
+    charts = panels.map((panel, index) => {
+      const look = index ? { height: 135 } : { height: 215, lineWidth: 2.2 };
+      const onDraw = (plot) => drawChanges(plot, changes, !index);
+      const chart = addChart(index ? grid : main, { ...panel, ...look, xLabel, xRange: () => [0, end], onDraw });
+      if (!index) addLegend(chart.caption, panel.lines);
+      return { chart, lines: panel.lines };
     });
+    // Only the normaliser's panels have several lines, and they are the same ones.
+    const several = panels.slice(1).find((panel) => panel.lines.length > 1);
+    if (several) addLegend(grid, several.lines);
+  }
+
+  function drawCharts(status) {
+    const { axis, smoothing, shown } = chosen.get();
+    const { usual, others } = model.get("_panels");
+    const isShown = (panel) => shown[panel.title] ?? usual.includes(panel);
+    const optional = [...usual.slice(1), ...others];
+    const panels = [usual[0], ...optional.filter(isShown)];
+    drawOptions(optional, isShown);
+    if (JSON.stringify([panels, axis]) !== layout) {
+      layout = JSON.stringify([panels, axis]);
+      layOut(panels, axis);
+    }
+    const convert = converter(model, axis);
+    end = convert(axis === "steps" ? status.total : status.steps) || 1;
+    changes = status.changes.map(([step, text]) => [convert(step), text]).filter(([x]) => x >= 0);
+    const points = (line) => {
+      const [steps, values] = lineData(model, line);
+      const xs = steps.map(convert);
+      const earlier = xs.filter((x) => x < 0).length;
+      return [xs.slice(earlier), (line.dots || line.marked ? values : smoothed(values, smoothing)).slice(earlier)];
+    };
+    for (const { chart, lines } of charts) chart.draw(lines.map(points));
   }
 
   function draw() {
-    frame = 0;
-    const status = model.get("status");
-    title.textContent = status.title;
-    engine.textContent = status.engine;
-    state.textContent = status.state;
-    root.dataset.state = status.state;
-    facts.textContent = status.facts;
-    bar.max = status.total;
-    bar.value = status.steps;
-    const rows = model.get("rows");
-    if (JSON.stringify(rows) !== layout) {
-      layout = JSON.stringify(rows);
-      layOut(rows);
-    }
-    for (const chart of charts) chart.draw();
+    const status = model.get("_status");
+    write(title, status.title);
+    write(engine, status.engine);
+    write(state, status.state);
+    write(facts, status.facts);
+    write(note, model.get("_clip").note ?? "");
+    body.dataset.state = status.state;
+    Object.assign(bar, { max: status.total, value: status.steps });
+    drawSteering();
+    clip.draw();
+    drawCharts(status);
   }
 
-  // At most one drawing for each frame, so a slow browser skips states instead of falling behind.
-  const schedule = () => {
-    frame ||= requestAnimationFrame(draw);
-  };
-  for (const name of ["status", "rows", "base", "tail"]) model.on(`change:${name}`, schedule);
-  const resizes = new ResizeObserver(schedule);
-  resizes.observe(root);
-  const themes = new MutationObserver(schedule);
-  themes.observe(document.body, { attributes: true });
-  schedule();
-
-  return () => {
-    cancelAnimationFrame(frame);
-    resizes.disconnect();
-    themes.disconnect();
-    for (const chart of charts) chart.destroy();
-  };
+  function destroy() {
+    clip.destroy();
+    for (const { chart } of charts) chart.destroy();
+  }
+  return { draw, destroy };
 }
 
-export default { render };
+export default widget("rlnb-dashboard", buildDashboard);

@@ -1,0 +1,115 @@
+// What stands beside the player's picture: the policy's thoughts, the observation and `info`.
+import { add, decodePicture, formatNumber, paint, typed, write } from "./common.js";
+
+// Makes `parent` hold one row of `columns` cells for each of `count`, and returns the rows.
+function rowsOf(parent, count, columns) {
+  while (parent.children.length > count) parent.lastChild.remove();
+  while (parent.children.length < count) {
+    const row = add(parent, "div", "rlnb-line");
+    for (let i = 0; i < columns; i++) add(row, "span");
+  }
+  return [...parent.children];
+}
+
+function writeRows(parent, texts) {
+  for (const [index, row] of rowsOf(parent, texts.length, 2).entries()) {
+    for (const [column, text] of texts[index].entries()) write(row.children[column], text);
+    row.title = texts[index].join(": ");
+  }
+}
+
+function addSection(parent, className, ...headings) {
+  const section = add(parent, "section", className);
+  const head = add(section, "div", "rlnb-line rlnb-heading");
+  return [section, ...headings.map((text, index) => add(head, index ? "span" : "b", "", text))];
+}
+
+// Where each bar starts and ends, from 0 to 1.
+function extents({ kind }, numbers, spreads, sliders) {
+  if (kind === "Probabilities") return numbers.map((p) => [0, p]);
+  if (kind === "Q-values") {
+    const [low, high] = [Math.min(...numbers), Math.max(...numbers)];
+    return numbers.map((q) => [0, 0.1 + (0.9 * (q - low)) / (high - low || 1)]);
+  }
+  return numbers.map((mean, i) => {
+    const { low, high } = sliders[i] ?? { low: -1, high: 1 };
+    return [-1, 1].map((side) => Math.min(Math.max((mean + side * (spreads[i] ?? 0) - low) / (high - low), 0), 1));
+  });
+}
+
+export function addThoughts(parent, setup) {
+  const [section, kind] = addSection(parent, "rlnb-thoughts", "");
+  const rows = rowsOf(add(section, "div", "rlnb-scroll"), setup.outputs.length, 3);
+  const bars = rows.map((row, index) => {
+    row.title = setup.outputs[index];
+    write(row.children[0], setup.outputs[index]);
+    row.children[1].className = "rlnb-track";
+    return add(row.children[1], "i");
+  });
+  const value = add(section, "div", "rlnb-value");
+  return ({ thoughts }) => {
+    section.hidden = !thoughts;
+    if (!thoughts) return;
+    const [numbers, spreads] = [thoughts.numbers, thoughts.spreads].map((view) => Array.from(typed(view)));
+    write(kind, `Policy: ${thoughts.kind.replace(/^[PAS]/, (letter) => letter.toLowerCase())}`);
+    writeRows(value, [[setup.value_label, thoughts.value]]);
+    for (const [i, [start, end]] of extents(thoughts, numbers, spreads, setup.sliders).entries()) {
+      Object.assign(bars[i].style, { left: `min(${100 * start}%, 100% - 3px)`, width: `${100 * (end - start)}%` });
+      const short = (number) => (Math.abs(number) < 100 ? number.toFixed(2) : formatNumber(number));
+      let text = spreads.length ? `${short(numbers[i])} ± ${short(spreads[i])}` : formatNumber(numbers[i]);
+      if (thoughts.kind === "Probabilities") text = `${(100 * numbers[i]).toFixed(1)}%`;
+      write(rows[i].children[2], text);
+    }
+  };
+}
+
+export function addObservation(parent, setup, redraw) {
+  const count = setup.observations.length;
+  const part = count < setup.observation_total ? ` (${count} of ${setup.observation_total})` : "";
+  const [section, , , normalisedHead] = addSection(
+    parent,
+    "rlnb-observation",
+    `Observation${part}`,
+    count ? "raw" : "",
+    "",
+  );
+  const list = add(section, "div", "rlnb-scroll");
+  const rows = rowsOf(list, count, 3);
+  for (const [index, row] of rows.entries()) {
+    row.title = setup.observations[index];
+    write(row.children[0], setup.observations[index]);
+  }
+  list.onscroll = redraw;
+  const texts = add(section, "div");
+  const canvases = setup.pictures.map((name) => {
+    add(section, "div", "rlnb-quiet", name);
+    const canvas = add(section, "canvas");
+    canvas.setAttribute("aria-label", `The observation ${name}`);
+    return canvas;
+  });
+  return async (scene) => {
+    const [raw, normalised] = [typed(scene.raw), typed(scene.normalised)];
+    section.classList.toggle("rlnb-raw-only", !normalised.length);
+    write(normalisedHead, normalised.length ? "normalised" : "");
+    // Only the rows in sight, of what may be hundreds.
+    const first = count > 20 ? Math.floor((count * list.scrollTop) / list.scrollHeight) || 0 : 0;
+    for (let index = first; index < Math.min(first + 20, count); index++) {
+      write(rows[index].children[1], formatNumber(raw[index]));
+      write(rows[index].children[2], normalised.length ? formatNumber(normalised[index]) : "");
+    }
+    writeRows(texts, scene.texts);
+    await Promise.all(scene.pictures.map((view, index) => showPicture(canvases[index], view)));
+  };
+}
+
+export function addInfo(parent) {
+  const [section] = addSection(parent, "rlnb-info", "info");
+  const list = add(section, "div", "rlnb-scroll");
+  return ({ info }) => writeRows(list, info.length ? info : [["empty", ""]]);
+}
+
+export async function showPicture(canvas, view) {
+  const bitmap = await decodePicture(view);
+  paint(canvas, bitmap);
+  bitmap.close();
+}
