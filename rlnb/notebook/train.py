@@ -25,7 +25,7 @@ def train(
 
     Args:
         model: An rlnb model.
-        total_timesteps: Train this much more, on the same curve. None finishes the unfinished budget.
+        total_timesteps: Train this much more, on the same curve. None finishes the unfinished budget, or a preset's.
         background: Return at once and train in a thread, with Pause, Resume and Stop buttons and sliders.
         preview_env: An id, function or env in which to show the policy playing, or False for no such view.
             By default, a copy of the training env if that is one of Gymnasium's own.
@@ -36,6 +36,8 @@ def train(
     background = checks.flag("background", background)
     checks.optional(checks.whole)("total_timesteps", total_timesteps)
     checks.known_keywords("rlnb.train", learn_kwargs, model.learn, reserved=["total_timesteps"])
+    if total_timesteps is None and not model._budget.total:
+        total_timesteps = model.budget
     if total_timesteps is None and (refused := sorted(learn_kwargs.keys() - {"callback", "progress_bar"})):
         raise UsageError(f"{refused[0]} belongs to a new budget. Leave it out, or give a number of steps.")
 
