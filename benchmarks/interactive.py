@@ -1,11 +1,12 @@
-"""What someone at a notebook waits for: the first compilation, an interrupt, and the dashboard.
+"""What someone at a notebook waits for: the first compilation, an interrupt, the dashboard and the player.
 
-    python benchmarks/interactive.py [--steps N] [--repeats N]
+    python benchmarks/interactive.py [compile] [interrupt] [dashboard] [player] [--steps N] [--repeats N]
 
-The dashboard is timed in a real JupyterLab, with Chromium drawing it on the same machine. Run nothing else meanwhile.
+The widgets are timed in a real JupyterLab, with Chromium drawing them on the same machine. Run nothing else meanwhile.
 """
 
 import argparse
+import itertools
 import os
 import random
 import signal
@@ -36,6 +37,26 @@ start = time.perf_counter()
 {call}
 print(f"seconds={{time.perf_counter() - start}}")
 """
+PLAYER_CELL = """
+import time, gymnasium, rlnb
+class Stamped(gymnasium.Wrapper):
+    def step(self, action):
+        *rest, info = self.env.step(action)
+        return *rest, {"taken": f"{time.time() * 1000:.0f}"}
+model = rlnb.preset("CartPole-v1", "PPO", seed=0).learn(60_000)
+rlnb.play(Stamped(gymnasium.make("CartPole-v1", max_episode_steps=10**6)), model)
+"""
+# For each scene drawn: when, which step, and how long ago the env took it. Kernel and browser share one clock.
+WATCH_PLAYER = """(player, seconds) => new Promise(done => {
+    const scenes = [];
+    const text = name => player.querySelector(name).textContent;
+    const watcher = new MutationObserver(() => scenes.push([
+        Date.now(), Number(text(".rlnb-facts").match(/\\d+/)), Date.now() - Number(text(".rlnb-info").match(/\\d+/)),
+    ]));
+    watcher.observe(player.querySelector(".rlnb-screen"), { attributeFilter: ["data-scene"] });
+    setTimeout(() => { watcher.disconnect(); done(scenes); }, 1000 * seconds);
+})"""
+PARTS = ("compile", "interrupt", "dashboard", "player")
 
 
 def first_learn_seconds(cache: str) -> float:
@@ -45,6 +66,9 @@ def first_learn_seconds(cache: str) -> float:
 
 def interrupt_delays(engine: str) -> list[float]:
     model, delays, sent = rlnb.PPO("MlpPolicy", "CartPole-v1", engine=engine).learn(0), [], []
+
+    # A shell starts a background job with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def interrupt() -> None:
         sent.append(time.perf_counter())
@@ -74,20 +98,48 @@ def dashboard_seconds(steps: int, repeats: int) -> list[tuple[float, ...]]:
         return [(timed(f"model.learn({steps})"), timed(f"rlnb.train(model, {steps})")) for _ in range(repeats)]
 
 
+def report_player(seconds: float = 10) -> None:
+    with tempfile.TemporaryDirectory() as folder, jupyterlab(Path(folder)) as open_notebook:
+        notebook = open_notebook(PLAYER_CELL)
+        player = notebook.run(0).locator(".rlnb-player")
+        player.get_by_role("button", name="Play").click()
+        player.get_by_text("taken").wait_for()
+        devtools = notebook.page.context.new_cdp_session(notebook.page)
+        for slowdown in (1, 6, 20):
+            devtools.send("Emulation.setCPUThrottlingRate", {"rate": slowdown})
+            scenes = player.evaluate(WATCH_PLAYER, seconds)
+            times, steps, lags = zip(*(scene for scene in scenes if scene[1]), strict=True)
+            span, advances = (times[-1] - times[0]) / 1000, [max(b - a, 0) for a, b in itertools.pairwise(steps)]
+            print(
+                f"Player, browser slowed {slowdown} times: {sum(advances) / span:.1f} steps and "
+                f"{sum(map(bool, advances)) / span:.1f} frames a second, "
+                f"lag {statistics.median(lags):.0f} ms (median), {max(lags):.0f} ms (most)",
+                flush=True,
+            )
+        notebook.close()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}; all by default")
     parser.add_argument("--steps", type=int, default=2_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as cache:
-        print(
-            f"Kernels: {first_learn_seconds(cache):.1f} s to compile, {first_learn_seconds(cache):.1f} s from the cache"
-        )
-    for engine in ("fused", "torch"):
+    parts = set(args.parts or PARTS)
+    if unknown := parts - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    if "compile" in parts:
+        with tempfile.TemporaryDirectory() as cache:
+            cold, warm = first_learn_seconds(cache), first_learn_seconds(cache)
+        print(f"Kernels: {cold:.1f} s to compile, {warm:.1f} s from the cache")
+    for engine in ("fused", "torch") if "interrupt" in parts else ():
         print(f"Interrupt, {engine}: at most {1000 * max(interrupt_delays(engine)):.0f} ms in 40 tries", flush=True)
-    pairs = dashboard_seconds(args.steps, args.repeats)
-    print("Seconds for learn and for train:", ", ".join(f"{plain:.1f} and {shown:.1f}" for plain, shown in pairs))
-    print(f"The dashboard adds {statistics.median(shown / plain - 1 for plain, shown in pairs):+.1%} (median)")
+    if "dashboard" in parts:
+        pairs = dashboard_seconds(args.steps, args.repeats)
+        print("Seconds for learn and for train:", ", ".join(f"{plain:.1f} and {shown:.1f}" for plain, shown in pairs))
+        print(f"The dashboard adds {statistics.median(shown / plain - 1 for plain, shown in pairs):+.1%} (median)")
+    if "player" in parts:
+        report_player()
 
 
 if __name__ == "__main__":

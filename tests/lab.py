@@ -1,5 +1,6 @@
 """A real JupyterLab on loopback, driven through Chromium."""
 
+import ast
 import json
 import os
 import secrets
@@ -44,6 +45,9 @@ def jupyterlab(folder):
         *("--port=0", f"--IdentityProvider.token={token}", "--LabApp.news_url=", "--LabApp.extension_manager=readonly"),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
+    settings = home / "@jupyterlab" / "apputils-extension" / "notification.jupyterlab-settings"
+    settings.parent.mkdir(parents=True)
+    settings.write_text('{"fetchNews": "false"}')  # Or a question about news covers a corner of the page.
     environment = os.environ | dict.fromkeys(places, str(home))
     with open(folder / "server.log", "w") as log:
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
@@ -90,12 +94,56 @@ class Notebook:
         self.command("notebook:run-cell")
         return self.output(index)
 
+    def run_new(self, source):
+        """Start a new cell at the end, and return its output area without waiting."""
+        cells = "window.jupyterapp.shell.currentWidget.content.model.sharedModel"
+        add = f"source => {{ {cells}.addCell({{ cell_type: 'code', source }}); return {cells}.cells.length; }}"
+        return self.run(self.page.evaluate(add, source) - 1)
+
+    def evaluate(self, code, expression="None"):
+        """Run code in the kernel, outside any cell, and return the expression's value by way of JSON."""
+        request = {"code": code, "user_expressions": {"value": f"__import__('json').dumps({expression})"}}
+        reply = self.page.evaluate(
+            """async request => (await window.jupyterapp.shell.currentWidget.sessionContext.session.kernel
+                .requestExecute({ ...request, store_history: false, stop_on_error: false }).done).content""",
+            request,
+        )
+        if reply["status"] == "aborted":  # It was queued behind a cell that failed.
+            return self.evaluate(code, expression)
+        reply = reply["user_expressions"]["value"] if reply["status"] == "ok" else reply
+        assert reply["status"] == "ok", "\n".join(reply["traceback"])
+        return json.loads(ast.literal_eval(reply["data"]["text/plain"]))
+
+    def clear(self):
+        """Delete all cells but the first."""
+        self.page.evaluate(
+            """() => {
+                const notebook = window.jupyterapp.shell.currentWidget.content.model.sharedModel;
+                notebook.deleteCellRange(1, notebook.cells.length);
+            }"""
+        )
+
+    def reload(self):
+        self.save()
+        self.page.reload()
+        self.wait_until_idle()
+
+    def set_theme(self, name):
+        """`name` is "Light" or "Dark"."""
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        self.page.wait_for_selector(f"body[data-jp-theme-name='JupyterLab {name}']", state="attached")
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
     def output(self, index):
         return self.page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".jp-OutputArea")
 
     def save(self):
         self.page.evaluate("window.jupyterapp.shell.currentWidget.context.save()")
         return nbformat.read(self.path, as_version=4)
+
+    def restart(self):
+        self.page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        self.wait_until_idle()
 
     def close(self):
         self.page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")

@@ -131,7 +131,7 @@ def _decoded(data: bytes) -> str:
 def _table(path: Path, rows: list[tuple[int, list[str]]], start: int, delimiter: str, ended: bool) -> Table:
     header = _names(rows[start][1])
     width = max(index for index, name in enumerate(header) if name) + 1
-    body = [(line, row) for line, row in rows[start + 1 :] if _names(row) != header and not row[0].startswith("#")]
+    body = [(line, row) for line, row in rows[start + 1 :] if _names(row) != header and "t_start" not in row[0]]
     if body and not ended and len(body[-1][1]) < width:
         del body[-1]
     for line, row in body:

@@ -72,11 +72,13 @@ def _copy_env(env: gym.Env, asked: bool) -> gym.Env:
     _require_simulator(type(core).__name__, package_of(core), asked)
     if not asked:
         _require_stock(wrappers)
-    if core.render_mode == "human" and isinstance(core, EzPickle) and package_of(core) != "gymnasium":
-        raise CannotCopyError("it has render_mode='human', so a copy would open a window")
     memo = _pygame_parts(core)
+    if isinstance(core, EzPickle) and core.spec is not None:
+        # Such an env copies itself by calling its constructor again, and some get their own arguments wrong.
+        memo[id(core)] = _made_again(core.spec, ()).unwrapped
+    elif isinstance(core, EzPickle) and core.render_mode == "human":
+        raise CannotCopyError("it has render_mode='human', so a copy might open a window")
     copied = deepcopy(core, memo)
-    copied.spec = core.spec
     for wrapper in wrappers:
         if type(wrapper).__name__ in _LEFT_OUT:
             memo[id(wrapper)] = copied
@@ -100,7 +102,12 @@ def _remake(spec: Any, asked: bool) -> gym.Env:
     for wrapper in wrappers:
         if wrapper.kwargs is None or not (asked or wrapper.entry_point.startswith("gymnasium.")):
             raise CannotCopyError(f"it lives in another process, inside the wrapper {wrapper.name}")
-    return gym.make(replace(spec, additional_wrappers=wrappers, kwargs=spec.kwargs | {"render_mode": None}))
+    return _made_again(spec, wrappers)
+
+
+def _made_again(spec: Any, wrappers: tuple[Any, ...]) -> gym.Env:
+    windowless = {"render_mode": "rgb_array"} if spec.kwargs.get("render_mode") == "human" else {}
+    return gym.make(replace(spec, additional_wrappers=wrappers, kwargs=spec.kwargs | windowless))
 
 
 def wrap_like(inner: VecEnv, original: VecEnv, statistics: VecNormalize | None = None) -> VecEnv:

@@ -37,7 +37,11 @@ def draw_scene(setup: dict[str, Any], scene: dict[str, Any]) -> bytes:
 
     lines = [f"step {scene['step']}, reward {scene['reward']}, return {tile['return']} {tile['ending']}"]
     if thoughts := scene.get("thoughts"):
-        lines += ["", f"{thoughts['kind']} (value {thoughts['value']})", *_table(setup["outputs"], thoughts["numbers"])]
+        lines += [
+            "",
+            f"Next action: {thoughts['kind']}, value {thoughts['value']}",
+            *_table(setup["outputs"], thoughts["numbers"]),
+        ]
     lines += ["", "Observation", *_table(setup["observations"], scene["raw"])]
     side.text(0, 1, plain("\n".join(lines)), size=7.5, **text)
     return as_png(figure)

@@ -59,20 +59,21 @@ class Preview:
         self._spent = rest = 0.0
         try:
             while not self._stopping.wait(rest):
-                rest = 1.0
-                if filmed != (filmed := self._model.num_timesteps) and (clip := self._clip(stage, chooser)):
-                    show(clip)
-                    earned = ALLOWANCE + SHARE * (time.monotonic() - started)
-                    rest = max(rest, (self._spent - earned) / SHARE)
+                rest, steps = 1.0, self._model.num_timesteps
+                affordable = self._spent <= ALLOWANCE + SHARE * (time.monotonic() - started)
+                if steps != filmed and (affordable or self._model._control.paused):
+                    filmed = steps
+                    if clip := self._clip(stage, chooser):
+                        show(clip)
         except Exception as error:
             show({"note": _failure(error)})
 
     def _clip(self, stage: Stage, chooser: Chooser) -> dict[str, Any] | None:
         model, stride = self._model, max(1, round(stage.fps / FRAME_RATE))
         frames: list[bytes] = []
-        steps, spent_before = model.num_timesteps, self._spent
+        steps, seconds = model.num_timesteps, 0.0
         # An env that is slow to draw gets a shorter clip.
-        while not frames or not (stage.endings[0] or len(frames) >= FRAMES or self._spent - spent_before > 2):
+        while not frames or not (stage.endings[0] or len(frames) >= FRAMES or seconds > 2):
             if self._stopping.wait(SLICE):
                 return None
             with stage.turn(unattended=True):
@@ -84,7 +85,8 @@ class Preview:
                     stage.step(chooser.by_policy(model, model._observe(stage.obs), deterministic=True))
                     if stage.endings[0] or stage.lengths[0] % stride == 0:
                         frames.append(encode(stage.first_picture(), PIXELS))
-                self._spent += time.monotonic() - began
+                seconds += (took := time.monotonic() - began)
+                self._spent += 0 if model._control.paused else took
         result = f"return {score(stage.returns[0])}" if stage.endings[0] else f"first {stage.lengths[0]} steps"
         return {"frames": frames, "fps": stage.fps / stride, "caption": f"at {steps:,} steps \N{MIDDLE DOT} {result}"}
 

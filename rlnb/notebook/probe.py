@@ -96,7 +96,7 @@ class Probe:
         """Take in what has happened to the original, and say whether anything has."""
         original, model = self._original(), self.model
         training = model is not None and is_training(model)
-        state = (original.ret_rms.count, self._means(original).tobytes(), original.training, training)
+        state = self._fingerprint()
         if state == self._looked_at or not self.following:
             return False
         first, self._looked_at = self._looked_at is None, state
@@ -117,6 +117,10 @@ class Probe:
             self._past = {}
             self._keep_point()
         return True
+
+    def _fingerprint(self) -> tuple[Any, ...]:
+        original, training = self._original(), self.model is not None and is_training(self.model)
+        return original.ret_rms.count, self._means(original).tobytes(), original.training, training
 
     def _sample_copy(self, stage: Stage, seconds: float, unattended: bool) -> None:
         deadline = time.monotonic() + seconds
@@ -144,6 +148,7 @@ class Probe:
     def freeze(self, frozen: bool) -> None:
         self._detach()
         self.statistics.training = not frozen
+        self._looked_at = self._fingerprint()
 
     def step(self, count: int) -> None:
         """Step a model's copy by its policy, or a vec env itself at random."""
@@ -175,6 +180,7 @@ class Probe:
                 self._keep_sample(self.statistics)
                 if self.statistics.training:
                     self._keep_point()
+            self._looked_at = self._fingerprint()
 
     def _flat(self, by_key: Any, rows: int = 1) -> np.ndarray:
         parts = [np.reshape(by_key(key), (rows, -1))[:, :TRACKED_DIMENSIONS] for key in self._keys]

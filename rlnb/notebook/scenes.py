@@ -75,7 +75,9 @@ class ObservationParts:
             image = pick(obs, path)[index]
             image = np.moveaxis(image, 0, -1) if is_image_space_channels_first(leaf) else image
             channels = image.shape[2]
-            found.append(np.hstack(np.split(image, channels if channels % 3 else channels // 3, axis=2)[-8:]))
+            frames = np.split(image, channels if channels % 3 else channels // 3, axis=2)[-8:]
+            gap = np.full_like(frames[0][:, :2], 255)
+            found.append(np.hstack([part for frame in frames for part in (gap, frame)][1:]))
         return found
 
     def texts(self, obs: Obs, index: int) -> list[list[str]]:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.notebook.copies import first_core
+from rlnb.notebook.names import dimension_names
 from rlnb.notebook.palette import BLUE, GREEN, ORANGE, PALETTE, RED, SKY
 from rlnb.training.describe import env_name
 from rlnb.training.run import Run
@@ -84,10 +86,12 @@ def _normalizer_panels(model: Any) -> list[Panel]:
     # The first dimensions of every key come before the later ones of any.
     shown = [(key, i) for i in range(len(PALETTE)) for key, size in sizes.items() if i < size][: len(PALETTE)]
     part = f" ({len(shown)} of {sum(sizes.values())})" if len(shown) < sum(sizes.values()) else ""
+    core, paths = first_core(model.env), {key: (key,) * is_dict for key in sizes}
+    names = {key: dimension_names(core, paths[key], (size,), len(PALETTE)) for key, size in sizes.items()}
     panels = []
     for statistic in ("mean", "std") if shown else ():
         lines = (
-            Line(f"normalizer/obs_{statistic}" + f"/{key}" * is_dict, f"{key if is_dict else 'obs'}[{i}]", color, i)
+            Line(f"normalizer/obs_{statistic}" + f"/{key}" * is_dict, names[key][i], color, i)
             for (key, i), color in zip(shown, PALETTE, strict=False)
         )
         panels.append(Panel(f"Running {statistic} of obs{part}", tuple(lines)))

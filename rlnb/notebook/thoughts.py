@@ -52,22 +52,22 @@ def think(model: Any, inputs: Obs) -> Thoughts:
         values = _array(torch.cat(policy.critic(obs, scaled), dim=1)).min(axis=1)
         if hasattr(policy.actor, "get_distribution"):
             return _of_distribution(policy, policy.actor.get_distribution(obs), values)
-        return Thoughts("Action", _stretched(policy, scaled), values)
+        return Thoughts("deterministic", _stretched(policy, scaled), values)
 
 
 def _of_distribution(policy: Any, distribution: Any, values: np.ndarray) -> Thoughts:
     match distribution:
         case Categorical() | MultiCategorical():
             parts = getattr(distribution, "parts", [distribution])
-            return Thoughts("Probabilities", np.hstack([_array(part.log_probs.exp()) for part in parts]), values)
+            return Thoughts("probabilities", np.hstack([_array(part.log_probs.exp()) for part in parts]), values)
         case Bernoulli(logits):
-            return Thoughts("Probabilities", _array(logits.sigmoid()), values)
+            return Thoughts("probabilities", _array(logits.sigmoid()), values)
         case Gaussian(mean, log_std):
             return Thoughts("Gaussian", _array(mean), values, _array(log_std.exp().expand_as(mean)))
         case Squashed(Gaussian(mean, log_std)):
             low, middle, high = (_stretched(policy, (mean + side * log_std.exp()).tanh()) for side in (-1, 0, 1))
-            return Thoughts("Squashed Gaussian", middle, values, (high - low) / 2)
-    return Thoughts("Action", _array(distribution.mode()).reshape(len(values), -1), values)
+            return Thoughts("squashed Gaussian", middle, values, (high - low) / 2)
+    return Thoughts("deterministic", _array(distribution.mode()).reshape(len(values), -1), values)
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:

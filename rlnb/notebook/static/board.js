@@ -22,7 +22,8 @@ function buildBoard(model, body, redraw) {
   const frame = Object.assign(add(body, "iframe"), { title: "TensorBoard" });
   let address = null;
   boardAddress(place).then((found) => {
-    address = found;
+    // The Scalars tab leaves more of a narrow column to the curves, and this puts the return first.
+    address = Object.assign(found, { hash: "scalars&tagFilter=ep_rew_mean" });
     if (found.hostname === "127.0.0.1" && !["127.0.0.1", "localhost", "[::1]"].includes(location.hostname)) {
       hint.textContent = `If nothing shows, install jupyter-server-proxy on the server, or forward the port ${place.port}.`;
     }

@@ -55,12 +55,13 @@ function showTip(tip, plot, lines, data, xLabel) {
   const found = data.flatMap(([xs, ys], i) =>
     xs.length ? [{ ...lines[i], x: xs[nearest(xs)], y: ys[nearest(xs)] }] : [],
   );
-  const at = (x) => `${Math.abs(x) >= 1000 ? Math.round(x).toLocaleString("en") : formatNumber(x)}`;
+  const at = (x) =>
+    Math.abs(x) >= 1000 || xLabel === "episodes" ? Math.round(x).toLocaleString("en") : formatNumber(x);
   const { x } = found.find((line) => !line.dots) ?? found[0];
   tip.replaceChildren();
   add(tip, "b", "", `${xLabel} ${at(x)}`);
   const entry = (line) =>
-    `${line.label}: ${formatNumber(line.y ?? Number.NaN)}${line.x === x ? "" : ` (at ${at(line.x)})`}`;
+    `${line.label}: ${formatNumber(line.y ?? Number.NaN)}${at(line.x) === at(x) ? "" : ` (at ${at(line.x)})`}`;
   addLegend(
     tip,
     found.map((line) => ({ ...line, label: entry(line) })),

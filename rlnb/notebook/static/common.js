@@ -38,7 +38,7 @@ export function addSelect(parent, text, options, onChange) {
 export function formatNumber(value) {
   if (!Number.isFinite(value) || value === 0) return String(value);
   const size = Math.abs(value);
-  if (size < 1e-3 || size >= 1e7) return value.toExponential(2);
+  if (size < 1e-3 || size >= 1e7) return value.toExponential(2).replace(/\.?0+e/, "e");
   return size >= 1e4 ? value.toFixed(0) : String(Number(value.toPrecision(4)));
 }
 

@@ -57,7 +57,7 @@ function drawChanges(plot, changes, labelled) {
     const x = plot.valToPos(value, "x", true);
     ctx.stroke(new Path2D(`M${x} ${bbox.top}v${bbox.height}`));
     ctx.textAlign = x > bbox.left + 0.6 * bbox.width ? "right" : "left";
-    if (labelled) ctx.fillText(` ${text} `, x, bbox.top + bbox.height - ratio * (16 + 14 * (index % 5)));
+    if (labelled) ctx.fillText(` ${text} `, x, bbox.top + bbox.height - ratio * (40 + 14 * (index % 5)));
   }
   ctx.restore();
   plot.root.dataset.changes = changes.map(([, text]) => text).join("; ");
@@ -121,7 +121,8 @@ function buildDashboard(model, body) {
     });
     // Only the normaliser's panels have several lines, and they are the same ones.
     const several = panels.slice(1).find((panel) => panel.lines.length > 1);
-    if (several) addLegend(grid, several.lines);
+    const others = model.get("_panels").others.filter((panel) => panels.includes(panel)).length;
+    if (several) grid.insertBefore(addLegend(grid, several.lines), grid.children[panels.length - 1 - others]);
   }
 
   function drawCharts(status) {

@@ -111,7 +111,7 @@ function buildInspector(model, body) {
     const size = rows.length - 1 < found.total ? `${rows.length - 1} of ${found.total}` : found.total;
     const flags = found.flags.filter(Boolean).length;
     write(facts, `${size} dimensions · ${flags} flagged · ${found.steps.at(-1).toLocaleString("en")} steps`);
-    const whose = found.of_model ? (found.following ? "the model's" : "a copy") : "live";
+    const whose = found.of_model ? (found.following ? "following the model" : "a copy") : "live";
     write(state, found.frozen ? `${whose}, frozen`.replace("live, ", "") : whose);
     write(freeze, found.frozen ? "Unfreeze" : "Freeze");
     body.dataset.state = found.frozen ? "paused" : "running";

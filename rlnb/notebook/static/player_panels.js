@@ -24,16 +24,16 @@ function addSection(parent, className, ...headings) {
   return [section, ...headings.map((text, index) => add(head, index ? "span" : "b", "", text))];
 }
 
-// Where each bar starts and ends, from 0 to 1.
+// Where each bar starts and ends, from 0 to 1, and for a Box action where its mean is.
 function extents({ kind }, numbers, spreads, sliders) {
-  if (kind === "Probabilities") return numbers.map((p) => [0, p]);
+  if (kind === "probabilities") return numbers.map((p) => [0, p]);
   if (kind === "Q-values") {
     const [low, high] = [Math.min(...numbers), Math.max(...numbers)];
     return numbers.map((q) => [0, 0.1 + (0.9 * (q - low)) / (high - low || 1)]);
   }
   return numbers.map((mean, i) => {
     const { low, high } = sliders[i] ?? { low: -1, high: 1 };
-    return [-1, 1].map((side) => Math.min(Math.max((mean + side * (spreads[i] ?? 0) - low) / (high - low), 0), 1));
+    return [-1, 1, 0].map((side) => Math.min(Math.max((mean + side * (spreads[i] ?? 0) - low) / (high - low), 0), 1));
   });
 }
 
@@ -44,20 +44,29 @@ export function addThoughts(parent, setup) {
     row.title = setup.outputs[index];
     write(row.children[0], setup.outputs[index]);
     row.children[1].className = "rlnb-track";
-    return add(row.children[1], "i");
+    return [add(row.children[1], "i"), add(row.children[1], "i")];
   });
   const value = add(section, "div", "rlnb-value");
   return ({ thoughts }) => {
     section.hidden = !thoughts;
     if (!thoughts) return;
     const [numbers, spreads] = [thoughts.numbers, thoughts.spreads].map((view) => Array.from(typed(view)));
-    write(kind, `Policy: ${thoughts.kind.replace(/^[PAS]/, (letter) => letter.toLowerCase())}`);
+    write(kind, `Next action: ${thoughts.kind}`);
     writeRows(value, [[setup.value_label, thoughts.value]]);
-    for (const [i, [start, end]] of extents(thoughts, numbers, spreads, setup.sliders).entries()) {
-      Object.assign(bars[i].style, { left: `min(${100 * start}%, 100% - 3px)`, width: `${100 * (end - start)}%` });
+    for (const [i, [start, end, middle]] of extents(thoughts, numbers, spreads, setup.sliders).entries()) {
+      const [bar, tick] = bars[i];
+      Object.assign(bar.style, {
+        left: `${100 * start}%`,
+        width: `${100 * (end - start)}%`,
+        opacity: middle === undefined ? 1 : 0.35,
+      });
+      Object.assign(tick.style, {
+        left: `calc(${100 * (middle ?? 0)}% - 1.5px)`,
+        width: middle === undefined ? 0 : "3px",
+      });
       const short = (number) => (Math.abs(number) < 100 ? number.toFixed(2) : formatNumber(number));
       let text = spreads.length ? `${short(numbers[i])} ± ${short(spreads[i])}` : formatNumber(numbers[i]);
-      if (thoughts.kind === "Probabilities") text = `${(100 * numbers[i]).toFixed(1)}%`;
+      if (thoughts.kind === "probabilities") text = `${(100 * numbers[i]).toFixed(1)}%`;
       write(rows[i].children[2], text);
     }
   };

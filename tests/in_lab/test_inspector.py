@@ -1,0 +1,63 @@
+import numpy as np
+from playwright.sync_api import expect
+
+from .looking import BLUE, button, eventually, pixels, where
+
+WIDE = """
+class Wide(NoiseEnv):
+    def step(self, action):
+        obs, *rest = super().step(action)
+        self.age = getattr(self, "age", 0) + 1
+        return self.observed(obs), *rest
+    def reset(self, **kwargs):
+        return self.observed(super().reset(**kwargs)[0]), {}
+    def observed(self, obs):
+        obs[300], obs[375] = 1.5, getattr(self, "age", 0)
+        return obs
+env = rlnb.VecNormalize(rlnb.make_vec_env(lambda: Wide(gym.spaces.Box(-2, 2, (376,))), seed=0))
+"""
+STATISTICS = "[[*env.obs_rms.mean, env.ret_rms.mean], np.sqrt([*env.obs_rms.var, env.ret_rms.var]).tolist()]"
+
+
+def shown_statistics(output):
+    cells = output.locator("tbody tr").evaluate_all(
+        "rows => rows.map(row => [1, 2].map(i => row.cells[i].textContent))"
+    )
+    return np.array(cells, float).T
+
+
+def test_the_numbers_are_the_normalisers_own_at_376_dimensions(notebook):
+    output = notebook.run_new(WIDE + "rlnb.inspect_normalizer(env)")
+    output.get_by_label("times").select_option("1000")
+    button(output, "Step").click()
+    expect(output.locator(".rlnb-facts")).to_have_text("376 dimensions · 2 flagged · 1,000 steps")
+    statistics = notebook.evaluate("", STATISTICS)
+    np.testing.assert_allclose(shown_statistics(output), statistics, rtol=5e-3)
+
+    output.get_by_label("flagged").check()
+    expect(output.locator("tbody tr:visible .rlnb-flag")).to_have_text(["constant", "drifting"])
+    button(output, "obs[375]").click()
+    expect(output.locator("figcaption").first).to_have_text("obs[375]")
+    rows, columns = where(pixels(output.locator("canvas").first), BLUE)
+    assert np.corrcoef(rows, columns)[0, 1] < -0.95, "the mean does not rise"
+
+    button(output, "Freeze").click()
+    button(output, "Step").click()
+    expect(output).to_contain_text("2,000 samples")
+    assert notebook.evaluate("", STATISTICS) == statistics and notebook.evaluate("", "env.training") is False
+
+
+def test_a_models_statistics_are_followed_and_only_their_copy_is_stepped(notebook):
+    output = notebook.run_new("model = make()\nenv = model.env\nrlnb.inspect_normalizer(model)")
+    expect(output.locator(".rlnb-facts")).to_contain_text(" 0 steps")
+    statistics = notebook.evaluate("model.learn(1024)", STATISTICS)
+
+    def shows_the_model():
+        return np.allclose(shown_statistics(output), statistics, rtol=5e-3, atol=0)
+
+    eventually(shows_the_model)
+    button(output, "Step").click()
+    expect(output.locator(".rlnb-facts")).to_contain_text("1,224 steps")
+    assert not shows_the_model() and notebook.evaluate("", STATISTICS) == statistics
+    button(output, "Back to the model").click()
+    eventually(shows_the_model)
