@@ -43,7 +43,8 @@ class Stamped(gymnasium.Wrapper):
     def step(self, action):
         *rest, info = self.env.step(action)
         return *rest, {"taken": f"{time.time() * 1000:.0f}"}
-model = rlnb.preset("CartPole-v1", "PPO", seed=0).learn(60_000)
+env = rlnb.VecNormalize(rlnb.make_vec_env("CartPole-v1", 8))
+model = rlnb.PPO("MlpPolicy", env, n_steps=64, batch_size=256, learning_rate=1e-3, seed=0).learn(60_000)
 rlnb.play(Stamped(gymnasium.make("CartPole-v1", max_episode_steps=10**6)), model)
 """
 # For each scene drawn: when, which step, and how long ago the env took it. Kernel and browser share one clock.
