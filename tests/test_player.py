@@ -4,7 +4,9 @@ import os
 import pickle
 import random
 import threading
+from contextlib import closing
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -79,8 +81,9 @@ def test_an_episode_is_gymnasiums_own_to_its_last_frame_and_opens_no_window(play
     assert player._scene["step"] == 1
 
 
+@pytest.mark.parametrize("loaded", [False, True])
 @pytest.mark.parametrize("normalised_first", [True, False])
-def test_a_bare_id_gets_the_models_stack_and_statistics(play, normalised_first):
+def test_a_bare_id_gets_the_models_stack_and_statistics(play, normalised_first, loaded, tmp_path):
     def wrapped():
         env, stack = rlnb.make_vec_env("Pendulum-v1"), partial(rlnb.VecFrameStack, n_stack=3)
         return stack(rlnb.VecNormalize(env)) if normalised_first else rlnb.VecNormalize(stack(env))
@@ -88,6 +91,11 @@ def test_a_bare_id_gets_the_models_stack_and_statistics(play, normalised_first):
     model, twin = small_ppo(wrapped(), learning_rate=0.01).learn(64), wrapped()
     rlnb.sync_envs_normalization(model.env, twin)
     rlnb.unwrap_vec_normalize(twin).training = False
+    if loaded:
+        model.save(tmp_path / "model")
+        model = rlnb.load(tmp_path / "model")
+    with closing(rlnb.inspect_normalizer(model)) as inspector:
+        assert inspector._findings["samples"] > 0
     player = play("Pendulum-v1", model)
     player.reset(seed=1)
     twin.seed(1)
@@ -157,6 +165,15 @@ def test_a_copy_has_the_training_envs_wrappers_and_settings_and_writes_no_files(
     player.step()
     assert np.abs(player.observation[:, 2]).max() <= 0.011 and player.frame.shape == (1000, 500, 3)
     assert env.get_attr("total_steps") == [0, 0] and len(rlnb.load_results(tmp_path)) == 0
+
+
+def test_envs_in_other_processes_are_made_again_from_their_specs(play):
+    far = rlnb.make_vec_env("Pendulum-v1", 2, env_kwargs={"g": 3.0}, wrapper_class=gym.wrappers.TimeAwareObservation)
+    # All that a vec env with workers offers: no `envs`, and it must not be stepped.
+    moves = dict.fromkeys(("reset", "step_async", "step_wait"), pytest.fail)
+    player = play(SimpleNamespace(num_envs=2, get_attr=far.get_attr, **moves))
+    player.step()
+    assert player.observation[:, 3].tolist() == [1, 1] and player._stage.core.g == 3 and player.frame is not None
 
 
 def test_an_env_that_may_exist_only_once_is_never_copied(tmp_path):

@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlnb.errors import UsageError
-from rlnb.notebook.copies import package_of, wrapper_chain
+from rlnb.notebook.copies import is_stock, package_of, wrapper_chain
 
 Frame = np.ndarray | str | None
 _MODES = ("rgb_array", "ansi")
@@ -87,7 +87,7 @@ class Camera(gym.Wrapper):
             viewer.free()
             self._mujoco.viewer, self._mujoco._viewers = None, {}
         # Gymnasium's own close() frees nothing more, and shuts pygame down under every other env.
-        if close and any(package_of(p) not in ("gymnasium", "rlnb") for p in wrapper_chain(self.env)):
+        if close and not is_stock(self.env):
             self.env.close()
 
 

@@ -16,7 +16,7 @@ from rlnb.spaces import Obs
 from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper, layers
 from rlnb.vec.normalize import VecNormalize
 
-_SIMULATORS = ("gymnasium", "gymnasium_robotics", "ale_py", "rlnb")
+_SIMULATORS = ("gymnasium", "gymnasium_robotics", "ale_py", "rlnb.envs.toys", "rlnb.envs.bit_flipping")
 _STOCK_WRAPPERS = ("gymnasium", "rlnb", "stable_baselines3")
 # These write files or open windows, and change nothing that a policy sees. Other libraries use the same names.
 _LEFT_OUT = {"Monitor", "RecordVideo", "HumanRendering", "VecMonitor", "VecVideoRecorder", "VecCheckNan"}
@@ -33,6 +33,12 @@ def package_of(thing: Any) -> str:
 def wrapper_chain(env: gym.Env) -> list[gym.Env]:
     """The env itself, then each wrapper around it."""
     return [*wrapper_chain(env.env), env] if isinstance(env, gym.Wrapper) else [env]
+
+
+def is_stock(env: gym.Env) -> bool:
+    """Whether this is one of Gymnasium's own envs, in no wrappers but Gymnasium's and rlnb's."""
+    core, *wrappers = wrapper_chain(env)
+    return package_of(core) == "gymnasium" and all(package_of(each) in ("gymnasium", "rlnb") for each in wrappers)
 
 
 def first_core(vec_env: VecEnv | None) -> gym.Env | None:
@@ -56,8 +62,8 @@ def copy_envs(vec_env: VecEnv, count: int, asked: bool) -> list[gym.Env]:
         raise CannotCopyError(f"copying it raised {type(error).__name__}: {error}") from error
 
 
-def _require_simulator(name: str, package: str, asked: bool) -> None:
-    if package not in (_SIMULATORS if asked else ("gymnasium",)):
+def _require_simulator(name: str, module: str, asked: bool) -> None:
+    if not any(f"{module}.".startswith(f"{home}.") for home in (_SIMULATORS if asked else ["gymnasium"])):
         raise CannotCopyError(f"{name} is not one of Gymnasium's own envs, and might exist only once")
 
 
@@ -69,7 +75,7 @@ def _require_stock(wrappers: list[Any]) -> None:
 
 def _copy_env(env: gym.Env, asked: bool) -> gym.Env:
     core, *wrappers = wrapper_chain(env)
-    _require_simulator(type(core).__name__, package_of(core), asked)
+    _require_simulator(type(core).__name__, type(core).__module__, asked)
     if not asked:
         _require_stock(wrappers)
     memo = _pygame_parts(core)
@@ -97,7 +103,7 @@ def _remake(spec: Any, asked: bool) -> gym.Env:
     """An env that lives in another process, from the record of how it was made."""
     if spec is None or not isinstance(spec.entry_point, str):
         raise CannotCopyError("it lives in another process, and was not made from a registered id")
-    _require_simulator(spec.id, spec.entry_point.partition(".")[0], asked)
+    _require_simulator(spec.id, spec.entry_point.partition(":")[0], asked)
     wrappers = tuple(wrapper for wrapper in spec.additional_wrappers if wrapper.name not in _LEFT_OUT)
     for wrapper in wrappers:
         if wrapper.kwargs is None or not (asked or wrapper.entry_point.startswith("gymnasium.")):

@@ -11,7 +11,7 @@ from typing import Any
 from rlnb.errors import UsageError
 from rlnb.notebook.copies import CannotCopyError
 from rlnb.notebook.scenes import encode
-from rlnb.notebook.stage import Stage
+from rlnb.notebook.stage import Stage, own_env
 from rlnb.notebook.summary import score
 from rlnb.notebook.thoughts import Chooser
 
@@ -33,10 +33,8 @@ class Preview:
         if isinstance(source, bool):
             raise UsageError("preview_env takes an id, a function or an env. Leave it out for the default view.")
         try:
-            if source is not None or model.env is not None:
-                self._stage = Stage(
-                    model.env if source is None else source, model, asked=source is not None, single=True
-                )
+            asked = source is not None
+            self._stage = Stage(source if asked else own_env(model, asked), model, asked=asked, single=True)
         except CannotCopyError as reason:
             if source is not None:
                 raise UsageError(

@@ -13,7 +13,7 @@ from rlnb.metrics.history import History
 from rlnb.notebook.copies import CannotCopyError, first_core
 from rlnb.notebook.names import dimension_names
 from rlnb.notebook.shield import holding, is_training, models_in_reach
-from rlnb.notebook.stage import Stage
+from rlnb.notebook.stage import Stage, own_env
 from rlnb.notebook.thoughts import Chooser
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.report import TRACKED_DIMENSIONS
@@ -51,8 +51,8 @@ class Probe:
         ] + ["return"]
         if env is not None:
             self._open_stage(asked=True)
-        elif self.model is None or self.model.env is not None:
-            with suppress(CannotCopyError):
+        else:
+            with suppress(UsageError):  # Step says why, if it is pressed.
                 self._open_stage(asked=False)
         try:
             self.follow()
@@ -72,9 +72,7 @@ class Probe:
         return found
 
     def _open_stage(self, asked: bool) -> Stage:
-        source = self._source if self.model is None else self.model.env if self._env is None else self._env
-        if source is None:
-            raise UsageError("This model has no env to step. Pass one: rlnb.inspect_normalizer(model, env=...).")
+        source = self._source if self.model is None else own_env(self.model, asked) if self._env is None else self._env
         self._stage = Stage(source, self.model, asked=asked, statistics=self._copy)
         self._chooser = Chooser(self._stage.env.action_space)
         return self._stage
@@ -111,7 +109,7 @@ class Probe:
                     self._samples.clear()
                     self._rewards.clear()
                 self._sample_copy(self._stage, _GLANCE if training and not first else _LONG_LOOK, unattended)
-            elif original.old_obs is not None:
+            elif vars(original).get("old_obs") is not None:
                 self._keep_sample(original)
         if model is None:
             self._past = {}

@@ -20,7 +20,7 @@ from rlnb.notebook.copies import CannotCopyError
 from rlnb.notebook.host import notebook_shell
 from rlnb.notebook.palette import WIDTH_PIXELS
 from rlnb.notebook.scenes import as_image
-from rlnb.notebook.stage import Stage, require_model
+from rlnb.notebook.stage import Stage, own_env, require_model
 from rlnb.notebook.summary import score
 from rlnb.notebook.thoughts import Chooser
 
@@ -43,10 +43,8 @@ def record(
     seed, max_steps = checks.optional(checks.seed)("seed", seed), checks.count("max_steps", max_steps)
     if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _WRITERS:
         raise UsageError(f"rlnb.record(model, path, env) needs a path that ends in .gif or .mp4. It got {path!r}.")
-    if env is None and model.env is None:
-        raise UsageError("This model has no env. Pass one: rlnb.record(model, path, env).")
     try:
-        stage = Stage(model.env if env is None else env, model, single=True)
+        stage = Stage(own_env(model, asked=True) if env is None else env, model, single=True)
     except CannotCopyError as reason:
         raise UsageError(
             f"rlnb.record would play a copy of the training env, but {reason}. Pass env=, a function that makes one."

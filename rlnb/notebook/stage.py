@@ -13,14 +13,13 @@ import numpy as np
 
 from rlnb.errors import UsageError
 from rlnb.notebook.camera import Camera, Frame
-from rlnb.notebook.copies import CannotCopyError, copy_envs, feeding, package_of, wrap_like, wrapper_chain
+from rlnb.notebook.copies import CannotCopyError, copy_envs, feeding, is_stock, package_of, wrap_like
 from rlnb.notebook.shield import OwnDice, holding, is_training, models_in_reach
 from rlnb.spaces import Obs, layout
 from rlnb.training.agent import BaseAlgorithm
-from rlnb.training.cursor import prepare_env, require_same_layout
-from rlnb.training.describe import env_name
 from rlnb.training.evaluation import shares_envs
-from rlnb.vec.base import VecEnv, is_vec_env, layers
+from rlnb.training.fitting import env_for, prepare_env
+from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.dummy import DummyVecEnv
 from rlnb.vec.make import as_vec_env
 from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
@@ -31,6 +30,16 @@ MOST_DRAWN = 16
 def require_model(function: str, model: Any) -> None:
     if not isinstance(model, BaseAlgorithm):
         raise UsageError(f"{function} takes an rlnb model, such as rlnb.PPO('MlpPolicy', env). It got {model!r}.")
+
+
+def own_env(model: Any, asked: bool) -> Any:
+    """The model's env, or for a loaded model a function that makes it again."""
+    if model.env is not None:
+        return model.env
+    spec = gym.registry.get((model._env_recipe or {}).get("id") or "")
+    if not asked and not str(getattr(spec, "entry_point", "")).startswith("gymnasium."):
+        raise CannotCopyError("its env is not one of Gymnasium's own")
+    return partial(model._remade_env, 1)
 
 
 class Stage:
@@ -92,7 +101,7 @@ class Stage:
         is_function = callable(source) and not isinstance(source, gym.Env)
         made = source() if is_function else source
         given = as_vec_env(made, monitor=False)
-        self.batched, self.normalizer = is_vec_env(made), unwrap_vec_normalize(given)
+        self.batched, self.normalizer = hasattr(made, "num_envs"), unwrap_vec_normalize(given)
         if not asked or any(shares_envs(given, model.env) for model in models_in_reach(self.model)):
             inner = self._copy(given, asked)
         elif is_function or isinstance(source, str):
@@ -109,8 +118,8 @@ class Stage:
         self.name = type(inner if self.core is None else self.core).__name__
         self.name = getattr(getattr(self.core, "spec", None), "id", self.name)
         self.fps = float(inner.metadata.get("render_fps") or 30)
-        parts = [part for camera in self._cameras for part in wrapper_chain(camera.env)] + layers(self.env)
-        self._foreign = any(package_of(part) not in ("gymnasium", "rlnb") for part in parts)
+        stock = [is_stock(camera.env) for camera in self._cameras] or [False]
+        self._foreign = not all(stock) or any(package_of(layer) != "rlnb" for layer in layers(self.env))
 
     def _filmed(self, envs: list[gym.Env]) -> VecEnv:
         self._cameras = [Camera(env, stops_at_end=len(envs) == 1 and self._statistics is None) for env in envs]
@@ -133,17 +142,24 @@ class Stage:
     def _fitted(self, inner: VecEnv, given: VecEnv, source: Any) -> VecEnv:
         """`inner` in the wrappers that it came with, or else in those that the model needs."""
         model, statistics = self.model, self._statistics
+        own = wrap_like(inner, given, statistics)
         if model is None:
-            return wrap_like(inner, given, statistics)
-        own = wrap_like(inner, given)
-        if model.env is not None and (statistics is not None or not _fits(own, model)):
+            return own
+        if self.normalizer is not None:
+            statistics = None  # They have taken its place.
+        is_models_id = isinstance(source, str) and source == (model._env_recipe or {}).get("id")
+        if model.env is None and is_models_id and not _fits(own, model):
+            self._release()
+            remade = model._remade_env(1)
+            own, statistics = wrap_like(self._borrow(remade), remade, statistics), None
+        elif model.env is not None and (statistics is not None or not _fits(own, model)):
             if layout(inner.observation_space) == layout(layers(model.env)[-1].observation_space):
                 own, statistics = wrap_like(inner, model.env, statistics), None
-            elif isinstance(source, str) and source == env_name(model):
+            elif is_models_id:
                 self._release()
                 own, statistics = wrap_like(self._copy(model.env, asked=True), model.env, statistics), None
         if not _fits(own, model):
-            require_same_layout(prepare_env(own), model)
+            env_for(model, given)  # Raises, and says how the envs differ.
         return feeding(statistics, own)
 
     def _move(self, function: Callable[..., Any], *arguments: Any) -> Any:
