@@ -83,6 +83,7 @@ SPELLINGS = {
     "quoted decimal commas": lambda text: respelt(text, ",", lambda cell: cell.replace(".", ",")).encode(),
     "german thousands": lambda text: ("sep=;\n" + respelt(text, ";", german)).encode(),
     "english thousands": lambda text: respelt(text, ",", lambda cell: f"{float(cell):,}").encode(),
+    "capitals": lambda text: text.upper().encode(),
     "utf-16 tabs": lambda text: respelt(text, "\t").encode("utf-16"),
     "title, empty cells, no last newline": lambda text: ("Résumé\n,,\n" + text.rstrip()).encode("cp1252"),
 }
@@ -125,6 +126,7 @@ def test_a_log_cut_at_any_byte_gives_its_whole_rows(tmp_path, sb3_run):
         ("r,l,t\n1,5,5,2,5\n", "line 2 has more cells.*semicolons"),
         ("r,l,t\n#VALUE!,5,2\n", "line 2: '#VALUE!' in the column 'r' is not a number"),
         ("r,l,t\n1,,2\n", "line 2: the column 'l' is empty"),
+        ("r,l,t\nnan,1,2\n,1,2\n", "line 3: the column 'r' is empty"),
         ("1,2,3\n4,5,6\n", "no header row"),
     ],
 )

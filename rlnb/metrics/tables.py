@@ -45,9 +45,10 @@ class Table:
         )
 
     def whole_column(self, name: str) -> np.ndarray:
-        """A column with a number in every row."""
+        """A column with a number in every row. Only a measurement may be NaN."""
         numbers = self.numbers(name)
-        for line in np.array(self.lines)[np.isnan(numbers)] if name in _COUNTS + _CLOCKS else ():
+        allowed = np.array([cell.lower() == "nan" and name not in _COUNTS + _CLOCKS for cell in self.cells[name]], bool)
+        for line in np.array(self.lines)[np.isnan(numbers) & ~allowed]:
             raise UnreadableLogError(f"{self.path}, line {line}: the column {name!r} is empty. Fill or delete the row.")
         return numbers
 
@@ -66,7 +67,8 @@ class Table:
         text, problem = cell.translate(_PADDING), "is not a number. Mend the cell, or use the log as it was written"
         if text.lower() in _NOTHING:
             return math.nan
-        mark = self.decimal_mark
+        # A spreadsheet leaves alone what it did not take for a number, such as 2.5e-05 among decimal commas.
+        mark = "." if re.fullmatch(r"-?\d\.\d+e[-+]?\d+", text) else self.decimal_mark
         if (
             name in _COUNTS
             and any(pattern.fullmatch(text) for pattern in _GROUPED.values())
@@ -116,7 +118,9 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | No
 
 
 def _names(row: list[str]) -> list[str]:
-    return [cell.lower() if cell.lower() in ("r", *_COUNTS, *_CLOCKS) else cell for cell in row]
+    """In lower case, if someone has changed the case of the names that every log has."""
+    retyped = any(cell != cell.lower() and cell.lower() in _COUNTS for cell in row)
+    return [cell.lower() for cell in row] if retyped else row
 
 
 def _decoded(data: bytes) -> str:

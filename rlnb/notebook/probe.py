@@ -20,7 +20,7 @@ from rlnb.training.report import TRACKED_DIMENSIONS
 from rlnb.vec.base import is_vec_env
 from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
 
-MOST_SAMPLES, FIRST_SAMPLES = 2000, 512
+MOST_SAMPLES, FIRST_STEPS = 2000, 500
 # Seconds for sampling a copy: at rest, and at each look while the model trains.
 _LONG_LOOK, _GLANCE = 2.0, 0.01
 
@@ -123,7 +123,7 @@ class Probe:
     def _sample_copy(self, stage: Stage, seconds: float, unattended: bool) -> None:
         deadline = time.monotonic() + seconds
         with stage.turn(unattended):
-            for _ in range(math.ceil(FIRST_SAMPLES / stage.num_envs)):
+            for _ in range(min(FIRST_STEPS, math.ceil(MOST_SAMPLES / stage.num_envs))):
                 self._step_copy(stage)
                 if time.monotonic() > deadline:
                     break
