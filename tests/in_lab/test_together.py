@@ -66,8 +66,10 @@ def test_all_widgets_share_a_run_outlive_a_reload_and_end_with_the_kernel(notebo
     expect(dashboard.locator("img")).to_be_visible()
 
     board = notebook.run_new("board = rlnb.tensorboard(model)")
-    card = board.frame_locator("iframe").locator("tf-scalar-card").first
-    expect(card).to_contain_text("rollout/ep_rew_mean")
+    # Chromium does not draw a frame that is out of sight.
+    board.locator("iframe").scroll_into_view_if_needed()
+    card = board.frame_locator("iframe").locator("tf-scalar-card", has_text="rollout/ep_rew_mean").first
+    card.scroll_into_view_if_needed()
     expect(card).to_contain_text("30k")  # Its axis spans the run.
     expect(board.frame_locator("iframe").locator("body.dark-mode")).to_be_attached()
     url = notebook.evaluate("", "board.url")
