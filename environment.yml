@@ -16,6 +16,7 @@ dependencies:
   - onnx>=1.17,<2
   - onnxruntime>=1.20,<2
   - onnxscript>=0.3,<1
+  - pandas>=2.2,<4
   - pillow>=10.4
   - psutil>=5.9
   - pytorch-cpu>=2.6,<3

@@ -7,6 +7,7 @@ The widgets are timed in a real JupyterLab, with Chromium drawing them on the sa
 
 import argparse
 import itertools
+import json
 import os
 import random
 import signal
@@ -30,12 +31,19 @@ start = time.perf_counter()
 model.learn(0)
 print(time.perf_counter() - start)
 """
+# Short runs in turn, because a shared machine's speed drifts by more than the dashboard costs.
 TIMED_CELL = """
-import time, rlnb
-model = rlnb.PPO("MlpPolicy", rlnb.VecNormalize(rlnb.make_vec_env("CartPole-v1", 8)), n_steps=256, seed=0).learn(0)
-start = time.perf_counter()
-{call}
-print(f"seconds={{time.perf_counter() - start}}")
+import json, time, rlnb
+from IPython.display import clear_output
+def timed(run):
+    clear_output()
+    env = rlnb.VecNormalize(rlnb.make_vec_env("CartPole-v1", 8))
+    model = rlnb.PPO("MlpPolicy", env, n_steps=256, seed=0).learn(0)
+    start = time.perf_counter()
+    run(model, {steps})
+    return model._report.seconds, time.perf_counter() - start - model._report.seconds
+pairs = [[timed(run) for run in (rlnb.PPO.learn, rlnb.train)] for _ in range({repeats})]
+print("seconds=" + json.dumps(pairs))
 """
 PLAYER_CELL = """
 import time, gymnasium, rlnb
@@ -84,19 +92,18 @@ def interrupt_delays(engine: str) -> list[float]:
     return delays
 
 
-def dashboard_seconds(steps: int, repeats: int) -> list[tuple[float, ...]]:
-    """(learn, train) pairs. Each has a new kernel, so `train` also pays for importing the widgets and matplotlib."""
-
-    def timed(call: str) -> float:
-        notebook = open_notebook(TIMED_CELL.format(call=call))
-        line = notebook.run(0).get_by_text("seconds=")
-        line.wait_for(timeout=0)
-        seconds = float(line.inner_text().rpartition("=")[2])
-        notebook.close()
-        return seconds
-
+def report_dashboard(steps: int, repeats: int) -> None:
     with tempfile.TemporaryDirectory() as folder, jupyterlab(Path(folder)) as open_notebook:
-        return [(timed(f"model.learn({steps})"), timed(f"rlnb.train(model, {steps})")) for _ in range(repeats)]
+        line = open_notebook(TIMED_CELL.format(steps=steps, repeats=repeats)).run(0).get_by_text("seconds=")
+        line.wait_for(timeout=0)
+        pairs = json.loads(line.inner_text().rpartition("=")[2])
+    slowdowns = [shown[0] / plain[0] - 1 for plain, shown in pairs]
+    print(
+        f"The dashboard slows {statistics.median(plain[0] for plain, _ in pairs):.1f} s of training by "
+        f"{statistics.median(slowdowns):+.1%} (median; each pair: {', '.join(f'{each:+.1%}' for each in slowdowns)}). "
+        f"Opening and closing it take {pairs[0][1][1]:.1f} s the first time, then {pairs[-1][1][1]:.1f} s.",
+        flush=True,
+    )
 
 
 def report_player(seconds: float = 10) -> None:
@@ -123,8 +130,8 @@ def report_player(seconds: float = 10) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}; all by default")
-    parser.add_argument("--steps", type=int, default=2_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=150_000)
+    parser.add_argument("--repeats", type=int, default=9)
     args = parser.parse_args()
     parts = set(args.parts or PARTS)
     if unknown := parts - set(PARTS):
@@ -136,9 +143,7 @@ def main() -> None:
     for engine in ("fused", "torch") if "interrupt" in parts else ():
         print(f"Interrupt, {engine}: at most {1000 * max(interrupt_delays(engine)):.0f} ms in 40 tries", flush=True)
     if "dashboard" in parts:
-        pairs = dashboard_seconds(args.steps, args.repeats)
-        print("Seconds for learn and for train:", ", ".join(f"{plain:.1f} and {shown:.1f}" for plain, shown in pairs))
-        print(f"The dashboard adds {statistics.median(shown / plain - 1 for plain, shown in pairs):+.1%} (median)")
+        report_dashboard(args.steps, args.repeats)
     if "player" in parts:
         report_player()
 

@@ -31,15 +31,15 @@ class Case:
 
 SMALL = {"policy_kwargs": {"net_arch": [64, 64]}}
 CASES = {
-    "ppo": Case("PPO", "CartPole-v1", steps=20_480, warm_up=2048),
+    "ppo": Case("PPO", "CartPole-v1", steps=10_240, warm_up=2048),
     "ppo-wide": Case("PPO", "CartPole-v1", 40_960, 1024, 8, {"n_steps": 32, "batch_size": 256, "n_epochs": 20}),
-    "ppo-callback": Case("PPO", "CartPole-v1", 20_480, 2048, callback=True),
+    "ppo-callback": Case("PPO", "CartPole-v1", 10_240, 2048, callback=True),
     "ppo-normalized": Case("PPO", "Pendulum-v1", 16_384, 8192, 4, normalize=True),
     "a2c": Case("A2C", "CartPole-v1", 60_000, 400, 8),
-    "dqn": Case("DQN", "CartPole-v1", 20_000, 1000, settings=SMALL),
-    "sac-small": Case("SAC", "Pendulum-v1", 2000, 300, settings=SMALL),
+    "dqn": Case("DQN", "CartPole-v1", 12_000, 1000, settings=SMALL),
+    "sac-small": Case("SAC", "Pendulum-v1", 1200, 200, settings=SMALL),
     "td3-small": Case("TD3", "Pendulum-v1", 3000, 300, settings=SMALL),
-    "sac": Case("SAC", "Pendulum-v1", 800, 200),
+    "sac": Case("SAC", "Pendulum-v1", 600, 150),
 }
 
 

@@ -278,11 +278,12 @@ def test_playing_waits_for_a_browser_that_has_fallen_behind(play):
     player = play(CountingEnv(10**6))
     player._do_set(speed=1.5)
     player._do_play()
-    for seen in (0, 4):
+    # The second report is late, so fewer scenes are sent ahead.
+    for seen, sent in ((0, 10), (8, 13)):
         player._do_seen(seen)
-        wait_for(lambda seen=seen: player._scene["number"] >= seen + 10)
-        player._autoplay.join(0.2)
-        assert player._scene["number"] == seen + 10
+        wait_for(lambda sent=sent: player._scene["number"] >= sent)
+        player._autoplay.join(0.25)
+        assert player._scene["number"] == sent
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def test_a_callback_may_stop_or_raise(step, how, variant):
         model.learn(TOTAL, Breaker())
     assert model.num_timesteps == 2 * step
     assert_same_run(
-        model.resume(), make(variant).learn(TOTAL, rlnb.BaseCallback() if variant == "ppo" else lambda *_: True)
+        model.resume(), make(variant).learn(TOTAL, lambda *_: True)
     )
 
 

@@ -98,6 +98,7 @@ class DQN(OffPolicyAlgorithm):
         "CnnPolicy": DQNCnnPolicy,
         "MultiInputPolicy": MultiInputDQNPolicy,
     }
+    exploration_rate: float
     learn = learn_with_defaults(log_interval=4, tb_log_name="DQN")
     _fused_engine = ("rlnb.fast.dqn", "FusedDQN")
 

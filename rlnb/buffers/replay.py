@@ -47,7 +47,7 @@ class Transitions:
     next_observations: Obs
     dones: np.ndarray
     rewards: np.ndarray
-    discounts: np.ndarray | None = None
+    discounts: Any = None
     weights: np.ndarray | None = None
     indices: np.ndarray | None = None
 

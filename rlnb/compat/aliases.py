@@ -25,8 +25,6 @@ PyTorchObs = torch.Tensor | TensorDict
 OptimizerStateDict = dict[str, Any]
 MaybeCallback = Callable[..., Any] | list[BaseCallback] | BaseCallback | None
 
-X_TIMESTEPS, X_EPISODES, X_WALLTIME = "timesteps", "episodes", "walltime_hrs"
-
 
 def constant_fn(val: float) -> Schedule:
     """The older spelling of `ConstantSchedule`."""

@@ -21,7 +21,7 @@ HOMES = {
     "buffers.rollout": "RolloutBuffer RolloutBufferSamples DictRolloutBufferSamples",
     "commands.doctor": "doctor",
     "compat.aliases": (
-        f"{_TYPES} VecEnvObs X_EPISODES X_TIMESTEPS X_WALLTIME constant_fn get_linear_fn get_schedule_fn"
+        f"{_TYPES} VecEnvObs constant_fn get_linear_fn get_schedule_fn"
     ),
     "devices": "get_device get_system_info",
     "envs.atari": (
@@ -37,6 +37,9 @@ HOMES = {
     "errors": "UsageError DivergenceError",
     "metrics.logger": "Logger configure make_output_format get_latest_run_id DEBUG INFO WARN ERROR DISABLED",
     "metrics.media": "Figure HParam Image Video FormatUnsupportedError",
+    "metrics.monitor_files": (
+        "get_monitor_files load_results ts2xy LoadMonitorResultsError X_EPISODES X_TIMESTEPS X_WALLTIME"
+    ),
     "metrics.sinks": "KVWriter CSVOutputFormat HumanOutputFormat JSONOutputFormat",
     "metrics.tensorboard_sink": "TensorBoardOutputFormat",
     "nets.actor_critic": "ActorCriticPolicy ActorCriticCnnPolicy MultiInputActorCriticPolicy",
@@ -50,7 +53,15 @@ HOMES = {
     "nets.q_networks": "DQNPolicy DQNCnnPolicy MultiInputDQNPolicy",
     "nets.rmsprop": "RMSpropTFLike",
     "nets.targets": "polyak_update",
+    "notebook.board": "tensorboard",
+    "notebook.curves": "plot_curves",
     "notebook.export_panel": "export_panel",
+    "notebook.inspector": "inspect_normalizer",
+    "notebook.normalizer_plot": "plot_normalizer",
+    "notebook.player": "play",
+    "notebook.policy_plot": "plot_policy",
+    "notebook.recorder": "record",
+    "notebook.results_plotter": "plot_results",
     "notebook.train": "train",
     "schedules": "ConstantSchedule FloatSchedule LinearSchedule",
     "seeding": "set_random_seed",
@@ -129,12 +140,13 @@ SB3_PATHS = {
     "common.envs.multi_input_envs": "SimpleMultiObsEnv",
     "common.evaluation": "evaluate_policy",
     "common.logger": " ".join(HOMES[f"metrics.{name}"] for name in ("logger", "media", "sinks", "tensorboard_sink")),
-    "common.monitor": "Monitor",
+    "common.monitor": "Monitor get_monitor_files load_results LoadMonitorResultsError",
     "common.noise": HOMES["nets.noise"],
     "common.off_policy_algorithm": "OffPolicyAlgorithm",
     "common.on_policy_algorithm": "OnPolicyAlgorithm",
     "common.policies": f"BasePolicy ContinuousCritic {HOMES['nets.actor_critic']} {HOMES['nets.extractors']}",
     "common.preprocessing": f"preprocess_obs {HOMES['spaces']}",
+    "common.results_plotter": "load_results plot_results ts2xy X_EPISODES X_TIMESTEPS X_WALLTIME",
     "common.running_mean_std": "RunningMeanStd",
     "common.sb2_compat": "",
     "common.sb2_compat.rmsprop_tf_like": "RMSpropTFLike",

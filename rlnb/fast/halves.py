@@ -6,6 +6,7 @@ activations in its own cache. The halves are the same with one thread, so the th
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TypeVar
 
 import torch
@@ -17,7 +18,7 @@ _helper = ThreadPoolExecutor(1, "rlnb-half")
 
 
 def part_of(batch: Transitions, rows: slice) -> Transitions:
-    return Transitions(*(None if column is None else column[rows] for column in vars(batch).values()))
+    return replace(batch, **{name: column[rows] for name, column in vars(batch).items() if column is not None})
 
 
 def both(first: Callable[[], ResultT], second: Callable[[], ResultT]) -> tuple[ResultT, ResultT]:

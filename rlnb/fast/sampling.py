@@ -13,12 +13,12 @@ def draw(
     levels: Doubles,
     oldest: int,
     held: int,
+    gamma: float,
     stored: Matrix,
     stored_next: Matrix,
     rewards: Vector,
     dones: Vector,
     timeouts: Vector,
-    gamma: float,
     places: Indices,
     observations: Matrix,
     next_observations: Matrix,
@@ -43,19 +43,19 @@ def is_plain(buffer: Any, normalizer: Any) -> bool:
 class PlainSampler:
     """Keeps its views of the buffer and its batch, which each call overwrites."""
 
-    def __init__(self, buffer: ReplayBuffer, rows: int) -> None:
+    def __init__(self, buffer: Any, rows: int) -> None:
         self.rewards, self.rows, places = buffer.rewards, rows, buffer.rewards.size
         stored = [each.reshape(places, -1) for each in (buffer.observations, buffer.next_observations, buffer.actions)]
-        self._sources = *stored[:2], buffer.rewards.ravel(), buffer.dones.ravel(), buffer.timeouts.ravel()
+        self._sources: Any = *stored[:2], buffer.rewards.ravel(), buffer.dones.ravel(), buffer.timeouts.ravel()
         self._actions, self._places = stored[2], np.zeros(rows, np.int64)
         observations, next_observations = np.zeros((2, rows, stored[0].shape[1]), np.float32)
         columns = np.zeros((3, rows), np.float32)
-        self._outputs = self._places, observations, next_observations, columns
+        self._outputs: Any = self._places, observations, next_observations, columns
         self._batch = Transitions(observations, self._actions, next_observations, *columns)
 
     def __call__(self, buffer: ReplayBuffer, gamma: float) -> Transitions:
         added, steps = buffer._added, buffer.size()
         oldest, held = (added - steps) * buffer.n_envs, steps * buffer.n_envs
-        draw(buffer.generator.random(self.rows), oldest, held, *self._sources, gamma, *self._outputs)
+        draw(buffer.generator.random(self.rows), oldest, held, gamma, *self._sources, *self._outputs)
         self._batch.actions = self._actions.take(self._places, 0)
         return self._batch

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import deque
 from operator import itemgetter
 from typing import Any
 
@@ -24,8 +25,9 @@ from rlnb.spaces import Obs, layout, map_arrays
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.vec.base import tile_images
 
-# The browser reports every few scenes what it has drawn. Playing waits when it is this far behind.
-IN_FLIGHT = 10
+# The browser reports every few scenes what it has drawn. Playing waits when it is this far behind,
+# and sooner while its reports come back late.
+IN_FLIGHT, LATE = 10, 0.2
 SHORTEST_GAP = 1 / 70
 REST_AFTER_EPISODE = 0.8
 
@@ -68,6 +70,8 @@ class Player(View):
         self._parts, self._reel, self._chooser = ObservationParts(stage), Reel(), Chooser(self._space)
         self._frames: list[Frame] = []
         self._watched, self._sent, self._seen = 0, 0, 0
+        self._window = IN_FLIGHT
+        self._sent_at: deque[float] = deque(maxlen=2 * IN_FLIGHT)
         self._held_action: Any = None
         self._news, self._showing = threading.Condition(), threading.RLock()
         self._autoplay: threading.Thread | None = None
@@ -167,6 +171,7 @@ class Player(View):
     def _publish(self, position: int | None = None) -> None:
         with self._showing:
             if self._reel.last >= 0:
+                self._sent_at.append(time.monotonic())
                 self._sent += 1
                 view = self._reel.view(self._reel.last if position is None else position, self._watched)
                 self._scene = view | {"number": self._sent, "note": self._stage.drawing_error}
@@ -204,7 +209,11 @@ class Player(View):
 
     def _do_seen(self, number: int) -> None:
         with self._news:
-            self._seen = max(self._seen, number)
+            if number > self._seen:
+                sent_at = self._sent_at[max(0, len(self._sent_at) - 1 - (self._sent - number))]
+                late = time.monotonic() - sent_at > LATE
+                self._window = max(IN_FLIGHT // 2, self._window // 2) if late else min(IN_FLIGHT, self._window + 1)
+                self._seen = number
             self._news.notify_all()
 
     def _do_play(self) -> None:
@@ -224,7 +233,7 @@ class Player(View):
         """Wait for this time and for the browser, and say whether to play on."""
         with self._news:
             self._news.wait_for(lambda: not self._controls["playing"], until - time.monotonic())
-            self._news.wait_for(lambda: not self._controls["playing"] or self._sent - self._seen < IN_FLIGHT)
+            self._news.wait_for(lambda: not self._controls["playing"] or self._sent - self._seen < self._window)
             return self._controls["playing"]
 
     def _keep_playing(self) -> None:

@@ -7,7 +7,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from rlnb.notebook.scenes import as_image
 from rlnb.notebook.stage import Stage, own_env, require_model
 from rlnb.notebook.summary import score
 from rlnb.notebook.thoughts import Chooser
+from rlnb.vec.video import Mp4Writer
 
 # Browsers slow down a GIF that asks for more.
 _GIF_RATE = 50
@@ -85,16 +86,9 @@ def _write_gif(frames: Iterator[PIL.Image.Image], path: Path, fps: float) -> Non
 
 
 def _write_mp4(frames: Iterator[PIL.Image.Image], path: Path, fps: float) -> None:
-    try:
-        import imageio_ffmpeg
-    except ImportError:
-        raise UsageError("An MP4 needs the video extra: pip install 'rlnb[video]'. A .gif needs nothing.") from None
-    first = next(frames)
-    size = first.width + first.width % 2, first.height + first.height % 2  # H.264 takes even sizes only.
-    with closing(imageio_ffmpeg.write_frames(str(path), size, fps=fps, macro_block_size=2)) as writer:
-        writer.send(None)
-        for frame in chain([first], frames):
-            writer.send(np.asarray(frame.crop((0, 0, *size))))
+    with closing(Mp4Writer(path, fps)) as writer:
+        for frame in frames:
+            writer.add(np.asarray(frame))
 
 
 _WRITERS = {".gif": _write_gif, ".mp4": _write_mp4}

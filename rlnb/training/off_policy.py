@@ -69,7 +69,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         self._restart()
 
     def _restart(self) -> None:
-        self._episode_num = self._reported_at = 0
+        self._episode_num = self._reported_at = self._dumped_at = 0
         # At most one of these is under way: a round of steps, or the updates that follow it.
         self._explorer: Explorer | None = None
         self._updates_due = 0
@@ -154,7 +154,12 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     def _count_episodes(self, count: int) -> None:
         before, interval = self._episode_num, self._budget.log_interval
         self._episode_num += count
-        if interval is not None and self._episode_num // interval > before // interval:
+        if interval is None or self._episode_num // interval == before // interval:
+            return
+        # With no one to read them, the dumps of short episodes would be a twentieth of the run.
+        unread = not self.logger.output_formats and not self._report.logger_is_users and self._budget.callback is None
+        if not unread or self.num_timesteps - self._dumped_at >= 5 * REPORT_EVERY:
+            self._dumped_at = self.num_timesteps
             self.dump_logs()
 
     def _buffer_is_ready(self) -> bool:

@@ -120,7 +120,7 @@ function buildPlayer(model, body, redraw) {
     };
     clearTimeout(timer);
     if (number - reported >= REPORT_EVERY) send();
-    else if (number > reported) timer = setTimeout(send, 300);
+    else if (number > reported) timer = setTimeout(send, 50);
   }
 
   async function draw() {
@@ -134,7 +134,7 @@ function buildPlayer(model, body, redraw) {
     } finally {
       drawing = false;
       report(scene.number);
-      if (waiting) redraw();
+      if (waiting) draw();
     }
   }
 
