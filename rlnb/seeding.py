@@ -28,6 +28,11 @@ def set_random_seed(seed: int, using_cuda: bool = False) -> None:
         torch.backends.cudnn.benchmark = False
 
 
+def model_generator(seed: int) -> np.random.Generator:
+    """A stream apart from `default_rng(seed)`'s, which is the very one that an env with the same seed draws from."""
+    return np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])
+
+
 @contextmanager
 def seeded_torch(seed: int) -> Iterator[None]:
     """Seed torch's global CPU generator for a moment: layers and dropout can be given no other."""

@@ -17,6 +17,14 @@ def engine(request):
     return request.param
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The browser tests share one JupyterLab, so one process runs them all."""
+    for item in items:
+        if item.path.parent.name == "in_lab":
+            item.add_marker(pytest.mark.xdist_group("lab"))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """In CI everything that a test needs is installed, so a skip there is a check that went missing."""

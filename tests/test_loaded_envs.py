@@ -94,6 +94,13 @@ def test_a_mismatch_says_whose_space_is_whose_and_which_arguments_differ(buttons
             use(make(extra_buttons=False, sensors=5))
 
 
+def test_an_untrained_model_takes_its_own_env_back():
+    model = small("A2C", rlnb.VecNormalize(rlnb.make_vec_env("CartPole-v1")))
+    rlnb.evaluate_policy(model, model.env, 1)
+    model.set_env(model.env)
+    assert model.learn(5).env.obs_rms.count == pytest.approx(6, abs=0.01)
+
+
 def test_bounds_must_match_to_train_but_not_to_evaluate():
     model, wider = small("A2C", NoiseEnv(spaces.Box(-1, 1, (2,)))), NoiseEnv(spaces.Box(-2, 1, (2,)))
     assert np.isfinite(rlnb.evaluate_policy(model, wider, 1, warn=False)[0])

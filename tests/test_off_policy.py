@@ -96,6 +96,15 @@ def test_dqn_explores_and_copies_its_target_on_schedule(engine):
     assert (model.predict(np.zeros((99, 3)), deterministic=True)[0] == 2).all()
 
 
+def test_a_model_and_its_env_do_not_share_a_random_stream():
+    class Dice(NoiseEnv):
+        def step(self, action):
+            return np.zeros(3, "f4"), self.np_random.random(), False, False, {}
+
+    buffer = small("DQN", Dice(), learning_starts=999).learn(300).replay_buffer
+    assert abs(np.corrcoef(buffer.actions[:300].ravel(), buffer.rewards[:300].ravel())[0, 1]) < 0.2
+
+
 def test_action_noise_is_independent_for_each_env_and_component():
     noise = rlnb.NormalActionNoise(0, 0.1)
     model = small(

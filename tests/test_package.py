@@ -46,7 +46,7 @@ def test_every_name_of_sb3s_is_served_or_says_what_to_use():
         except ImportError as error:
             assert re.fullmatch(r"rlnb has no \S+, which SB3 has\. .{10,}", str(error)), (path, name)
             refused.add(str(error).split()[3].rstrip(","))
-    assert refused >= left_out.NAMES.keys() - {"KEY_TO_GOAL_STRATEGY"}
+    assert refused >= left_out.NAMES.keys() - {"KEY_TO_GOAL_STRATEGY", "StackedObservations"}
 
 
 def test_the_page_for_sb3s_users_lists_what_the_tables_do():

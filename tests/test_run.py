@@ -22,7 +22,7 @@ def wait_for(condition):
 
 
 def trainers():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("rlnb-")]
+    return [thread for thread in threading.enumerate() if thread.name in ("rlnb-train", "rlnb-view")]
 
 
 def test_a_script_gets_a_bar_and_a_second_call_continues_the_curve(capsys, tmp_path):

@@ -149,9 +149,7 @@ def test_a_callback_may_stop_or_raise(step, how, variant):
     with pytest.raises(KeyboardInterrupt) if how == "raise" else np.errstate():
         model.learn(TOTAL, Breaker())
     assert model.num_timesteps == 2 * step
-    assert_same_run(
-        model.resume(), make(variant).learn(TOTAL, lambda *_: True)
-    )
+    assert_same_run(model.resume(), make(variant).learn(TOTAL, lambda *_: True))
 
 
 def test_an_interrupt_ends_callbacks_and_bars_and_restores_the_handler():

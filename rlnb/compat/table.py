@@ -20,9 +20,7 @@ HOMES = {
     "buffers.returns": "explained_variance",
     "buffers.rollout": "RolloutBuffer RolloutBufferSamples DictRolloutBufferSamples",
     "commands.doctor": "doctor",
-    "compat.aliases": (
-        f"{_TYPES} VecEnvObs constant_fn get_linear_fn get_schedule_fn"
-    ),
+    "compat.aliases": (f"{_TYPES} VecEnvObs constant_fn get_linear_fn get_schedule_fn"),
     "devices": "get_device get_system_info",
     "envs.atari": (
         "AtariWrapper ClipRewardEnv EpisodicLifeEnv FireResetEnv MaxAndSkipEnv NoopResetEnv StickyActionEnv WarpFrame"

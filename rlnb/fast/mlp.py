@@ -35,7 +35,15 @@ def forward(weights: Vector, layers: Table, inputs: Matrix, outputs: Vector) -> 
         fan_in, width, first_weight, first_bias, activation = layers[layer]
         flat = outputs[start : start + rows * width]
         out, bias = flat.reshape(rows, width), weights[first_bias : first_bias + width]
-        np.dot(inputs, weights[first_weight : first_weight + width * fan_in].reshape(width, fan_in).T, out)
+        weight = weights[first_weight : first_weight + width * fan_in].reshape(width, fan_in)
+        if rows > 1:
+            np.dot(inputs, weight.T, out)
+        else:  # Acting in one env: BLAS would take longer to set out than this takes to finish.
+            for unit in range(width):
+                total = f32(0)
+                for i in range(fan_in):
+                    total += inputs[0, i] * weight[unit, i]
+                out[0, unit] = total
         floor = f32(0) if activation == RELU else f32(-np.inf)
         for row in range(rows):
             for unit in range(width):

@@ -78,7 +78,7 @@ class BaseAlgorithm(HasHyperparameters):
         seed_was_given = self.seed is not None
         draw = np.random.default_rng().integers if restoring else np.random.randint
         self.seed = seed = int(draw(2**31 - 1)) if self.seed is None else self.seed
-        self._generator = np.random.default_rng(seed)
+        self._generator = seeding.model_generator(seed)
         with seeding.seeded_torch(seed):
             arguments = self._policy_arguments()
             self.policy = self.policy_class(self.observation_space, self.action_space, self.lr_schedule, **arguments)
@@ -302,7 +302,7 @@ class BaseAlgorithm(HasHyperparameters):
             return
         seeding.set_random_seed(seed, using_cuda=self.device.type == "cuda")
         vars(self)["seed"] = seed = checks.seed("seed", seed)
-        self._generator.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+        self._generator.bit_generator.state = seeding.model_generator(seed).bit_generator.state
         self.action_space.seed(seed)
         if self.env is not None:
             self.env.seed(seed)

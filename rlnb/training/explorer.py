@@ -101,6 +101,6 @@ def _with_last_observations(model: Any, raw_obs: Obs, ended: list[int], infos: A
         last = infos[env].get("terminal_observation")
         if last is not None:
             last = last if normalizer is None else with_raw_parts(normalizer, last, normalizer._raw_terminal.get(env))
-            for path, _ in leaves(model.observation_space):
+            for path in model.replay_buffer._paths:
                 pick(outcomes, path)[env] = pick(last, path)
     return outcomes

@@ -24,7 +24,7 @@ def prepare_env(env: Any, statistics: VecNormalize | None = None, monitor: bool 
         own = unwrap_vec_normalize(vec_env)
         if own is None:
             vec_env = under_statistics(vec_env, statistics)
-        elif own._is_fresh():
+        elif own is not statistics and own._is_fresh():
             own._take_over(statistics)
     if has_channels_last(vec_env.observation_space) and not is_vecenv_wrapped(vec_env, VecTransposeImage):
         vec_env = VecTransposeImage(vec_env)

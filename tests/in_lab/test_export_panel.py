@@ -1,4 +1,3 @@
-import os
 import runpy
 
 import numpy as np
@@ -20,16 +19,6 @@ def test_the_panel_exports_shows_its_check_and_offers_the_file(notebook):
     actions = runpy.run_path(str(download.value.path()))["act"](np.eye(4) - 0.4).tolist()
     assert download.value.suggested_filename == "cart.py"
     assert actions == notebook.evaluate("", "model.act(np.eye(4) - 0.4).tolist()")
-    if os.environ.get("SHOT"):  # SHOT
-        button(panel, "ONNX").click()  # SHOT
-        button(panel, "Export").click()  # SHOT
-        expect(panel.locator("pre")).to_contain_text("onnxruntime")  # SHOT
-        panel.locator(".widget-vbox").first.screenshot(path="/work/main/docs/export.png")  # SHOT
-        notebook.set_theme("Dark")  # SHOT
-        notebook.page.wait_for_timeout(3000)  # SHOT
-        panel.screenshot(path="/tmp/export_dark.png")  # SHOT
-        notebook.set_theme("Light")  # SHOT
-        button(panel, "NumPy").click()  # SHOT
 
     notebook.evaluate("model.predict = lambda *_, **__: eval('<b>')")
     button(panel, "Export").click()
