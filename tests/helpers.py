@@ -120,5 +120,11 @@ def weights(model):
     return torch.cat([value.flatten() for value in model.policy.state_dict().values()]).numpy().copy()
 
 
+def assert_same_history(model, reference):
+    """Where runs differ, this tells at which step and in what."""
+    for name in sorted(name for name in {*model.history, *reference.history} if not name.startswith("time/")):
+        np.testing.assert_equal(model.history[name], reference.history[name], err_msg=name)
+
+
 def assert_same_weights(first, second):
     np.testing.assert_array_equal(weights(first), weights(second))

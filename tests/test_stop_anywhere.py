@@ -14,7 +14,7 @@ from torch import nn
 import rlnb
 from rlnb.training.on_policy import OnPolicyAlgorithm
 
-from helpers import AtStep, CountingEnv, assert_same_weights, small_ppo, weights
+from helpers import AtStep, CountingEnv, assert_same_history, assert_same_weights, small_ppo, weights
 
 TOTAL = 96
 
@@ -92,9 +92,7 @@ def assert_same_run(model, reference):
     assert_same_weights(model, reference)
     assert model.num_timesteps == reference.num_timesteps
     np.testing.assert_array_equal(model.env.obs_rms.mean, reference.env.obs_rms.mean)
-    for name in reference.history:
-        if not name.startswith("time/"):
-            np.testing.assert_equal(model.history[name], reference.history[name], err_msg=name)
+    assert_same_history(model, reference)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlnb import checks
 from rlnb.errors import UsageError
-from rlnb.spaces import Obs, leaves, map_arrays, pick
+from rlnb.spaces import Obs, map_arrays, pick
 from rlnb.training.control import Halt
 from rlnb.training.replay import with_raw_parts
 

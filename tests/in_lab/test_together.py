@@ -62,7 +62,8 @@ def test_all_widgets_share_a_run_outlive_a_reload_and_end_with_the_kernel(notebo
     assert len(widths) == 3 and np.max(widths) <= 700
 
     slow.unlink()
-    notebook.evaluate("run.wait()\nassert_same_weights(model, make().learn(38_400))")
+    notebook.evaluate("run.wait()\nassert_same_history(model, alone := make().learn(38_400))")
+    notebook.evaluate("assert_same_weights(model, alone)")
     expect(dashboard.locator("img")).to_be_visible()
 
     board = notebook.run_new("board = rlnb.tensorboard(model)")
