@@ -1,13 +1,12 @@
 """What someone at a notebook waits for: the first compilation, an interrupt, the dashboard and the player.
 
-    python benchmarks/interactive.py [compile] [interrupt] [dashboard] [player] [--steps N] [--repeats N]
+    python benchmarks/interactive.py [compile] [interrupt] [dashboard] [player] [--steps N]
 
 The widgets are timed in a real JupyterLab, with Chromium drawing them on the same machine. Run nothing else meanwhile.
 """
 
 import argparse
 import itertools
-import json
 import os
 import random
 import signal
@@ -31,19 +30,17 @@ start = time.perf_counter()
 model.learn(0)
 print(time.perf_counter() - start)
 """
-# Short runs in turn, because a shared machine's speed drifts by more than the dashboard costs.
+# A shared machine's speed drifts by more than the dashboard costs, so two runs' times cannot be compared.
+# The training thread's own CPU time drifts along with its run.
 TIMED_CELL = """
-import json, time, rlnb
-from IPython.display import clear_output
-def timed(run):
-    clear_output()
-    env = rlnb.VecNormalize(rlnb.make_vec_env("CartPole-v1", 8))
-    model = rlnb.PPO("MlpPolicy", env, n_steps=256, seed=0).learn(0)
-    start = time.perf_counter()
-    run(model, {steps})
-    return model._report.seconds, time.perf_counter() - start - model._report.seconds
-pairs = [[timed(run) for run in (rlnb.PPO.learn, rlnb.train)] for _ in range({repeats})]
-print("seconds=" + json.dumps(pairs))
+import time, rlnb
+class Clock(rlnb.BaseCallback):
+    def _on_training_start(self): self.working = -time.thread_time()
+    def _on_training_end(self): self.working += time.thread_time()
+model = rlnb.PPO("MlpPolicy", rlnb.VecNormalize(rlnb.make_vec_env("CartPole-v1", 8)), n_steps=256, seed=0).learn(0)
+start, clock = time.perf_counter(), Clock()
+rlnb.train(model, {steps}, callback=clock)
+print(f"seconds={{time.perf_counter() - start}},{{clock.working}}")
 """
 PLAYER_CELL = """
 import time, gymnasium, rlnb
@@ -92,18 +89,13 @@ def interrupt_delays(engine: str) -> list[float]:
     return delays
 
 
-def report_dashboard(steps: int, repeats: int) -> None:
+def report_dashboard(steps: int) -> None:
+    """The kernel is new, so the call also pays for importing the widgets and matplotlib."""
     with tempfile.TemporaryDirectory() as folder, jupyterlab(Path(folder)) as open_notebook:
-        line = open_notebook(TIMED_CELL.format(steps=steps, repeats=repeats)).run(0).get_by_text("seconds=")
+        line = open_notebook(TIMED_CELL.format(steps=steps)).run(0).get_by_text("seconds=")
         line.wait_for(timeout=0)
-        pairs = json.loads(line.inner_text().rpartition("=")[2])
-    slowdowns = [shown[0] / plain[0] - 1 for plain, shown in pairs]
-    print(
-        f"The dashboard slows {statistics.median(plain[0] for plain, _ in pairs):.1f} s of training by "
-        f"{statistics.median(slowdowns):+.1%} (median; each pair: {', '.join(f'{each:+.1%}' for each in slowdowns)}). "
-        f"Opening and closing it take {pairs[0][1][1]:.1f} s the first time, then {pairs[-1][1][1]:.1f} s.",
-        flush=True,
-    )
+        whole, working = map(float, line.inner_text().rpartition("=")[2].split(","))
+    print(f"rlnb.train took {whole:.1f} s for {working:.1f} s of training: {whole / working - 1:+.1%}", flush=True)
 
 
 def report_player(seconds: float = 10) -> None:
@@ -130,8 +122,7 @@ def report_player(seconds: float = 10) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}; all by default")
-    parser.add_argument("--steps", type=int, default=150_000)
-    parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--steps", type=int, default=2_500_000)
     args = parser.parse_args()
     parts = set(args.parts or PARTS)
     if unknown := parts - set(PARTS):
@@ -143,7 +134,7 @@ def main() -> None:
     for engine in ("fused", "torch") if "interrupt" in parts else ():
         print(f"Interrupt, {engine}: at most {1000 * max(interrupt_delays(engine)):.0f} ms in 40 tries", flush=True)
     if "dashboard" in parts:
-        report_dashboard(args.steps, args.repeats)
+        report_dashboard(args.steps)
     if "player" in parts:
         report_player()
 

@@ -2,8 +2,8 @@
 
     python benchmarks/presets.py [ENV ...] [--seeds N] [--jobs N]
 
-It exits with 1 unless every preset reaches its target on four seeds in five. Times are of `learn`, with the kernels
-already compiled. With one job, run nothing else meanwhile; with more, the runs share the machine.
+It exits with 1 unless every preset reaches its target on four seeds in five. Times are the CPU seconds of `learn`, on
+one thread, with the kernels already compiled.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from multiprocessing import get_context
 from typing import Any
 
 import gymnasium as gym
+import torch
 
 import rlnb
 from rlnb.algorithms.presets import PRESETS
@@ -25,10 +26,11 @@ TARGETS = {"Pendulum-v1": -200, "MountainCar-v0": -120, "FetchReach-v4": 95}
 
 
 def trained(env_id: str, seed: int) -> tuple[str, float, float]:
+    torch.set_num_threads(1)
     model, successes = rlnb.preset(env_id, seed=seed).learn(0), []
-    start = time.perf_counter()
+    start = time.process_time()
     model.learn(model.budget)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
 
     def note(step: dict[str, Any], _: Any) -> None:
         if step["done"] and "is_success" in step["info"]:

@@ -96,7 +96,7 @@ class Dashboard:
             "text/plain": "The live dashboard of rlnb.train. It needs a running kernel."
         }
         self._output: Any = display(bundle, raw=True, display_id=True)
-        self._ticker = Ticker(self._charts.refresh)
+        self._ticker = Ticker(self._charts.refresh, slowest=1.0)
 
     def close(self, run: Run) -> None:
         if self._preview is not None:
