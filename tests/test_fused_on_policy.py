@@ -4,6 +4,7 @@ import copy
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -285,3 +286,18 @@ def test_compilation_is_announced_the_first_time_only(tmp_path):
 def test_the_library_works_without_numba():
     code = "import sys; sys.modules['numba'] = None; import rlnb; print(rlnb.A2C('MlpPolicy', 'CartPole-v1').learn(10))"
     assert "torch (not fused, because numba does not work" in run_python(code).stdout
+
+
+def test_blas_is_limited_and_restored_whichever_thread_trains():
+    def counts():
+        return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
+
+    def train():
+        small_ppo().learn(32, lambda *_: during.update(counts()))
+
+    small_ppo().learn(32)
+    before, during, thread = counts(), set(), threading.Thread(target=train)
+    thread.start()
+    thread.join()
+    train()
+    assert during == {1} and counts() == before

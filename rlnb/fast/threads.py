@@ -1,6 +1,6 @@
 """Keeping BLAS to one thread while the fused engine runs.
 
-On small matrices a second thread gains nothing, and its pool spins against torch's.
+On small matrices a second thread gains nothing, its pool spins against torch's, and it changes the rounding.
 """
 
 import threading
@@ -13,23 +13,36 @@ import scipy.linalg.cython_blas  # noqa: F401  Loaded now, so that the controlle
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_limits: list[Any] = []
+# For each run inside the limit, the thread counts from before the first of them.
+_originals: list[list[int]] = []
 
 
 @cache
-def _controller() -> Any:
-    return ThreadpoolController()
+def _libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(counts: list[int]) -> None:
+    for library, count in zip(_libraries(), counts, strict=True):
+        # From 3.8, threadpoolctl silently ignores every thread but the first to set OpenBLAS's limit. Runs start and
+        # end in any thread, so that claim is dropped before the call, and again after it for the user's own limits.
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
+        library.set_num_threads(count)
+        release(force=True)
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """The limit is process-wide, so the first run to enter sets it and the last to leave restores it."""
     with _lock:
-        _limits.append(_limits[0] if _limits else _controller().limit(limits=1, user_api="blas"))
+        _originals.append(_originals[0] if _originals else [library.get_num_threads() for library in _libraries()])
+        if len(_originals) == 1:
+            _set_threads([1] * len(_libraries()))
     try:
         yield
     finally:
         with _lock:
-            limit = _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()
+            counts = _originals.pop()
+            if not _originals:
+                _set_threads(counts)
