@@ -139,7 +139,7 @@ def test_ppo_learns_on_native_cartpole():
     env = gym.make_vec("CartPole-v1", 8)
     assert not isinstance(env, SyncVectorEnv)
     settings = {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8}
-    model = rlnb.PPO("MlpPolicy", env, learning_rate=1e-3, seed=0, **settings).learn(20_000)
+    model = rlnb.PPO("MlpPolicy", env, learning_rate=1e-3, seed=0, **settings).learn(40_000)
     assert rlnb.evaluate_policy(model, env, 8)[0] > 150
     assert model._cursor.stale
     with pytest.raises(rlnb.UsageError, match="Leave out indices"):

@@ -50,6 +50,15 @@ def test_samples_are_what_was_added(story, rows, n_steps, compact, prioritized):
     assert seen == {10 * step + env for step in range(len(story))[-rows:] for env in range(n_envs)}
 
 
+@pytest.mark.parametrize("shape", [(6,), (2, 3), (1, 6), (1, 2, 3)])
+def test_one_envs_step_may_come_in_any_shape(shape):
+    space, values = spaces.Box(0, 9, (2, 3)), np.arange(6).reshape(shape)
+    buffer = rlnb.ReplayBuffer(4, space, space, "cpu")
+    buffer.add(values, values.tolist(), values, 1.0, False, [{}])
+    for column in (buffer.observations, buffer.next_observations, buffer.actions):
+        assert column[0].ravel().tolist() == list(range(6))
+
+
 class GoalEnv(gym.Env):
     observation_space, action_space = GOALS, NUMBER
 

@@ -223,7 +223,7 @@ def test_render_tiles_every_env():
     assert picture.shape == (800, 1200, 3)
     np.testing.assert_array_equal(picture[400:, :600], frames[2])
     with pytest.warns(UserWarning, match="render_mode"):
-        assert env.render("human") is None
+        assert env.render("ansi") is None
 
 
 def test_images_are_transposed_with_their_last_observations():

@@ -306,8 +306,8 @@ class NStepReplayBuffer(ReplayBuffer):
 
 def _write(store: Any, row: int, values: Any) -> None:
     if type(store) is np.ndarray:
-        is_shaped = getattr(values, "ndim", 0) + 1 == store.ndim
-        store[row] = values if is_shaped else np.reshape(values, store.shape[1:])
+        shape = store.shape[1:]
+        store[row] = values if getattr(values, "shape", None) == shape else np.reshape(values, shape)
         return
     for key in store if isinstance(store, dict) else range(len(store)):
         _write(store[key], row, values[key])
