@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import pytest
 import torch
@@ -15,6 +16,18 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(params=["fused", "torch"])
 def engine(request):
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def leave_nothing_behind():
+    """Which tests share a process changes from run to run, so none may pass figures or settings on to the next."""
+    environment = dict(os.environ)
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+    torch.set_num_threads(1)
+    for name in [name for name in os.environ if name.startswith("RLNB_") and name not in environment]:
+        del os.environ[name]
 
 
 @pytest.hookimpl(tryfirst=True)
