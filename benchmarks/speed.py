@@ -1,116 +1,123 @@
-"""Env steps per second through plain `learn`: rlnb beside Stable-Baselines3.
+"""Speed and memory through plain `learn`: rlnb beside Stable-Baselines3 (SB3) and SBX, which is the `bench` extra.
 
-    python benchmarks/speed.py [CASE ...] [--repeats N]
+    python benchmarks/speed.py [CASE ...] [--repeats N] [--without-sbx] [--device cuda]
+    python benchmarks/speed.py [CASE ...] --steady
 
-Each measurement is a fresh process, and the libraries take turns. SB3 gets the better of one and two threads.
-A short warm-up comes first, so imports and compilation are not timed. Run nothing else meanwhile.
+Each measurement is a fresh process, and the libraries take turns. A peer is first tried on one thread and on all, and
+keeps the better; rlnb runs as it comes. Run nothing else meanwhile. `--steady` runs rlnb alone, ten times as long.
 """
 
 import argparse
-import importlib
+import importlib.util
 import json
-import statistics
+import os
 import subprocess
 import sys
-import time
-from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
 from typing import Any
 
+from speed_cases import CASES, SB3
 
-@dataclass
-class Case:
-    algorithm: str
-    env_id: str
-    steps: int
-    warm_up: int
-    n_envs: int = 1
-    settings: dict[str, Any] = field(default_factory=dict)
-    normalize: bool = False
-    callback: bool = False
+Figures = dict[str, Any]
 
 
-SMALL = {"policy_kwargs": {"net_arch": [64, 64]}}
-CASES = {
-    "ppo": Case("PPO", "CartPole-v1", steps=10_240, warm_up=2048),
-    "ppo-wide": Case("PPO", "CartPole-v1", 40_960, 1024, 8, {"n_steps": 32, "batch_size": 256, "n_epochs": 20}),
-    "ppo-callback": Case("PPO", "CartPole-v1", 10_240, 2048, callback=True),
-    "ppo-normalized": Case("PPO", "Pendulum-v1", 16_384, 8192, 4, normalize=True),
-    "a2c": Case("A2C", "CartPole-v1", 60_000, 400, 8),
-    "dqn": Case("DQN", "CartPole-v1", 12_000, 1000, settings=SMALL),
-    "sac-small": Case("SAC", "Pendulum-v1", 1200, 200, settings=SMALL),
-    "td3-small": Case("TD3", "Pendulum-v1", 3000, 300, settings=SMALL),
-    "sac": Case("SAC", "Pendulum-v1", 600, 150),
-}
-
-
-def reading_callback(package: str) -> Any:
-    class Tally(importlib.import_module(f"{package}.common.callbacks").BaseCallback):
-        total = episodes = 0
-
-        def _on_step(self) -> bool:
-            self.total += self.locals["rewards"][0]
-            self.episodes += self.locals["dones"][0] and "episode" in self.locals["infos"][0]
-            return True
-
-    return Tally()
-
-
-def measure(package: str, threads: int, case: Case) -> dict[str, float]:
-    import torch
-
-    if threads:
-        torch.set_num_threads(threads)
-    algorithm = getattr(importlib.import_module(package), case.algorithm)
-    env = importlib.import_module(f"{package}.common.env_util").make_vec_env(case.env_id, case.n_envs, seed=0)
-    if case.normalize:
-        env = importlib.import_module(f"{package}.common.vec_env").VecNormalize(env)
-    callback = reading_callback(package) if case.callback else None
-    model = algorithm("MlpPolicy", env, seed=0, device="cpu", **case.settings).learn(case.warm_up)
-    first_step, start = model.num_timesteps, time.perf_counter()
-    model.learn(case.steps, callback, reset_num_timesteps=False)
-    rate = (model.num_timesteps - first_step) / (time.perf_counter() - start)
-    # Counted by the optimisers themselves, so that neither library can have skipped any.
-    optimizers = [state for name, state in model.get_parameters().items() if "optimizer" in name]
-    return {"rate": rate, "updates": sum(int(state["state"][0]["step"]) for state in optimizers)}
-
-
-def in_fresh_process(package: str, threads: int, name: str) -> dict[str, float]:
-    command = [sys.executable, __file__, name, "--measure", package, str(threads)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-
-
-def compare(name: str, repeats: int) -> str:
-    ours, theirs = [], []
-    for _ in range(repeats):
-        peers = [in_fresh_process("stable_baselines3", threads, name) for threads in (1, 2)]
-        own = in_fresh_process("rlnb", 0, name)
-        if own["updates"] != peers[0]["updates"]:
-            sys.exit(f"{name}: rlnb made {own['updates']} optimiser steps and SB3 {peers[0]['updates']}.")
-        ours.append(own["rate"])
-        theirs.append(max(peer["rate"] for peer in peers))
-    ratios = [own / peer for own, peer in zip(ours, theirs, strict=True)]
-    return (
-        f"| `{name}` | {statistics.median(theirs):,.0f} | {statistics.median(ours):,.0f} "
-        f"| {statistics.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f}) | {own['updates']:,} |"
+def in_fresh_process(package: str, name: str, threads: int, device: str, stretches: int = 1) -> Figures:
+    script = Path(__file__).with_name("speed_cases.py")
+    result = subprocess.run(
+        [sys.executable, script, package, name, str(threads), device, str(stretches)], capture_output=True, text=True
     )
+    if result.returncode:
+        sys.exit(f"{package} failed on {name}:\n{result.stderr}")
+    return json.loads(result.stdout.splitlines()[-1]) | {"threads": threads}
+
+
+def rate(run: Figures) -> float:
+    return run["rates"][0]
+
+
+def spread(ratios: list[float]) -> str:
+    return f"{median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
+
+
+def compare(name: str, peers: list[str], repeats: int, device: str) -> tuple[str, str]:
+    """The case's row in the table of warm speed, and in that of short runs and memory."""
+    in_fresh_process("rlnb", name, 0, device)  # Kernels are compiled once for a computer, and that is timed elsewhere.
+    runs: dict[str, list[Figures]] = {package: [] for package in ("rlnb", *peers)}
+    for repeat in range(repeats):
+        runs["rlnb"].append(in_fresh_process("rlnb", name, 0, device))
+        for peer in peers:
+            counts = [runs[peer][0]["threads"]] if repeat else sorted({1, os.cpu_count() or 1})
+            runs[peer].append(max((in_fresh_process(peer, name, count, device) for count in counts), key=rate))
+    if (updates := runs["rlnb"][0]["updates"]) != runs[SB3][0]["updates"]:
+        sys.exit(f"{name}: rlnb made {updates} optimiser steps and SB3 {runs[SB3][0]['updates']}.")
+
+    def each(figure: Any) -> list[str]:
+        return [f"{median(map(figure, runs[p])):,.0f}" if p in runs else "" for p in ("rlnb", SB3, "sbx")]
+
+    def ahead(figure: Any) -> list[str]:
+        return [
+            spread([figure(own) / figure(run) for own, run in zip(runs["rlnb"], runs[peer], strict=True)])
+            if peer in runs
+            else ""
+            for peer in (SB3, "sbx")
+        ]
+
+    seconds = f"{median(run['seconds'] for run in runs['rlnb']):.1f}"
+    short = [seconds, *ahead(lambda run: 1 / run["seconds"]), *each(lambda run: run["megabytes"][0])]
+    return row(name, *each(rate), *ahead(rate)), row(name, *short)
+
+
+def steadiness(name: str, device: str) -> str:
+    run = in_fresh_process("rlnb", name, 0, device, stretches=100)
+    early, late = median(run["rates"][:10]), median(run["rates"][-10:])
+    memory = (f"{run['megabytes'][index]:,.0f}" for index in (9, -1))
+    return row(name, f"{100 * CASES[name].steps:,}", f"{late / early:.2f}", *memory)
+
+
+def row(name: str, *cells: str) -> str:
+    return f"| `{name}` | {' | '.join(cells)} |"
+
+
+def heading(*cells: str) -> str:
+    return f"| Case | {' | '.join(cells)} |\n" + "| --- " * (1 + len(cells)) + "|"
+
+
+def import_seconds() -> float:
+    code = "import time; start = time.perf_counter(); import rlnb; print(time.perf_counter() - start)"
+    return median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--without-sbx", action="store_true")
+    parser.add_argument("--steady", action="store_true")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="cuda takes engine='cuda-graph'")
     args = parser.parse_args()
     for name in set(args.cases) - CASES.keys():
         parser.error(f"there is no case {name!r}; the cases are {', '.join(CASES)}")
-    if args.measure:
-        print(json.dumps(measure(args.measure[0], int(args.measure[1]), CASES[args.cases[0]])))
+    if args.steady:
+        print(heading("Steps", "Speed: last tenth over first", "Peak MB after a tenth", "At the end"))
+        for name in args.cases or CASES:
+            print(steadiness(name, args.device), flush=True)
         return
-    print(
-        "| Case | SB3, steps/s | rlnb, steps/s | Ratio: median (range) | Optimiser steps, each |\n" + "| --- " * 5 + "|"
-    )
+    with_sbx = not args.without_sbx and args.device == "cpu"
+    if with_sbx and importlib.util.find_spec("sbx") is None:
+        parser.error("SBX is not installed: pip install -e '.[bench]', or pass --without-sbx")
+
+    print(f"`import rlnb` takes {import_seconds():.3f} s.\n")
+    print(heading("rlnb, steps/s", "SB3", "SBX", "Times SB3", "Times SBX"))
+    short_rows = []
     for name in args.cases or CASES:
-        print(compare(name, args.repeats), flush=True)
+        peers = [SB3, "sbx"] if with_sbx and CASES[name].with_sbx else [SB3]
+        warm, short = compare(name, peers, args.repeats, args.device)
+        print(warm, flush=True)
+        short_rows.append(short)
+    print()
+    print(heading("From import to the end, s", "Times SB3", "Times SBX", "rlnb, peak MB", "SB3", "SBX"))
+    print("\n".join(short_rows))
 
 
 if __name__ == "__main__":

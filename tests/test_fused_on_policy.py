@@ -135,7 +135,7 @@ def test_the_tanh_is_as_good_as_float32():
     from rlnb.fast import mlp
     from rlnb.fast.kernel import compile_kernels
 
-    compile_kernels(mlp.forward)
+    compile_kernels(*mlp.KERNELS)
     x = np.concatenate(
         [np.linspace(-12, 12, 200_001), np.geomspace(1e-30, 1e30, 999), [np.inf, -np.inf, np.nan]]
     ).astype("f4")

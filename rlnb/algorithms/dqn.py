@@ -123,16 +123,19 @@ class DQN(OffPolicyAlgorithm):
     def _explore(self, engine: Any, obs: Obs, steps_this_round: int) -> np.ndarray:
         chance = self.exploration_schedule(self._current_progress_remaining)
         if chance != self.exploration_rate:
-            self.exploration_rate = chance
+            vars(self)["exploration_rate"] = chance
         if self.num_timesteps < self.learning_starts:
             chance = 1.0
         elif self._has_own_predict:
             return np.asarray(self.predict(obs, deterministic=False)[0]) - self.action_space.start
-        draws = [self._generator.random()] if self.n_envs == 1 else self._generator.random(self.n_envs).tolist()
-        actions = engine.act(obs) if max(draws) >= chance else np.empty(self.n_envs, np.int64)
-        for env, draw in enumerate(draws):
-            if draw < chance:
-                actions[env] = int(draw / chance * self._choices)  # Below `chance`, the draw is still uniform.
+        # Below `chance` a draw is still uniform, so it also chooses the random action.
+        if self.n_envs == 1:
+            draw = self._generator.random()
+            return engine.act(obs) if draw >= chance else np.array([int(draw / chance * self._choices)])
+        draws = self._generator.random(self.n_envs)
+        is_random = draws < chance
+        actions = np.empty(self.n_envs, np.int64) if is_random.all() else engine.act(obs)
+        actions[is_random] = draws[is_random] / chance * self._choices
         return actions
 
     def _stepped(self, engine: Any, ended: list[int]) -> None:

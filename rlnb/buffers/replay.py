@@ -97,7 +97,7 @@ class ReplayBuffer:
         columns = self._columns(0)
         self.observations, self.actions, self.rewards = columns["observations"], columns["actions"], columns["rewards"]
         self.dones, self.timeouts = columns["dones"], columns["timeouts"]
-        self.next_observations = columns.get("next_observations")
+        self.next_observations: Any = columns.get("next_observations")
         vars(self).update(columns)
 
     def _columns(self, rows: int) -> dict[str, Any]:
@@ -170,6 +170,15 @@ class ReplayBuffer:
                     self.timeouts[row, env] = 1
         if self.next_observations is None:
             self._keep_loose(row, next_obs)
+        self._added += 1
+
+    def _add_uneventful(self, obs: np.ndarray, next_obs: np.ndarray, action: np.ndarray, reward: float) -> None:
+        """`add` in a third of the time, for one env whose episode goes on."""
+        row = self._added % self.buffer_size
+        if row == len(self.rewards):
+            self._reserve(max(2 * row, 16))
+        self.observations[row], self.next_observations[row], self.actions[row] = obs, next_obs, action
+        self.rewards[row, 0], self.dones[row, 0], self.timeouts[row, 0] = reward, 0, 0
         self._added += 1
 
     def extend(self, *columns: Any) -> None:

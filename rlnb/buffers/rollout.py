@@ -29,7 +29,8 @@ class DictRolloutBufferSamples(RolloutBufferSamples):
 
 
 def _numpy(values: Any) -> np.ndarray:
-    return values.detach().cpu().numpy().ravel() if isinstance(values, torch.Tensor) else values
+    is_tensor = type(values) is not np.ndarray and isinstance(values, torch.Tensor)  # The second test is slow.
+    return values.detach().cpu().numpy().ravel() if is_tensor else values
 
 
 class RolloutBuffer:
@@ -82,7 +83,7 @@ class RolloutBuffer:
             raise UsageError(f"The rollout buffer is full, with {step} steps. Call reset() before adding more.")
         for path, store in self._stores:
             store[step] = pick(obs, path) if path else obs
-        self.actions[step] = action.reshape(-1, self.action_dim)
+        self.actions[step] = action if action.ndim == 2 else action.reshape(-1, self.action_dim)
         self.rewards[step] = reward
         self.episode_starts[step] = episode_start
         self.log_probs[step] = _numpy(log_prob)

@@ -135,11 +135,16 @@ class WarpFrame(gym.ObservationWrapper):
         if len(shape) != 3 or shape[2] != 3:
             raise UsageError(f"WarpFrame needs (height, width, 3) frames, but the env gives {env.observation_space}.")
         self.width, self.height = checks.count("width", width), checks.count("height", height)
-        self._rows, self._columns = _overlaps(self.height, shape[0]), _overlaps(self.width, shape[1]).T
+        # Sparse, since a dense product would wake BLAS's threads, which then spin against torch's.
+        from scipy.sparse import csr_array
+
+        self._rows = csr_array(_overlaps(self.height, shape[0]))
+        self._columns = csr_array(np.kron(_overlaps(self.width, shape[1]), self.LUMA))
         self.observation_space = spaces.Box(0, 255, (self.height, self.width, 1), np.uint8)
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
-        return np.rint(self._rows @ (observation @ self.LUMA) @ self._columns).astype(np.uint8)[:, :, None]
+        squeezed = self._rows @ observation.reshape(len(observation), -1).astype(np.float32)
+        return np.rint((self._columns @ squeezed.T).T).astype(np.uint8, order="C")[:, :, None]
 
 
 def _overlaps(new: int, old: int) -> np.ndarray:

@@ -92,7 +92,7 @@ def parameters_of(layers: list[Any]) -> list[nn.Parameter]:
     return found
 
 
-def why_not_optimizer(optimizer: Any, parameters: list[nn.Parameter]) -> str | None:
+def why_not_optimizer(optimizer: Any, parameters: list[nn.Parameter], device: str = "cpu") -> str | None:
     """`parameters` are those that the engine would train with this optimiser."""
     name = type(optimizer).__name__
     if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop):
@@ -110,8 +110,9 @@ def why_not_optimizer(optimizer: Any, parameters: list[nn.Parameter]) -> str | N
     for parameter in parameters:
         if not parameter.requires_grad:
             return "a parameter is frozen"
-        if parameter.dtype != torch.float32 or not parameter.is_cpu:
-            return f"the policy is {parameter.dtype} on {parameter.device}, not float32 on the CPU"
+        if parameter.dtype != torch.float32 or not getattr(parameter, f"is_{device}"):
+            place = "the CPU" if device == "cpu" else "a GPU"
+            return f"the policy is {parameter.dtype} on {parameter.device}, not float32 on {place}"
         if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
             return "a parameter has a gradient hook"
     return None

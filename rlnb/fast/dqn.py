@@ -11,28 +11,28 @@ from rlnb.spaces import Obs
 
 
 @kernel
-def best_values(scores: Matrix, values: Matrix, out: Vector) -> None:
-    """For each row, the value of the action with the highest score."""
-    for row in range(len(scores)):
-        best = 0
-        for action in range(1, scores.shape[1]):
-            best = action if scores[row, action] > scores[row, best] else best
-        out[row] = values[row, best]
-
-
-@kernel
 def huber_gradient(
-    values: Matrix, actions: Table, rewards: Vector, discounts: Vector, weights: Vector, errors: Vector, out: Matrix
+    values: Matrix,
+    next_values: Matrix,
+    next_scores: Matrix,
+    actions: Table,
+    rewards: Vector,
+    discounts: Vector,
+    weights: Vector,
+    errors: Vector,
+    out: Matrix,
 ) -> float:
-    """Turn `errors` from next values into TD errors, write the derivatives by the values, and return the loss."""
+    """Write the TD errors and the derivatives by the values, and return the loss."""
     loss = 0.0
     for row in range(len(values)):
         taken = actions[row, 0]
         if not 0 <= taken < values.shape[1]:
             raise IndexError("The replay buffer holds an action that the network does not have.")
+        best = 0
         for action in range(values.shape[1]):
             out[row, action] = 0
-        error = errors[row] = values[row, taken] - rewards[row] - discounts[row] * errors[row]
+            best = action if next_scores[row, action] > next_scores[row, best] else best
+        error = errors[row] = values[row, taken] - rewards[row] - discounts[row] * next_values[row, best]
         share = (weights[row] if len(weights) else 1.0) / len(values)
         loss += share * (abs(error) - 0.5 if abs(error) > 1 else 0.5 * error * error)
         out[row, taken] = share * (1.0 if error > 1 else -1.0 if error < -1 else error)
@@ -45,7 +45,7 @@ class FusedDQN(FusedOffPolicy):
     @classmethod
     def compile(cls, model: Any) -> None:
         super().compile(model)
-        compile_kernels(best_values, huber_gradient)
+        compile_kernels(huber_gradient)
 
     @staticmethod
     def _values(passes: list[Any], inputs: np.ndarray) -> np.ndarray:
@@ -61,13 +61,11 @@ class FusedDQN(FusedOffPolicy):
         part, rows = self.parts["q_net"], len(batch.rewards)
         passes, errors = part.passes(rows), np.empty(rows, np.float32)
         next_values = self._values(part.passes(rows, True), batch.next_observations)
-        best_values(
-            self._values(passes, batch.next_observations) if model.double_q else next_values, next_values, errors
-        )
-
+        next_scores = self._values(passes, batch.next_observations).copy() if model.double_q else next_values
         values, by_value = self._values(passes, batch.observations), passes[0].output_grad
         weights = self._NO_WEIGHTS if batch.weights is None else batch.weights
-        loss = huber_gradient(values, batch.actions, batch.rewards, batch.discounts, weights, errors, by_value)
+        columns = batch.actions, batch.rewards, batch.discounts, weights
+        loss = huber_gradient(values, next_values, next_scores, *columns, errors, by_value)
         if len(passes) == 2:
             passes[1].output_grad[:] = by_value.sum(axis=1, keepdims=True)
             by_value -= by_value.mean(axis=1, keepdims=True)

@@ -2,12 +2,12 @@
 
 A kernel's annotations are its numba signature. It is compiled for that signature alone, when an engine first needs
 it, so nothing compiles in the middle of a run and an array of the wrong type is an error, not a slow path.
-
-Kernels call only kernels in their own file: numba's cache notices changes to that file and to no other.
 """
 
+import hashlib
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
 import numba
@@ -16,7 +16,9 @@ from numba.core import event
 
 Vector = Annotated[np.ndarray, numba.float32[::1]]
 Matrix = Annotated[np.ndarray, numba.float32[:, ::1]]
+AnyMatrix = Annotated[np.ndarray, numba.float32[:, :]]
 Doubles = Annotated[np.ndarray, numba.float64[::1]]
+DoubleMatrix = Annotated[np.ndarray, numba.float64[:, ::1]]
 Indices = Annotated[np.ndarray, numba.int64[::1]]
 Table = Annotated[np.ndarray, numba.int64[:, ::1]]
 # A float32 inside a kernel. Constants are wrapped in f32(...), or the arithmetic around them would be float64.
@@ -26,10 +28,14 @@ _SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 # These let loops be vectorised. "nnan" and "ninf" are left out, so that a NaN is still seen.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
 
 
 def kernel(function: FunctionT) -> FunctionT:
-    return cast(FunctionT, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    # numba would notice a change to the kernel's own file only, and keep old copies of the kernels that it calls.
+    dispatcher._cache._cache_file._source_stamp = _SOURCES
+    return cast(FunctionT, dispatcher)
 
 
 def inlined(function: FunctionT) -> FunctionT:

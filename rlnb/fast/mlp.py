@@ -1,4 +1,4 @@
-"""One MLP forward and backward pass for every algorithm: BLAS for the products, loops for the rest.
+"""One MLP forward and backward pass for every algorithm.
 
 All weights lie in one flat vector. A network is a table with a row for each layer:
 (inputs, outputs, where its weights start, where its biases start, its activation).
@@ -12,6 +12,7 @@ from torch import nn
 
 from rlnb.fast.flat import FlatParameters, aligned_zeros
 from rlnb.fast.kernel import Indices, Matrix, Scalar, Table, Vector, inlined, kernel
+from rlnb.fast.products import is_for_blas, multiply
 
 NONE, TANH, RELU = 0, 1, 2
 ACTIVATIONS = {nn.Tanh: TANH, nn.ReLU: RELU}
@@ -36,14 +37,17 @@ def forward(weights: Vector, layers: Table, inputs: Matrix, outputs: Vector) -> 
         flat = outputs[start : start + rows * width]
         out, bias = flat.reshape(rows, width), weights[first_bias : first_bias + width]
         weight = weights[first_weight : first_weight + width * fan_in].reshape(width, fan_in)
-        if rows > 1:
+        if rows <= 2 or width <= 2:  # Acting in one env, or an output layer: most of a tile would be wasted.
+            for row in range(rows):
+                for unit in range(width):
+                    total = f32(0)
+                    for i in range(fan_in):
+                        total += inputs[row, i] * weight[unit, i]
+                    out[row, unit] = total
+        elif is_for_blas(rows, fan_in, width):
             np.dot(inputs, weight.T, out)
-        else:  # Acting in one env: BLAS would take longer to set out than this takes to finish.
-            for unit in range(width):
-                total = f32(0)
-                for i in range(fan_in):
-                    total += inputs[0, i] * weight[unit, i]
-                out[0, unit] = total
+        else:
+            multiply(inputs, weight.T, out)
         floor = f32(0) if activation == RELU else f32(-np.inf)
         for row in range(rows):
             for unit in range(width):
@@ -83,10 +87,20 @@ def backward(
                 for unit in range(width):
                     bias_grad[unit] += delta[row, unit]
             layer_inputs = outputs[below:start].reshape(rows, fan_in) if layer else inputs
-            np.dot(delta.T, layer_inputs, grads[first_weight:last_weight].reshape(width, fan_in))
+            weight_grad = grads[first_weight:last_weight].reshape(width, fan_in)
+            if is_for_blas(width, rows, fan_in):
+                np.dot(delta.T, layer_inputs, weight_grad)
+            elif fan_in < min(width, 16):  # Transposed, the longer side fills the lanes.
+                multiply(layer_inputs.T, delta, weight_grad.T)
+            else:
+                multiply(delta.T, layer_inputs, weight_grad)
         if layer or to_inputs:
             weight = weights[first_weight:last_weight].reshape(width, fan_in)
-            np.dot(delta, weight, (deltas[below:start] if layer else grads).reshape(rows, fan_in))
+            input_grad = (deltas[below:start] if layer else grads).reshape(rows, fan_in)
+            if is_for_blas(rows, width, fan_in):
+                np.dot(delta, weight, input_grad)
+            else:
+                multiply(delta, weight, input_grad)
         end = start
 
 
@@ -110,6 +124,10 @@ def keep_rows(layers: Table, rows: int, kept: Indices, outputs: Vector) -> int:
             end += width
         start += rows * width
     return end
+
+
+# In this order: `multiply` is compiled once, for any strides, and not again for each way in which it is called.
+KERNELS = (multiply, forward, backward)
 
 
 class Pass:

@@ -58,9 +58,7 @@ class FusedOffPolicy:
     @classmethod
     def compile(cls, model: Any) -> None:
         steppers = [optimizers.kernel_for(optimizer) for optimizer in model._optimizers()]
-        compile_kernels(
-            mlp.forward, mlp.backward, optimizers.clip_gradient, optimizers.polyak, sampling.draw, *steppers
-        )
+        compile_kernels(*mlp.KERNELS, optimizers.clip_gradient, optimizers.polyak, sampling.draw, *steppers)
 
     def __init__(self, model: Any) -> None:
         self.parts = {name: FlatPart(part) for name, part in parts_of(model.policy).items()}

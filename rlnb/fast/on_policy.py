@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb.buffers.rollout import RolloutBuffer
-from rlnb.fast import heads, mlp, optimizers, policy_gradient
+from rlnb.fast import heads, mlp, normalizing, optimizers, policy_gradient
 from rlnb.fast.coverage import actor_critic_layers
 from rlnb.fast.features import Encoder
 from rlnb.fast.flat import FlatParameters
@@ -44,14 +44,16 @@ class FusedActorCritic:
 
     name = "fused"
     threads = staticmethod(single_threaded_blas)
+    normalize_step = staticmethod(normalizing.normalize_step)
     loss_kernel: Any
 
     @classmethod
     def compile(cls, model: Any) -> None:
         compile_kernels(
-            *(mlp.forward, mlp.backward, mlp.gather, heads.chain, *_head_kernels(model.action_space)),
+            *(*mlp.KERNELS, mlp.gather, heads.chain, *_head_kernels(model.action_space)),
             *(optimizers.clip_gradient, optimizers.kernel_for(model.policy.optimizer)),
             *(policy_gradient.advantages, cls.loss_kernel),
+            *([] if model._normalizer is None else [normalizing.learn_and_scale]),
         )
 
     def __init__(self, model: Any) -> None:

@@ -23,12 +23,18 @@ def sample(outputs: Matrix, noise: Matrix, inputs: Matrix, log_probs: Vector) ->
     """Write the actions into the last columns of `inputs`, and their log-probabilities."""
     width = noise.shape[1]
     for row in range(len(outputs)):
-        log_prob = 0.0
+        log_prob, slopes = 0.0, 1.0
         for k in range(width):
             log_std, draw = _clamped(outputs[row, width + k]), noise[row, k]
-            action = inputs[row, k - width] = math.tanh(outputs[row, k] + math.exp(log_std) * draw)
-            log_prob -= 0.5 * draw * draw + log_std + LOG_SQRT_2PI + math.log(f32(1) - action * action + 1e-6)
-        log_probs[row] = log_prob
+            # tanh by way of exp, and one logarithm for many slopes: libm's tanh and log would be most of the time.
+            unsquashed = outputs[row, k] + math.exp(log_std) * draw
+            inputs[row, k - width] = 1 - 2 / (1 + math.exp(2.0 * unsquashed))
+            action = inputs[row, k - width]
+            log_prob -= 0.5 * draw * draw + log_std + LOG_SQRT_2PI
+            slopes *= f32(1) - action * action + 1e-6
+            if slopes < 1e-200:
+                log_prob, slopes = log_prob - math.log(slopes), 1.0
+        log_probs[row] = log_prob - math.log(slopes)
 
 
 @kernel

@@ -25,7 +25,9 @@ def preprocess_obs(obs: Any, observation_space: spaces.Space, normalize_images: 
             columns = batch.long().reshape(-1, len(sizes)).unbind(1)
             parts = [functional.one_hot(c - start, n) for c, start, n in zip(columns, starts, sizes, strict=True)]
             return torch.cat(parts, dim=1).float()
-        return batch.float() / 255.0 if normalize_images and is_image_space(space) else batch.float()
+        if not (normalize_images and is_image_space(space)):
+            return batch.float()
+        return batch.to(torch.float32, copy=True).div_(255.0)  # In place, since a batch of images is tens of megabytes.
 
     return map_leaves(preprocess, observation_space, obs)
 

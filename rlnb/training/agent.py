@@ -360,7 +360,8 @@ class BaseAlgorithm(HasHyperparameters):
     @property
     def _current_progress_remaining(self) -> float:
         # The last rollout may overshoot the budget, which must not turn a decaying rate negative.
-        return max(0.0, 1.0 - self.num_timesteps / self._budget.total) if self._budget.total else 1.0
+        total = self._budget.total
+        return 1.0 - self.num_timesteps / total if self.num_timesteps < total else 0.0 if total else 1.0
 
     def _update_learning_rate(self, optimizers: Any) -> float:
         rate = value_at("learning_rate", self.learning_rate, self._current_progress_remaining)

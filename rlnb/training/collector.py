@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.nets.distributions import sampling_with
 from rlnb.spaces import Obs, map_arrays, stack
 from rlnb.training.control import Halt
@@ -29,13 +30,16 @@ class Collector:
         if self.noise is None:
             self.noise = engine.draw_noise(model._generator, steps, n_envs)
         noise = [None] * steps if self.noise is None else self.noise
+        state, use_sde = vars(model), model.use_sde  # The model's __setattr__ would be a twentieth of a step.
+        cursor.allow_shortcut(callback is None and type(buffer) is RolloutBuffer and "add" not in vars(buffer))
+        cursor.normalize_by(engine.normalize_step)
 
         for step in range(buffer.pos, steps):
             if cursor.stale:
                 if model.env.num_envs != n_envs:
                     raise Halt
                 self.start_episodes(model)
-            if model.use_sde and (step == 0 or (model.sde_sample_freq > 0 and step % model.sde_sample_freq == 0)):
+            if use_sde and (step == 0 or (model.sde_sample_freq > 0 and step % model.sde_sample_freq == 0)):
                 with sampling_with(model._generator):
                     model.policy.reset_noise(n_envs)
             obs = cursor.obs
@@ -51,11 +55,12 @@ class Collector:
                 self.cuts += [(step, index, last) for index, last in stand_ins.cuts(new_obs, dones, infos)]
             cursor.advance(new_obs, dones)
             self.values_missing |= values is None
-            model.num_timesteps = timestep = model.num_timesteps + n_envs
+            state["num_timesteps"] += n_envs
             for index in ended:
                 if infos[index].get("TimeLimit.truncated") and "terminal_observation" in infos[index]:
                     self.cuts.append((step, index, infos[index]["terminal_observation"]))
-            report.stepped(timestep, rewards, ended, infos, model._normalizer)
+            if ended or report._unmonitored is not None:
+                report.stepped(model.num_timesteps, rewards, ended, infos, model._normalizer)
 
             # The step is stored before callbacks run, so that one which saves, raises or stops finds the model whole.
             if callback is not None:

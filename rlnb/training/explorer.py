@@ -55,19 +55,11 @@ class Explorer:
             env_actions = to_env(actions)
             new_obs, rewards, dones, infos, ended = cursor.step(env_actions)
 
-            raw_obs, raw_rewards = new_obs, rewards
-            if normalizer is not None:
-                raw_obs, raw_rewards = with_raw_parts(normalizer, new_obs, normalizer.old_obs), normalizer.old_reward
-            outcomes = _with_last_observations(model, raw_obs, ended, infos) if ended else raw_obs
-            if (stand_ins := cursor.stand_ins) is None:
-                buffer.add(model._raw_obs, outcomes, actions, raw_rewards, dones, infos)
-            else:
-                stored = stand_ins.rows(model._raw_obs, outcomes, actions, raw_rewards)
-                buffer.add(*stored, dones, [infos[source] for source in stand_ins.sources])
-                unended = stand_ins.idle[~dones[stand_ins.sources[stand_ins.idle]]]
-                buffer.timeouts[(buffer.pos - 1) % buffer.buffer_size, unended] = 1
-            # Copied, as a vec env may write its next step into the same arrays.
-            state["_raw_obs"] = raw_obs.copy() if type(raw_obs) is np.ndarray else map_arrays(np.array, raw_obs)
+            if infos:
+                state["_raw_obs"] = _store(model, actions, new_obs, rewards, dones, infos, ended)
+            else:  # The cursor took its shortcut.
+                buffer._add_uneventful(model._raw_obs, new_obs, actions, rewards)
+                state["_raw_obs"] = new_obs
             cursor.advance(new_obs, dones)
             state["num_timesteps"] += len(dones)
             self.steps += 1
@@ -86,12 +78,28 @@ class Explorer:
                     control.stop()
                 if buffer.size() and (rewards != unshaped).any():
                     shaped = rewards if normalizer is None else normalizer.unnormalize_reward(rewards)
-                    shaped = shaped if stand_ins is None else shaped[stand_ins.sources]
+                    shaped = shaped if cursor.stand_ins is None else shaped[cursor.stand_ins.sources]
                     buffer.rewards[(buffer.pos - 1) % buffer.buffer_size] = shaped
             if ended:
                 model._count_episodes(len(ended))
             if control.attention:
                 raise Halt
+
+
+def _store(model: Any, actions: np.ndarray, obs: Obs, rewards: Any, dones: Any, infos: Any, ended: list[int]) -> Obs:
+    """Add a step to the buffer as it was before normalising, and return its raw observations."""
+    buffer, normalizer = model.replay_buffer, model._normalizer
+    if normalizer is not None:
+        obs, rewards = with_raw_parts(normalizer, obs, normalizer.old_obs), normalizer.old_reward
+    outcomes = _with_last_observations(model, obs, ended, infos) if ended else obs
+    if (stand_ins := model._cursor.stand_ins) is None:
+        buffer.add(model._raw_obs, outcomes, actions, rewards, dones, infos)
+    else:
+        stored = stand_ins.rows(model._raw_obs, outcomes, actions, rewards)
+        buffer.add(*stored, dones, [infos[source] for source in stand_ins.sources])
+        unended = stand_ins.idle[~dones[stand_ins.sources[stand_ins.idle]]]
+        buffer.timeouts[(buffer.pos - 1) % buffer.buffer_size, unended] = 1
+    return map_arrays(np.array, obs)  # Copied, as a vec env may write its next step into the same arrays.
 
 
 def _with_last_observations(model: Any, raw_obs: Obs, ended: list[int], infos: Any) -> Obs:

@@ -9,7 +9,7 @@ import torch
 
 from rlnb import checks
 from rlnb.archive import File, path_to_read, path_to_write, read_archive, write_archive
-from rlnb.buffers.replay import ReplayBuffer
+from rlnb.buffers.replay import NStepReplayBuffer, ReplayBuffer
 from rlnb.errors import DivergenceError, diverged, notice
 from rlnb.fast.parts import why_not_off_policy
 from rlnb.spaces import Obs, map_arrays
@@ -104,31 +104,38 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     def _advance(self, callback: Any, step_locals: dict[str, Any]) -> None:
         watched, bound_at = may_change_model(callback), self.num_timesteps
         engine, own_train = self._engines.bind(self), self._overrides("train")
-        self._has_own_predict = self._overrides("predict")
+        self._has_own_predict, optimizers = self._overrides("predict"), self._optimizers()
         if self._updates_due and self.replay_buffer._why_not_ready():
             self._updates_due = 0  # They were due on a buffer that was not saved with the model.
+        self._allow_shortcut(callback is None and not own_train)
         try:
-            while self._has_work():
+            while self.num_timesteps < self._budget.total or self._has_work():
                 if self._control.attention:
                     raise Halt
                 if not self._updates_due:
                     self._collect(engine, callback, step_locals)
                 if watched or self.num_timesteps - bound_at >= REBIND_EVERY:
-                    engine, bound_at = self._engines.bind(self), self.num_timesteps
+                    engine, optimizers, bound_at = self._engines.bind(self), self._optimizers(), self.num_timesteps
                 if self._updates_due and own_train:
                     # An overridden train() cannot be entered halfway, so it has no safe points inside.
                     due, self._updates_due = self._updates_due, 0
                     self.train(gradient_steps=due, batch_size=self.batch_size)
                 elif self._updates_due:
-                    self._make_due_updates(engine, self.batch_size, interruptible=True)
+                    self._make_due_updates(engine, optimizers, self.batch_size, True)
                 if self.num_timesteps - self._reported_at >= REPORT_EVERY:
                     self._report_progress()
+                    self._allow_shortcut(callback is None and not own_train)
                 elif watched:
                     self._report_updates()
             self._report_progress()
         finally:
             if self.policy.training:
                 self.policy.set_training_mode(False)
+
+    def _allow_shortcut(self, unwatched: bool) -> None:
+        buffer = self.replay_buffer
+        is_stock = type(buffer) in (ReplayBuffer, NStepReplayBuffer) and "add" not in vars(buffer)
+        self._cursor.allow_shortcut(unwatched and is_stock and not buffer.optimize_memory_usage)
 
     def _collect(self, engine: Any, callback: Any, step_locals: dict[str, Any]) -> None:
         if (explorer := self._explorer) is None:
@@ -177,15 +184,15 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         with self._control.hold():
             pending, self._updates_due = self._updates_due, checks.whole("gradient_steps", gradient_steps)
             try:
-                self._make_due_updates(self._engines.bind(self), size, interruptible=False)
+                self._make_due_updates(self._engines.bind(self), self._optimizers(), size, interruptible=False)
                 self._report_updates()
             finally:
                 self._updates_due = pending
                 self._engines.release()
                 self.policy.set_training_mode(False)
 
-    def _make_due_updates(self, engine: Any, batch_size: int, interruptible: bool) -> None:
-        self._update_learning_rate(self._optimizers())
+    def _make_due_updates(self, engine: Any, optimizers: list[Any], batch_size: int, interruptible: bool) -> None:
+        self._update_learning_rate(optimizers)
         self.replay_buffer.progress_remaining, state = self._current_progress_remaining, vars(self)
         try:
             while self._updates_due:

@@ -1,5 +1,6 @@
 """The plain engines: the model's own `loss`, autograd, and the policy's own optimisers."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -10,11 +11,13 @@ from torch import nn
 
 from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.errors import UsageError
+from rlnb.fast.coverage import why_not_modules, why_not_observations
 from rlnb.nets.distributions import sampling_with
 from rlnb.nets.inputs import obs_as_tensor
 from rlnb.nets.targets import follow
 from rlnb.seeding import seeded_torch
 from rlnb.spaces import Obs
+from rlnb.training.adam import adam_step, gradient_norm, why_not_quick_adam
 
 
 class TorchEngine:
@@ -23,15 +26,24 @@ class TorchEngine:
     name = "torch"
 
     def __init__(self, model: Any) -> None:
-        self._policy, self._generator = model.policy, model._generator
-        self._has_dropout = self._draws_from_torch(model.policy)
+        self._policy, self._generator, self._device = model.policy, model._generator, model.device
+        self._traits = self._has_dropout, self._quick_optimizers, self._is_stock = self._traits_of(model.policy)
 
     @staticmethod
-    def _draws_from_torch(policy: nn.Module) -> bool:
-        return any(isinstance(layer, nn.modules.dropout._DropoutNd | nn.RReLU) for layer in policy.modules())
+    def _traits_of(policy: Any) -> tuple[bool, list[Any], bool]:
+        """Whether it draws from torch's generator, the optimisers that `adam_step` serves, and if it is a stock MLP."""
+        return (
+            any(isinstance(layer, nn.modules.dropout._DropoutNd | nn.RReLU) for layer in policy.modules()),
+            [each for each in policy._optimizers().values() if not why_not_quick_adam(each, "cpu")],
+            not (why_not_modules(policy) or why_not_observations(policy.observation_space, [])),
+        )
 
     def fits(self, model: Any) -> bool:
-        return model.policy is self._policy and self._has_dropout == self._draws_from_torch(model.policy)
+        return (
+            model.policy is self._policy
+            and model.device == self._device
+            and self._traits == self._traits_of(model.policy)
+        )
 
     @contextmanager
     def _acting(self) -> Iterator[None]:
@@ -59,10 +71,17 @@ class TorchEngine:
         loss.backward()
         return {name: _plain(value) for name, value in {"loss": loss, **stats}.items()}
 
-    @staticmethod
-    def _step(optimizer: torch.optim.Optimizer, max_norm: float) -> bool:
+    def _step(self, optimizer: torch.optim.Optimizer, max_norm: float) -> bool:
         """Clip and step. False means that the gradient was not finite, and nothing has changed."""
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        parameters = [parameter for parameter in parameters if parameter.grad is not None]
+        if parameters and optimizer in self._quick_optimizers:
+            if not math.isfinite(norm := gradient_norm(parameters).item()):
+                return False
+            excess = (norm + 1e-6) / max_norm
+            divisor = torch.tensor(excess, dtype=torch.float32) if excess > 1 else None
+            adam_step(optimizer, parameters, optimizer.param_groups[0]["lr"], divisor)
+            return True
         if not nn.utils.clip_grad_norm_(parameters, max_norm).isfinite():
             return False
         optimizer.step()
@@ -77,17 +96,25 @@ def _plain(value: Any) -> Any:
 
 
 class TorchActorCritic(TorchEngine):
+    normalize_step = None
+
     def draw_noise(self, generator: np.random.Generator, steps: int, n_envs: int) -> None:
         """The policy's distributions draw their own."""
 
-    def act(self, obs: Obs, noise: Any) -> tuple[np.ndarray, torch.Tensor, torch.Tensor]:
+    def act(self, obs: Obs, noise: Any) -> tuple[np.ndarray, torch.Tensor | None, torch.Tensor]:
         with self._acting():
-            actions, values, log_probs = self._policy(obs_as_tensor(obs, self._policy.device))
+            inputs = obs_as_tensor(obs, self._device)
+            if self._is_stock:  # The values can wait, and be worked out for the whole rollout at once.
+                distribution = self._policy.get_distribution(inputs)
+                actions, values = distribution.sample(), None
+                log_probs = distribution.log_prob(actions)
+            else:
+                actions, values, log_probs = self._policy(inputs)
         return actions.cpu().numpy(), values, log_probs
 
     def values(self, obs: Obs) -> np.ndarray:
         with self._acting():
-            return self._policy.predict_values(obs_as_tensor(obs, self._policy.device)).cpu().numpy().ravel()
+            return self._policy.predict_values(obs_as_tensor(obs, self._device)).cpu().numpy().ravel()
 
     def compute_returns(self, buffer: RolloutBuffer, last_values: np.ndarray, dones: np.ndarray) -> None:
         buffer.compute_returns_and_advantage(torch.from_numpy(last_values), dones)
@@ -109,7 +136,7 @@ class TorchOffPolicy(TorchEngine):
 
     def act(self, obs: Obs) -> np.ndarray:
         with self._acting():
-            return self._policy._predict(obs_as_tensor(obs, self._policy.device), deterministic=False).cpu().numpy()
+            return self._policy._predict(obs_as_tensor(obs, self._device), deterministic=False).cpu().numpy()
 
     def sample(self, model: Any, batch_size: int) -> Any:
         return model.replay_buffer.sample(batch_size, env=model._normalizer)

@@ -133,21 +133,28 @@ class VecNormalize(VecEnvWrapper):
         return self._observe(obs)
 
     def step_wait(self) -> VecEnvStepReturn:
+        return self._finish_step(VecNormalize._learn_and_scale)
+
+    def _finish_step(self, learn_and_scale: Callable[..., tuple[Obs, np.ndarray]]) -> VecEnvStepReturn:
+        """The fused engine brings a `learn_and_scale` of its own."""
         raw_obs, rewards, dones, infos = self.venv.step_wait()
         ended = dones.nonzero()[0].tolist()
         self._steps += self.num_envs
         self._finite.step(raw_obs, rewards, ended, infos, self._steps)
-        obs = self._observe(raw_obs)
-        self.old_reward = rewards
-        if self.training:
-            self.returns = self.returns * self.gamma + rewards
-            self.ret_rms.update(self.returns)
+        self.old_obs, self.old_reward = raw_obs, rewards
+        obs, rewards = learn_and_scale(self, raw_obs, rewards)
         for index in ended:
             self.returns[index] = 0.0
             if "terminal_observation" in infos[index]:
                 self._raw_terminal[index] = last = infos[index]["terminal_observation"]
                 infos[index]["terminal_observation"] = self._transform(self._standardize, last)
-        return obs, self.normalize_reward(rewards), dones, infos
+        return obs, rewards, dones, infos
+
+    def _learn_and_scale(self, obs: Obs, rewards: np.ndarray) -> tuple[Obs, np.ndarray]:
+        if self.training:
+            self.returns = self.returns * self.gamma + rewards
+            self.ret_rms.update(self.returns)
+        return self._observe(obs), self.normalize_reward(rewards)
 
     def _observe(self, obs: Obs) -> Obs:
         self.old_obs = obs

@@ -1,0 +1,131 @@
+"""The cases of speed.py, and one library's run of one case. Run as a script, it prints that run's figures."""
+
+import importlib
+import json
+import os
+import resource
+import sys
+import time
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+SB3 = "stable_baselines3"
+
+
+@dataclass
+class Case:
+    algorithm: str
+    env_id: str
+    steps: int
+    warm_up: int
+    n_envs: int = 1
+    settings: dict[str, Any] = field(default_factory=dict)
+    policy: str = "MlpPolicy"
+    normalize: bool = False
+    callback: bool = False
+    engine: str = "auto"
+    # SBX has no A2C and no images for PPO, and the last cases ask about rlnb's slower paths.
+    with_sbx: bool = True
+
+
+SMALL = {"policy_kwargs": {"net_arch": [64, 64]}}
+WIDE = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
+ATARI = {"n_steps": 64, "batch_size": 256, "n_epochs": 4}
+CASES = {
+    "ppo": Case("PPO", "CartPole-v1", steps=4096, warm_up=2048),
+    "ppo-wide": Case("PPO", "CartPole-v1", 10_240, 1024, 8, WIDE),
+    "ppo-normalized": Case("PPO", "Pendulum-v1", 8192, 8192, 4, normalize=True),
+    "a2c": Case("A2C", "CartPole-v1", 20_000, 400, 8, with_sbx=False),
+    "dqn": Case("DQN", "CartPole-v1", 5000, 1000, settings=SMALL),
+    "sac-small": Case("SAC", "Pendulum-v1", 400, 150, settings=SMALL),
+    "td3-small": Case("TD3", "Pendulum-v1", 800, 150, settings=SMALL),
+    "sac": Case("SAC", "Pendulum-v1", 200, 130),
+    "sac-her": Case("SAC", "bits", 400, 150, settings=SMALL, policy="MultiInputPolicy"),
+    "ppo-torch": Case("PPO", "CartPole-v1", 4096, 2048, engine="torch", with_sbx=False),
+    "ppo-cnn": Case("PPO", "PongNoFrameskip-v4", 512, 512, 8, ATARI, "CnnPolicy", with_sbx=False),
+    "ppo-callback": Case("PPO", "CartPole-v1", 4096, 2048, callback=True, with_sbx=False),
+}
+
+
+def reading_callback(common: Any) -> Any:
+    class Tally(common("callbacks").BaseCallback):
+        total = episodes = 0
+
+        def _on_step(self) -> bool:
+            self.total += self.locals["rewards"][0]
+            self.episodes += self.locals["dones"][0] and "episode" in self.locals["infos"][0]
+            return True
+
+    return Tally()
+
+
+def make_env(common: Any, case: Case) -> Any:
+    """Every library steps the same env classes, inside its own vec env and wrappers."""
+    make_vec_env, vec = common("env_util").make_vec_env, common("vec_env")
+    if case.env_id == "bits":
+        from rlnb import BitFlippingEnv
+
+        return make_vec_env(lambda: BitFlippingEnv(10, continuous=True), case.n_envs, seed=0)
+    if case.policy == "CnnPolicy":
+        from rlnb import AtariWrapper
+
+        importlib.import_module("ale_py")
+        return vec.VecFrameStack(make_vec_env(case.env_id, case.n_envs, seed=0, wrapper_class=AtariWrapper), 4)
+    env = make_vec_env(case.env_id, case.n_envs, seed=0)
+    return vec.VecNormalize(env) if case.normalize else env
+
+
+def make_model(package: str, case: Case, device: str = "cpu") -> tuple[Any, Any]:
+    """The model and its callback. SBX takes its envs and buffers from SB3."""
+    base = "rlnb" if package == "rlnb" else SB3
+
+    def common(name: str) -> Any:
+        return importlib.import_module(f"{base}.common.{name}")
+
+    settings = deepcopy(case.settings)
+    if case.env_id == "bits":
+        settings["replay_buffer_class"] = importlib.import_module(base).HerReplayBuffer
+    if package == "rlnb":
+        settings["engine"] = case.engine if device == "cpu" else "cuda-graph"
+    elif package == "sbx" and case.algorithm == "DQN":
+        settings["target_update_interval"] = 10_000  # SB3's default.
+    algorithm = getattr(importlib.import_module(package), case.algorithm)
+    model = algorithm(case.policy, make_env(common, case), seed=0, device=device, **settings)
+    return model, reading_callback(common) if case.callback else None
+
+
+def optimiser_steps(package: str, model: Any) -> int | None:
+    """Counted by the optimisers themselves, so that neither torch library can have skipped any."""
+    if package == "sbx":
+        return None
+    optimizers = [state for name, state in model.get_parameters().items() if "optimizer" in name]
+    return sum(int(state["state"][0]["step"]) for state in optimizers)
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def measure(package: str, case: Case, threads: int, device: str, stretches: int) -> dict[str, Any]:
+    """`threads=0` leaves the library's own choice. Each stretch is `case.steps` more steps of the same model."""
+    if threads == 1 and package == "sbx" and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # XLA sizes its pool by the cores that it may use.
+    began = time.perf_counter()
+    if threads:
+        importlib.import_module("torch").set_num_threads(threads)
+    model, callback = make_model(package, case, device)
+    model.learn(case.warm_up)
+    rates, megabytes, short_run = [], [], 0.0
+    for _ in range(stretches):
+        first_step, start = model.num_timesteps, time.perf_counter()
+        model.learn(case.steps, callback, reset_num_timesteps=False)
+        rates.append((model.num_timesteps - first_step) / (time.perf_counter() - start))
+        megabytes.append(peak_megabytes())
+        short_run = short_run or time.perf_counter() - began
+    return {"rates": rates, "megabytes": megabytes, "seconds": short_run, "updates": optimiser_steps(package, model)}
+
+
+if __name__ == "__main__":
+    package, name, threads, device, stretches = sys.argv[1:]
+    print(json.dumps(measure(package, CASES[name], int(threads), device, int(stretches))))
