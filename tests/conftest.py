@@ -39,9 +39,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    """In CI everything that a test needs is installed, so a skip there is a check that went missing."""
+def pytest_runtest_makereport(item):
+    """In CI everything that a test needs is there but a GPU, so any other skip is a check that went missing."""
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
     return report

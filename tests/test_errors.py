@@ -52,7 +52,7 @@ CASES = [
     (lambda: ppo(normalize_advantage="no"), "True or False"),
     (lambda: ppo(use_sde=True), "continuous actions"),
     (lambda: ppo(engine="fuse"), "Did you mean 'fused'"),
-    (lambda: ppo(engine="cuda-graph"), "engine='auto'"),
+    (lambda: ppo(engine="cuda-graph", device="cpu"), "not on a CUDA GPU. Use engine='auto'"),
     (lambda: ppo(engine="fused", policy_kwargs={"activation_fn": nn.ELU}), "cannot serve.*ELU"),
     (lambda: ppo(device="gpu"), "Did you mean 'cuda'"),
     (lambda: ppo(policy_kwargs={"netarch": [8]}), "'netarch'.*Did you mean 'net_arch'"),

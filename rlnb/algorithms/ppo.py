@@ -83,7 +83,7 @@ class PPO(OnPolicyAlgorithm):
         verbose: 1 prints a table at each dump.
         seed: None draws one from NumPy's global generator.
         device: "auto" takes a GPU only for convolutional policies.
-        engine: "auto", "fused" or "torch". The model's repr says which one trains it, and why.
+        engine: "auto", "fused", "cuda-graph" or "torch". The model's repr says which one trains it, and why.
     """
 
     learning_rate: Rate = 3e-4
@@ -132,7 +132,7 @@ class PPO(OnPolicyAlgorithm):
             self._step()
 
         sweep, (clip_range, clip_range_vf) = self._current_sweep(), self._clip_ranges()
-        summary = sweep.means() | {"loss": sweep.epochs[-1][-1]["loss"], "clip_range": clip_range}
+        summary = sweep.means() | {"loss": float(sweep.epochs[-1][-1]["loss"]), "clip_range": clip_range}
         if "approx_kl" in summary:
             summary["approx_kl"] = sweep.means(last_epoch_only=True)["approx_kl"]
         return summary if clip_range_vf is None else summary | {"clip_range_vf": clip_range_vf}

@@ -130,13 +130,15 @@ class SAC(ContinuousAlgorithm):
     def _update(self, batch: Any) -> dict[str, float]:
         if self.use_sde:
             self._reset_noise(1)
-        stats = self._descend("critic", batch) | self._descend("actor", batch) | {"ent_coef": self._ent_coef()}
-        if self.log_ent_coef is not None:
-            if "entropy" not in stats:
-                raise UsageError("ent_coef='auto' needs 'entropy' among the actor's diagnostics from loss(). Add it.")
-            surplus = stats["entropy"] - float(self.target_entropy)
-            stats["ent_coef_loss"] = self.log_ent_coef.item() * surplus  # eq. 18, by the coefficient's logarithm
-            self._engines.current.step_ent_coef(self, surplus)
+        stats = self._descend("critic", batch) | self._descend("actor", batch)
+        if self.log_ent_coef is None:
+            stats["ent_coef"] = self.ent_coef
+        elif "entropy" not in stats:
+            raise UsageError("ent_coef='auto' needs 'entropy' among the actor's diagnostics from loss(). Add it.")
+        else:
+            surplus = stats["entropy"] - float(self.target_entropy)  # eq. 18's gradient, by the coefficient's logarithm
+            log_ent_coef = self._engines.current.step_ent_coef(self, surplus)
+            stats["ent_coef"], stats["ent_coef_loss"] = math.e**log_ent_coef, log_ent_coef * surplus
         if self._n_updates % self.target_update_interval == 0:
             self._move_targets()
         return stats

@@ -115,7 +115,7 @@ class RolloutBuffer:
         """Transitions drawn with replacement from those held."""
         return self._get_samples(self.generator.integers(self.pos * self.n_envs, size=batch_size))
 
-    def _get_samples(self, batch_inds: np.ndarray) -> RolloutBufferSamples:
+    def _get_samples(self, batch_inds: np.ndarray | slice) -> RolloutBufferSamples:
         def take(array: np.ndarray) -> torch.Tensor:
             return torch.from_numpy(array.reshape(-1, *array.shape[2:])[batch_inds]).to(self.device)
 

@@ -160,9 +160,10 @@ class FusedSAC(FusedCritics):
         entropy = -float(log_probs.sum()) / len(inputs)
         return {"loss": loss - ent_coef * entropy, "entropy": entropy}
 
-    def step_ent_coef(self, model: Any, gradient: float) -> None:
-        self._ent_coef.grads[0] = gradient
+    def step_ent_coef(self, model: Any, gradient: float) -> float:
+        before, self._ent_coef.grads[0] = self._ent_coef.weights.item(), gradient
         self._ent_coef_optimizer.step()
+        return before
 
 
 def _clamp(values: np.ndarray, limit: float) -> np.ndarray:

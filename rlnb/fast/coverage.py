@@ -53,13 +53,13 @@ def why_overridden(instance: Any) -> str | None:
     return None
 
 
-def why_not_modules(root: nn.Module) -> str | None:
+def why_not_modules(root: nn.Module, also_known: tuple[type, ...] = ()) -> str | None:
     if any(getattr(torch_module, f"_global{hooks}") for hooks in _MODULE_HOOKS):
         return "a global module hook is registered"
     waiting: list[Any] = [root]
     while waiting:
         module = waiting.pop()
-        if reason := why_overridden(module):
+        if (type(module) not in also_known or "forward" in vars(module)) and (reason := why_overridden(module)):
             return reason
         if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
             return f"{type(module).__name__} has a hook"

@@ -53,7 +53,7 @@ class FusedOffPolicy:
     """A subclass adds `act`, and `gradient`, which leaves a loss's gradient in `.grad` and returns its diagnostics."""
 
     name = "fused"
-    threads = staticmethod(single_threaded_blas)
+    running = staticmethod(single_threaded_blas)
 
     @classmethod
     def compile(cls, model: Any) -> None:

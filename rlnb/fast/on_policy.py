@@ -43,7 +43,7 @@ class FusedActorCritic:
     """Acts, values and differentiates without torch. A subclass adds its loss's gradient at the outputs."""
 
     name = "fused"
-    threads = staticmethod(single_threaded_blas)
+    running = staticmethod(single_threaded_blas)
     normalize_step = staticmethod(normalizing.normalize_step)
     loss_kernel: Any
 

@@ -33,12 +33,12 @@ def current_generator() -> np.random.Generator | None:
 
 def uniform_noise(shape: tuple[int, ...], like: Tensor) -> Tensor:
     generator = _generator.get()
-    return (torch.rand(shape) if generator is None else torch.from_numpy(generator.random(shape, np.float32))).to(like)
+    return (torch.rand(shape) if generator is None else torch.as_tensor(generator.random(shape, np.float32))).to(like)
 
 
 def normal_noise(shape: tuple[int, ...], like: Tensor) -> Tensor:
     generator = _generator.get()
-    noise = torch.randn(shape) if generator is None else torch.from_numpy(generator.standard_normal(shape, np.float32))
+    noise = torch.randn(shape) if generator is None else torch.as_tensor(generator.standard_normal(shape, np.float32))
     return noise.to(like)
 
 

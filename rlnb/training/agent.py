@@ -82,7 +82,9 @@ class BaseAlgorithm(HasHyperparameters):
         with seeding.seeded_torch(seed):
             arguments = self._policy_arguments()
             self.policy = self.policy_class(self.observation_space, self.action_space, self.lr_schedule, **arguments)
-            self.policy.to(best_device(self.policy, given["device"])).set_training_mode(False)
+            wants_gpu = given["engine"] == "cuda-graph"
+            device = get_device(given["device"]) if wants_gpu else best_device(self.policy, given["device"])
+            self.policy.to(device).set_training_mode(False)
             self._build()
         self._engines.request(self, given["engine"])
         if not restoring:
@@ -313,7 +315,7 @@ class BaseAlgorithm(HasHyperparameters):
 
     @property
     def engine(self) -> str:
-        """What would train the model as it is now: "fused" or "torch". The repr says why."""
+        """What would train the model as it is now: "fused", "cuda-graph" or "torch". The repr says why."""
         return self._engines.describe(self)[0]
 
     @engine.setter
@@ -362,6 +364,9 @@ class BaseAlgorithm(HasHyperparameters):
         # The last rollout may overshoot the budget, which must not turn a decaying rate negative.
         total = self._budget.total
         return 1.0 - self.num_timesteps / total if self.num_timesteps < total else 0.0 if total else 1.0
+
+    def _optimizers(self) -> list[torch.optim.Optimizer]:
+        return list(self.policy._optimizers().values())
 
     def _update_learning_rate(self, optimizers: Any) -> float:
         rate = value_at("learning_rate", self.learning_rate, self._current_progress_remaining)

@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-import torch
 
 from rlnb import checks
 from rlnb.archive import File, path_to_read, path_to_write, read_archive, write_archive
@@ -19,6 +18,7 @@ from rlnb.training.callbacks import may_change_model
 from rlnb.training.control import Halt
 from rlnb.training.engines import EngineChoice
 from rlnb.training.explorer import Explorer, train_frequency
+from rlnb.training.graph_engine import GraphOffPolicy
 from rlnb.training.hooks import refuse_sb3_hooks
 from rlnb.training.hyperparameters import FIXED
 from rlnb.training.report import means
@@ -63,7 +63,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     def _build(self) -> None:
         self.replay_buffer = replay.make_buffer(self)
         refuse_sb3_hooks(type(self.replay_buffer))
-        self._engines = EngineChoice(TorchOffPolicy, self._fused_engine, why_not_off_policy)
+        self._engines = EngineChoice(TorchOffPolicy, GraphOffPolicy, self._fused_engine, why_not_off_policy)
         self._raw_obs: Obs = None
         self._said: set[str] = set()
         self._restart()
@@ -204,9 +204,6 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         except DivergenceError:
             self._updates_due = 0
             raise
-
-    def _optimizers(self) -> list[torch.optim.Optimizer]:
-        return list(self.policy._optimizers().values())
 
     def _descend(self, network: str, batch: Any, max_norm: float = math.inf) -> dict[str, Any]:
         """Step one network down the gradient of its `loss`, found by autograd or by the fused engine."""

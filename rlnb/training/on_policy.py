@@ -18,6 +18,7 @@ from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.collector import Collector
 from rlnb.training.control import Halt
 from rlnb.training.engines import EngineChoice
+from rlnb.training.graph_engine import GraphActorCritic
 from rlnb.training.hyperparameters import FIXED
 from rlnb.training.policy_choice import sde_arguments
 from rlnb.training.report import means
@@ -81,7 +82,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         self.rollout_buffer = buffer_class(
             self.n_steps, self.observation_space, self.action_space, **settings, **kwargs
         )
-        self._engines = EngineChoice(TorchActorCritic, self._fused_engine, why_not_on_policy)
+        self._engines = EngineChoice(TorchActorCritic, GraphActorCritic, self._fused_engine, why_not_on_policy)
         self._restart()
 
     def _setting_changed(self, name: str) -> None:
@@ -208,7 +209,8 @@ class OnPolicyAlgorithm(BaseAlgorithm):
             if self._collector is not None:
                 state["collector"] = asdict(self._collector)
             elif self._sweep is not None:
-                state["sweep"] = {"batches": self._sweep.batches, "epochs": self._sweep.epochs}
+                epochs = [[means([stats]) for stats in epoch] for epoch in self._sweep.epochs]  # As plain numbers.
+                state["sweep"] = {"batches": self._sweep.batches, "epochs": epochs}
         return state
 
     def _restore_loop(self, state: dict[str, Any]) -> None:

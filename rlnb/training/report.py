@@ -11,6 +11,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from rlnb.metrics.history import History
 from rlnb.metrics.logger import Logger, get_latest_run_id, make_output_format
@@ -31,8 +32,9 @@ def means(rows: Iterable[dict[str, Any]]) -> dict[str, float]:
     columns: dict[str, list[float]] = {}
     for row in rows:
         for name, value in row.items():
-            columns.setdefault(name, []).append(value if type(value) is float else float(np.mean(value)))
-    return {name: sum(column) / len(column) for name, column in columns.items()}
+            is_number = type(value) is float or isinstance(value, Tensor)  # Tensors are summed where they are.
+            columns.setdefault(name, []).append(value if is_number else float(np.mean(value)))
+    return {name: float(sum(column)) / len(column) for name, column in columns.items()}
 
 
 class Reporter:

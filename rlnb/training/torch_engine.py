@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class TorchEngine:
     """What the torch engines of all algorithms share."""
 
     name = "torch"
+    running: Any = nullcontext
 
     def __init__(self, model: Any) -> None:
         self._policy, self._generator, self._device = model.policy, model._generator, model.device
@@ -152,9 +153,11 @@ class TorchOffPolicy(TorchEngine):
     def step(self, network: str, max_norm: float) -> bool:
         return self._step(self._optimizer(network), max_norm)
 
-    def step_ent_coef(self, model: Any, gradient: float) -> None:
-        model.log_ent_coef.grad = torch.full_like(model.log_ent_coef, gradient)
+    def step_ent_coef(self, model: Any, gradient: float) -> float:
+        """Step SAC's log-coefficient, and return what it was before."""
+        before, model.log_ent_coef.grad = model.log_ent_coef.item(), torch.full_like(model.log_ent_coef, gradient)
         model.ent_coef_optimizer.step()
+        return before
 
     def move_targets(self, tau: float) -> None:
         for network, target in self._policy.target_pairs():
