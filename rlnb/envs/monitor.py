@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
+import numpy as np
 
 from rlnb.envs import make
 from rlnb.errors import UsageError
@@ -69,7 +70,7 @@ class Monitor(gym.Wrapper):
         if self.needs_reset:
             raise EpisodeOrderError("step() was called with no episode under way. Call reset() first.")
         obs, reward, terminated, truncated, info = self.env.step(action)
-        self.rewards.append(float(reward))
+        self.rewards.append(float(reward.item() if type(reward) is np.ndarray else reward))
         self.total_steps += 1
         if terminated or truncated:
             info = {**info, "episode": self._end_episode(info)}

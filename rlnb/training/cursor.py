@@ -109,10 +109,12 @@ class EnvCursor:
             result = env.envs[0].step(actions[0])
             try:
                 obs, reward, terminated, truncated, info = result
-                is_plain = type(info) is dict and type(reward) in _NUMBERS and obs.shape == shape
+                is_plain = (
+                    type(obs) is np.ndarray and obs.shape == shape and type(info) is dict and type(reward) in _NUMBERS
+                )
                 if is_plain and not (terminated or truncated) and abs(sum(obs.tolist(), float(reward))) < 1e30:
                     return obs.astype(dtype)[None], reward, _NOT_DONE, (), ()
-            except (AttributeError, TypeError, ValueError):
+            except (TypeError, ValueError):
                 pass  # The vec env says what is wrong.
             obs, rewards, dones, infos = env._results(actions, [result])
         resetting = getattr(self._innermost, "_resetting", None)

@@ -144,9 +144,12 @@ class EnvGroup:
             elif info:
                 events[first + row] = info, None
             if type(obs) is np.ndarray and obs.shape == shape:
-                batch[row] = obs
-            else:
-                self._put(batch, row, obs, "reset" if done else "step")
+                try:
+                    batch[row] = obs
+                    continue
+                except (TypeError, ValueError):
+                    pass  # It holds no numbers, as `_put` will say.
+            self._put(batch, row, obs, "reset" if done else "step")
         return events
 
     def _put(self, batch: Obs, row: int, obs: Obs, method: str) -> None:
