@@ -1,6 +1,6 @@
 """Keeping BLAS to one thread while the fused engine runs.
 
-On small matrices a second thread gains nothing, its pool spins against torch's, and it changes the rounding.
+A second thread gains little on matrices of these sizes, its pool spins against torch's, and it changes the rounding.
 """
 
 import threading
