@@ -3,8 +3,8 @@
     python benchmarks/speed.py [CASE ...] [--repeats N] [--without-sbx] [--device cuda]
     python benchmarks/speed.py [CASE ...] --steady
 
-Each measurement is a fresh process, and the libraries take turns. A peer is first tried on one thread and on all, and
-keeps the better; rlnb runs as it comes. Run nothing else meanwhile. `--steady` runs rlnb alone, ten times as long.
+Each measurement is a fresh process, and the libraries take turns. A peer is first tried on 1, 2, 4 ... threads, and
+keeps the best; rlnb runs as it comes. Run nothing else meanwhile. `--steady` runs rlnb alone, ten times as long.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -20,13 +21,15 @@ from typing import Any
 from speed_cases import CASES, SB3
 
 Figures = dict[str, Any]
+THREAD_COUNTS = [count for count in (1, 2, 4, 8, 16) if count <= (os.cpu_count() or 1)]
 
 
 def in_fresh_process(package: str, name: str, threads: int, device: str, stretches: int = 1) -> Figures:
     script = Path(__file__).with_name("speed_cases.py")
-    result = subprocess.run(
-        [sys.executable, script, package, name, str(threads), device, str(stretches)], capture_output=True, text=True
-    )
+    command = [sys.executable, str(script), package, name, str(threads), device, str(stretches)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if "rlnb: compiling" in result.stderr:  # That happens once for a computer, and is timed elsewhere.
+        result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode:
         sys.exit(f"{package} failed on {name}:\n{result.stderr}")
     return json.loads(result.stdout.splitlines()[-1]) | {"threads": threads}
@@ -42,12 +45,11 @@ def spread(ratios: list[float]) -> str:
 
 def compare(name: str, peers: list[str], repeats: int, device: str) -> tuple[str, str]:
     """The case's row in the table of warm speed, and in that of short runs and memory."""
-    in_fresh_process("rlnb", name, 0, device)  # Kernels are compiled once for a computer, and that is timed elsewhere.
     runs: dict[str, list[Figures]] = {package: [] for package in ("rlnb", *peers)}
     for repeat in range(repeats):
         runs["rlnb"].append(in_fresh_process("rlnb", name, 0, device))
         for peer in peers:
-            counts = [runs[peer][0]["threads"]] if repeat else sorted({1, os.cpu_count() or 1})
+            counts = [runs[peer][0]["threads"]] if repeat else THREAD_COUNTS
             runs[peer].append(max((in_fresh_process(peer, name, count, device) for count in counts), key=rate))
     if (updates := runs["rlnb"][0]["updates"]) != runs[SB3][0]["updates"]:
         sys.exit(f"{name}: rlnb made {updates} optimiser steps and SB3 {runs[SB3][0]['updates']}.")
@@ -107,6 +109,9 @@ def main() -> None:
     if with_sbx and importlib.util.find_spec("sbx") is None:
         parser.error("SBX is not installed: pip install -e '.[bench]', or pass --without-sbx")
 
+    # rlnb keeps its compiled kernels on disk, so SBX gets to keep its own.
+    cache = tempfile.TemporaryDirectory()
+    os.environ.update(JAX_COMPILATION_CACHE_DIR=cache.name, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
     print(f"`import rlnb` takes {import_seconds():.3f} s.\n")
     print(heading("rlnb, steps/s", "SB3", "SBX", "Times SB3", "Times SBX"))
     short_rows = []

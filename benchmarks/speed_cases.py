@@ -87,7 +87,8 @@ def make_model(package: str, case: Case, device: str = "cpu") -> tuple[Any, Any]
     if case.env_id == "bits":
         settings["replay_buffer_class"] = importlib.import_module(base).HerReplayBuffer
     if package == "rlnb":
-        settings["engine"] = case.engine if device == "cpu" else "cuda-graph"
+        is_captured = device == "cuda" and case.engine == "auto" and case.algorithm != "A2C"  # RMSprop is not.
+        settings["engine"] = "cuda-graph" if is_captured else case.engine
     elif package == "sbx" and case.algorithm == "DQN":
         settings["target_update_interval"] = 10_000  # SB3's default.
     algorithm = getattr(importlib.import_module(package), case.algorithm)

@@ -54,6 +54,7 @@ CASES = [
     ("PPO", {"observations": spaces.Dict({"a": VECTOR, "b": spaces.MultiBinary(2)}), "batch_size": 12}),
     ("PPO", {"clip_range": lambda left: 0.001 + 0.02 * left, "clip_range_vf": 0.01, "target_kl": 10.0}),
     ("PPO", {"learning_rate": rlnb.LinearSchedule(0.01, 0.0), "max_grad_norm": 0.01}),
+    ("SAC", {"observations": spaces.Dict({"a": VECTOR, "b": VECTOR})}),
     ("DQN", {"double_q": True, "dueling": True, "n_steps": 3}),
     ("DQN", {"replay_buffer_class": rlnb.PrioritizedReplayBuffer}),
     ("SAC", {"ent_coef": 0.2, "learning_rate": rlnb.LinearSchedule(0.01, 0.0)}),
@@ -163,3 +164,10 @@ def test_auto_never_takes_it(device):
 def test_agents_learn_on_a_gpu(algorithm, env_id, steps, score):
     model = getattr(rlnb, algorithm)("MlpPolicy", env_id, seed=0, engine="cuda-graph").learn(steps)
     assert rlnb.evaluate_policy(model, rlnb.make_vec_env(env_id, seed=1), 10)[0] > score
+
+
+def test_the_parts_of_a_dict_are_matched_by_key_and_not_by_place(device):
+    engine = (model := make("SAC", device))._engines.bind(model)
+    one, two = torch.ones(1), torch.full((1,), 2.0)
+    for parts in [{"a": two, "b": one}] * 5 + [{"b": one, "a": two}] * 5:
+        assert engine._replay("difference", lambda parts: parts["a"] - parts["b"], parts).item() == 1

@@ -187,3 +187,33 @@ def test_the_torch_engines_one_call_step_is_the_optimisers_own(optimizer, max_gr
     np.testing.assert_allclose(weights(quick.learn(48)), weights(hooked.learn(48)), atol=2e-6)
     assert len(steps) == 12 and quick._engines.current._quick_optimizers
     torch.testing.assert_close(*(model.policy.optimizer.state_dict()["state"] for model in (quick, hooked)))
+
+
+def test_an_optimiser_state_of_the_wrong_size_is_an_error_and_not_a_crash():
+    narrow, wide = (small("PPO", engine="torch", policy_kwargs={"net_arch": [width]}) for width in (4, 256))
+    wide.policy.optimizer.load_state_dict(narrow.learn(16).policy.optimizer.state_dict())
+    with pytest.raises(RuntimeError, match="size"):
+        wide.learn(16)
+
+
+def test_parts_of_the_users_own_get_the_plain_ways():
+    class Buffer(rlnb.RolloutBuffer):
+        def add(self, obs, action, reward, episode_start, value, log_prob):
+            super().add(obs, action, reward.copy(), episode_start, value.clone(), log_prob.clone())
+
+    class Viewing(rlnb.NatureCNN):
+        def __init__(self, space):
+            super().__init__(space)
+            self.cnn[-1].forward = lambda images: images.view(len(images), -1)
+
+    assert small("PPO", noise_envs(n_envs=1), rollout_buffer_class=Buffer).learn(48)._n_updates == 6
+    channels_first = noise_envs(spaces.Box(0, 255, (3, 48, 48), np.uint8))
+    assert (
+        small("A2C", channels_first, "CnnPolicy", policy_kwargs={"features_extractor_class": Viewing})
+        .learn(1)
+        ._n_updates
+    )
+
+    env = rlnb.VecNormalize(noise_envs())
+    env.obs_rms.update = lambda batch: None
+    assert small("PPO", env).learn(32).engine == "fused" and env.obs_rms.count < 1 < env.ret_rms.count

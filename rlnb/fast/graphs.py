@@ -4,18 +4,22 @@ A replay runs the captured kernels on the captured addresses, and no Python. So 
 be copied into a tensor that stays put: the arguments, and the random numbers.
 """
 
+import gc
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_leaves_with_path, tree_map_only
 
 from rlnb.nets.distributions import sampling_with
 
 # torch and cuDNN set things up in a function's first calls, which a capture does not allow. These calls count as real.
 WARM_UP_CALLS = 3
+_one_capture = threading.Lock()
 
 
 class _Draws:
@@ -47,8 +51,30 @@ def tensors_in(tree: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
+def layout_of(tree: Any) -> tuple[Any, ...]:
+    """Trees with one layout have their tensors under the same keys, in the same order and shapes."""
+    return tuple((path, x.shape, x.dtype) for path, x in tree_leaves_with_path(tree) if isinstance(x, Tensor))
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """A capture is spoilt by another one, by the collection of an old graph, and by autograd's default stream.
+
+    A result with a gradient that a notebook still holds ties its parameters to that stream, unless torch is told
+    otherwise, which recent versions can be.
+    """
+    with _one_capture, ExitStack() as undo:
+        if gc.isenabled():
+            gc.disable()
+            undo.callback(gc.enable)
+        if override := getattr(torch.autograd.graph, "set_override_stale_capture_stream", None):
+            undo.callback(override, torch._C._override_stale_capture_stream())
+            override(True)
+        yield
+
+
 class Replayed:
-    """A function of tensors with fixed shapes, on any device, that gives tensors and reads none back to the host."""
+    """A function of tensors with a fixed layout, on any device, that gives tensors and reads none back to the host."""
 
     def __init__(self, function: Callable[..., Any], generator: np.random.Generator, device: torch.device) -> None:
         self._function, self._device = function, device
@@ -80,6 +106,6 @@ class Replayed:
                 return
             graph = torch.cuda.CUDAGraph()
             # "thread_local", since a widget's thread may use the GPU meanwhile.
-            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+            with _undisturbed(), torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
                 self._results = self._function(*self._arguments)
             self._graph = graph

@@ -7,6 +7,7 @@ import numpy as np
 
 from rlnb.fast.kernel import DoubleMatrix, Doubles, Matrix, Vector, inlined, kernel
 from rlnb.vec.normalize import recent
+from rlnb.vec.running_mean_std import RunningMeanStd
 
 
 @inlined
@@ -58,7 +59,10 @@ def normalize_step(normalizer: Any, obs: Any, rewards: Any) -> tuple[Any, Any]:
     obs_rms, ret_rms = own["obs_rms"], own["ret_rms"]
     is_learning = own["training"] and own["norm_obs"] and own["norm_reward"] and own["epsilon"] > 0
     is_flat = type(obs) is type(rewards) is np.ndarray and obs.ndim == 2 and rewards.shape == obs.shape[:1]
-    if not (is_learning and is_flat and rewards.dtype == np.float32 and np.shape(obs_rms.mean) == obs.shape[1:]):
+    is_stock = type(obs_rms) is type(ret_rms) is RunningMeanStd and len(vars(obs_rms)) == len(vars(ret_rms)) == 3
+    if not (
+        is_learning and is_flat and is_stock and rewards.dtype == np.float32 and np.shape(obs_rms.mean) == obs.shape[1:]
+    ):
         return normalizer._learn_and_scale(obs, rewards)
     # New arrays, as in NumPy: someone may have kept the old ones.
     moments, returns = np.array((obs_rms.mean, obs_rms.var), np.float64), own["returns"].copy()

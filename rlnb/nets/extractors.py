@@ -71,8 +71,8 @@ class NatureCNN(BaseFeaturesExtractor):
         self.linear = nn.Sequential(nn.Linear(channels * height * width, features_dim), nn.ReLU())
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
-        if self.training and observations.is_cpu and observations.ndim == 4:
-            # The CPU's convolutions and their gradients take a quarter less time in this layout.
+        if self.training and type(self) is NatureCNN and observations.is_cpu and observations.ndim == 4:
+            # The CPU's convolutions take a quarter less time in this layout. A subclass's `view` might fail on it.
             observations = observations.contiguous(memory_format=torch.channels_last)
         return self.linear(self.cnn(observations))
 

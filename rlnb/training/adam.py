@@ -17,9 +17,14 @@ def why_not_quick_adam(optimizer: Any, device: str) -> str | None:
     if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW):
         return f"it has no kernel for the optimiser {type(optimizer).__name__}"
     parameters = optimizer.param_groups[0]["params"]
-    moments = [value for state in optimizer.state.values() for value in state.values() if torch.is_tensor(value)]
-    if not all(tensor.is_contiguous() for tensor in (*parameters, *moments)):
-        return "a parameter is not contiguous in memory"
+    # The kernel checks nothing, and would write past the end of a moment that is too small.
+    for parameter in parameters:
+        state = optimizer.state.get(parameter)
+        for tensor in (parameter, state["exp_avg"], state["exp_avg_sq"]) if state else (parameter,):
+            if (tensor.shape, tensor.dtype, tensor.device) != (parameter.shape, parameter.dtype, parameter.device):
+                return "the optimiser's state does not fit the parameters"
+            if not tensor.is_contiguous():
+                return "a parameter is not contiguous in memory"
     return why_not_optimizer(optimizer, parameters, device)
 
 

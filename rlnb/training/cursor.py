@@ -54,7 +54,7 @@ class EnvCursor:
         self.env, self._innermost = env, None if env is None else layers(env)[-1]
         if env is not None:
             self.finite = FiniteCheck(env.observation_space)
-        self._shortcut = self._normalize_step = None
+        self.stand_ins = self._shortcut = self._normalize_step = None
         self.lose_place()
         if keep_place and env is not None and env.num_envs == len(self.episode_starts):
             self.advance(self.obs, self.episode_starts)

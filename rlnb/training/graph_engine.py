@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.errors import diverged
 from rlnb.fast import coverage
-from rlnb.fast.graphs import Replayed, tensors_in
+from rlnb.fast.graphs import Replayed, layout_of, tensors_in
 from rlnb.nets.extractors import NatureCNN
 from rlnb.nets.inputs import obs_as_tensor
 from rlnb.spaces import Obs, map_arrays
@@ -88,8 +88,8 @@ class GraphEngine(TorchEngine):
         return self._numbers[name][1]
 
     def _replay(self, key: Any, function: Callable[..., Any], *arguments: Any) -> Any:
-        """`key` must differ wherever `function` would do something else, for arguments of the same shapes."""
-        key = key, *((tensor.shape, tensor.dtype) for tensor in tensors_in(arguments))
+        """`key` must differ wherever `function` would do something else, for arguments of the same layout."""
+        key = key, layout_of(arguments)
         if key not in self._graphs:
             if len(self._graphs) >= MOST_GRAPHS:
                 self._graphs.clear()
@@ -150,8 +150,7 @@ class GraphActorCritic(GraphEngine, TorchActorCritic):
     def load(self, buffer: RolloutBuffer) -> None:
         """Copy the rollout to the GPU, once for all its epochs."""
         rollout = buffer._get_samples(slice(None))
-        shapes = [[tensor.shape for tensor in tensors_in(each)] for each in (rollout, self._rollout)]
-        if shapes[0] == shapes[1]:
+        if layout_of(rollout) == layout_of(self._rollout):
             torch._foreach_copy_(tensors_in(self._rollout), tensors_in(rollout))
         else:
             self._graphs.clear()

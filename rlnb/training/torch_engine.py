@@ -11,7 +11,7 @@ from torch import nn
 
 from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.errors import UsageError
-from rlnb.fast.coverage import why_not_modules, why_not_observations
+from rlnb.fast.coverage import why_not_modules, why_not_observations, why_overridden
 from rlnb.nets.distributions import sampling_with
 from rlnb.nets.inputs import obs_as_tensor
 from rlnb.nets.targets import follow
@@ -28,23 +28,22 @@ class TorchEngine:
 
     def __init__(self, model: Any) -> None:
         self._policy, self._generator, self._device = model.policy, model._generator, model.device
-        self._traits = self._has_dropout, self._quick_optimizers, self._is_stock = self._traits_of(model.policy)
+        self._traits = self._has_dropout, self._quick_optimizers, self._is_stock = self._traits_of(model)
 
     @staticmethod
-    def _traits_of(policy: Any) -> tuple[bool, list[Any], bool]:
-        """Whether it draws from torch's generator, the optimisers that `adam_step` serves, and if it is a stock MLP."""
+    def _traits_of(model: Any) -> tuple[bool, list[Any], bool]:
+        """Whether torch's generator is drawn from, the optimisers that `adam_step` serves, and if all is stock."""
+        policy, buffer = model.policy, getattr(model, "rollout_buffer", None)
         return (
             any(isinstance(layer, nn.modules.dropout._DropoutNd | nn.RReLU) for layer in policy.modules()),
             [each for each in policy._optimizers().values() if not why_not_quick_adam(each, "cpu")],
-            not (why_not_modules(policy) or why_not_observations(policy.observation_space, [])),
+            not (
+                why_overridden(buffer) or why_not_modules(policy) or why_not_observations(policy.observation_space, [])
+            ),
         )
 
     def fits(self, model: Any) -> bool:
-        return (
-            model.policy is self._policy
-            and model.device == self._device
-            and self._traits == self._traits_of(model.policy)
-        )
+        return model.policy is self._policy and model.device == self._device and self._traits == self._traits_of(model)
 
     @contextmanager
     def _acting(self) -> Iterator[None]:
