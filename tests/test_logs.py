@@ -98,6 +98,15 @@ def test_a_log_saved_again_reads_the_same(tmp_path, text, metric, spelling):
     np.testing.assert_equal(curve(path, metric), ([200, 1400, 1407], [-12.5, 1234.75, 3.0]))
 
 
+def test_among_decimal_commas_counts_have_thousands_points_and_other_points_are_decimal(tmp_path):
+    rows = ["time/total_timesteps;time/fps;train/loss", "2.048;1.950;0,5", "4.096;980;0.000138780153", "6.144;1;1,25"]
+    (path := tmp_path / "progress.csv").write_text("\n".join([*rows, "8.192;1;1234.567", "9.000;1;-2,5"]))
+    assert curve(path, "time/fps")[1].tolist() == [1950, 980, 1, 1, 1]
+    np.testing.assert_equal(
+        curve(path, "train/loss"), ([2048, 4096, 6144, 8192, 9000], [0.5, 0.000138780153, 1.25, 1234.567, -2.5])
+    )
+
+
 def test_monitor_files_saved_again_keep_their_order(tmp_path):
     (tmp_path / "0.monitor.csv").write_text(MONITOR)
     (tmp_path / "1.monitor.csv").write_bytes(SPELLINGS["decimal commas"](MONITOR.replace("00.25", "20.25")))
@@ -123,10 +132,11 @@ def test_a_log_cut_at_any_byte_gives_its_whole_rows(tmp_path, sb3_run):
     [
         ("r;l;t\n1.234;5;2\n", r"line 2: '1.234' in the column 'r' may hold a decimal mark or a thousands mark"),
         ("r;l;t\n1,5;5;2\n12.345.678;5;3\n", r"line 3: '12.345.678' in the column 'r' is not a number"),
+        ("r;l;t\n1,5;5;2\n1.234;5;3\n", r"line 3: '1.234' in the column 'r' may hold a decimal mark or a thousands"),
         ("r,l,t\n1,5,5,2,5\n", "line 2 has more cells.*semicolons"),
         ("r,l,t\n#VALUE!,5,2\n", "line 2: '#VALUE!' in the column 'r' is not a number"),
-        ("r,l,t\n1,,2\n", "line 2: the column 'l' is empty"),
-        ("r,l,t\nnan,1,2\n,1,2\n", "line 3: the column 'r' is empty"),
+        ("r,l,t\n1,,2\n", "line 2 has no number for 'l'"),
+        ("r,l,t\nnan,1,2\n,1,2\n", "line 3 has no number for 'r'"),
         ("1,2,3\n4,5,6\n", "no header row"),
     ],
 )

@@ -15,7 +15,7 @@ import numpy as np
 from rlnb.errors import UsageError
 
 # Columns of whole numbers, in which a dot or a comma before three digits can only part thousands.
-_COUNTS = ("l", "time/total_timesteps")
+_COUNTS = ("l", "train/n_updates", "time/total_timesteps", "time/fps", "time/iterations", "time/episodes")
 # Columns that only grow.
 _CLOCKS = ("t", "time/total_timesteps")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
@@ -49,7 +49,7 @@ class Table:
         numbers = self.numbers(name)
         allowed = np.array([cell.lower() == "nan" and name not in _COUNTS + _CLOCKS for cell in self.cells[name]], bool)
         for line in np.array(self.lines)[np.isnan(numbers) & ~allowed]:
-            raise UnreadableLogError(f"{self.path}, line {line}: the column {name!r} is empty. Fill or delete the row.")
+            raise UnreadableLogError(f"{self.path}, line {line} has no number for {name!r}. Mend or delete the row.")
         return numbers
 
     def values(self, name: str) -> Any:
@@ -68,14 +68,15 @@ class Table:
         if text.lower() in _NOTHING:
             return math.nan
         # A spreadsheet leaves alone what it did not take for a number, such as 2.5e-05 among decimal commas.
-        mark = "." if re.fullmatch(r"-?\d\.\d+e[-+]?\d+", text) else self.decimal_mark
+        is_grouped = bool(_GROUPED["."].fullmatch(text))
+        mark = "." if re.fullmatch(r"-?\d+\.\d+(e[-+]?\d+)?", text) and not is_grouped else self.decimal_mark
         if (
             name in _COUNTS
             and any(pattern.fullmatch(text) for pattern in _GROUPED.values())
             and not _is_padded(text, mark)
         ):
             return float(re.sub("[.,]", "", text))
-        if mark is None and re.search("[.,]", text):
+        if (mark is None and re.search("[.,]", text)) or (mark == "," and is_grouped and text.count(".") == 1):
             problem = "may hold a decimal mark or a thousands mark. Save the file with decimal points, between commas"
         else:
             whole, point, fraction = text.partition(mark or ".")
