@@ -1,5 +1,8 @@
 """Small envs and comparisons that several test files use."""
 
+import threading
+import warnings
+from contextlib import contextmanager
 from copy import deepcopy
 
 import gymnasium as gym
@@ -86,6 +89,23 @@ class AtStep(gym.Wrapper):
         if self.count in self.steps:
             self.action()
         return self.env.step(action)
+
+
+@contextmanager
+def notices():
+    """A list that holds the block's warnings once it has ended.
+
+    Left out are those that depend on what ran before: of garbage being collected, and of a library's first import.
+    """
+    said, by_chance = [], (ResourceWarning, DeprecationWarning, PendingDeprecationWarning, ImportWarning)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield said
+    said.extend(each for each in caught if not issubclass(each.category, by_chance))
+
+
+def threads_since(before, *prefixes):
+    """The threads with such names that are not in `before`, where other tests' may still be ending."""
+    return [each for each in threading.enumerate() if each not in before and each.name.startswith(prefixes or "")]
 
 
 def policy_for(space):

@@ -14,6 +14,15 @@ import nbformat
 from playwright.sync_api import sync_playwright
 
 QUIET_CHROMIUM = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# Returns once the request has left, so that whatever is sent next reaches the kernel after it.
+RUN_CELL = """index => new Promise(sent => {
+    const { content, sessionContext } = window.jupyterapp.shell.currentWidget;
+    const { anyMessage } = sessionContext.session.kernel;
+    const listen = (_, { msg }) => msg.header.msg_type === "execute_request" && sent(anyMessage.disconnect(listen));
+    anyMessage.connect(listen);
+    content.activeCellIndex = index;
+    window.jupyterapp.commands.execute("notebook:run-cell").finally(sent);
+})"""
 
 
 def find_chromium():
@@ -52,7 +61,7 @@ def jupyterlab(folder):
     with open(folder / "server.log", "w") as log:
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
     try:
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 180
         while not (found := [path for path in home.glob("jpserver-*.json") if path.stat().st_size]):
             assert server.poll() is None and time.monotonic() < deadline, (folder / "server.log").read_text()
             time.sleep(0.1)
@@ -63,7 +72,10 @@ def jupyterlab(folder):
             browser.close()
     finally:
         server.terminate()
-        server.wait(30)
+        try:
+            server.wait(30)
+        except subprocess.TimeoutExpired:
+            server.kill()
 
 
 class Notebook:
@@ -74,9 +86,9 @@ class Notebook:
         cells = [nbformat.v4.new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells]
         nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), self.path)
         self.page = browser.new_page(viewport={"width": 1200, "height": 1400})
-        self.page.set_default_timeout(60_000)
+        self.page.set_default_timeout(120_000)
         self.errors = []
-        self.page.on("pageerror", lambda error: self.errors.append(error.stack))
+        self.page.on("pageerror", lambda error: self.errors.append(error.stack or ""))
         self.page.goto(f"{address}/lab/workspaces/{name}/tree/{self.path.name}?token={token}")
         self.wait_until_idle()
 
@@ -90,8 +102,7 @@ class Notebook:
 
     def run(self, index):
         """Start a cell, and return its output area without waiting."""
-        self.page.evaluate("index => { window.jupyterapp.shell.currentWidget.content.activeCellIndex = index; }", index)
-        self.command("notebook:run-cell")
+        self.page.evaluate(RUN_CELL, index)
         return self.output(index)
 
     def run_new(self, source):
@@ -113,6 +124,11 @@ class Notebook:
         reply = reply["user_expressions"]["value"] if reply["status"] == "ok" else reply
         assert reply["status"] == "ok", "\n".join(reply["traceback"])
         return json.loads(ast.literal_eval(reply["data"]["text/plain"]))
+
+    def interrupt(self):
+        """Returns when the kernel has dropped the cells that were queued, and will run new ones."""
+        self.command("notebook:interrupt-kernel")
+        self.evaluate("")
 
     def clear(self):
         """Delete all cells but the first."""

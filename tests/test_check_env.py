@@ -1,7 +1,6 @@
 """check_env: silent on sound envs, and for each fault an error or a warning with its mend."""
 
 import re
-import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +10,7 @@ from gymnasium.wrappers import TimeLimit
 
 import rlnb
 
-from helpers import ACTION_SPACES, IMAGE, OBSERVATION_SPACES, VECTOR, CountingEnv, NoiseEnv
+from helpers import ACTION_SPACES, IMAGE, OBSERVATION_SPACES, VECTOR, CountingEnv, NoiseEnv, notices
 
 GOOD = np.zeros(3, np.float32)
 GOALS = spaces.Dict(observation=VECTOR, achieved_goal=VECTOR, desired_goal=VECTOR)
@@ -37,8 +36,7 @@ def goal_env(compute_reward):
 
 
 def findings(env, **options):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with notices() as caught:
         rlnb.check_env(env, **options)
     return [str(each.message) for each in caught]
 

@@ -1,6 +1,7 @@
 """Bad input gets an error that names the cause and the mend."""
 
 import inspect
+import re
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +12,7 @@ from torch import nn
 import rlnb
 from rlnb import A2C, PPO
 
-from helpers import IMAGE, OBSERVATION_SPACES, NoiseEnv, small_ppo
+from helpers import IMAGE, OBSERVATION_SPACES, NoiseEnv, notices, small_ppo
 
 CART = "CartPole-v1"
 ONE_ENV = gym.make(CART)
@@ -142,6 +143,6 @@ def test_counts_may_be_floats_and_numpy_numbers():
     ],
 )
 def test_a_notice_points_at_the_users_line(call, message):
-    with pytest.warns(UserWarning, match=message) as caught:
+    with notices() as caught:
         call()
-    assert caught[0].filename == __file__
+    assert re.search(message, str(caught[0].message)) and caught[0].filename == __file__

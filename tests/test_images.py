@@ -69,7 +69,7 @@ def test_vec_monitor_records_what_sb3_reads(tmp_path):
     inner = rlnb.DummyVecEnv([lambda: CountingEnv(2), lambda: CountingEnv(3)])
     env = rlnb.VecMonitor(inner, tmp_path, info_keywords=("time",))
     model = small("A2C", rlnb.VecNormalize(env), n_steps=6).learn(12)
-    table = load_results(tmp_path)
+    table = load_results(tmp_path).sort_values("index")  # The last two episodes may end in the same microsecond.
     assert table["r"].tolist() == table["l"].tolist() == table["time"].tolist() == [2, 3, 2, 2, 3]
     assert [episode["r"] for episode in model.ep_info_buffer] == [2, 3, 2, 2, 3]
 

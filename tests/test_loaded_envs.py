@@ -1,7 +1,6 @@
 """A loaded model and its env: making it again, explaining a mismatch, and noticing raw observations."""
 
 import io
-import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +9,7 @@ from gymnasium import spaces
 
 import rlnb
 
-from helpers import NoiseEnv, assert_same_weights, small
+from helpers import NoiseEnv, assert_same_weights, notices, small
 
 
 def reloaded(model, *args):
@@ -109,8 +108,7 @@ def test_bounds_must_match_to_train_but_not_to_evaluate():
 
 
 def warnings_from(action):
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
+    with notices() as said:
         action()
     return [str(each.message) for each in said]
 

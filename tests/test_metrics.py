@@ -15,7 +15,7 @@ import rlnb
 from rlnb.metrics.history import CAPACITY, History
 from rlnb.notebook.feed import Feed
 
-from helpers import CountingEnv, small_ppo
+from helpers import CountingEnv, small_ppo, threads_since
 
 
 def events(folder):
@@ -63,14 +63,14 @@ def test_history_does_not_depend_on_the_log_interval_or_a_monitor():
 
 
 def test_tensorboard_gets_sb3s_folders_tags_and_steps(tmp_path):
-    threads = threading.active_count()
+    threads = threading.enumerate()
     for library in (rlnb, sb3):
         model = library.PPO(
             "MlpPolicy", CountingEnv(), n_steps=64, n_epochs=1, tensorboard_log=str(tmp_path / library.__name__)
         )
         model.learn(128).learn(64, reset_num_timesteps=False).learn(64).learn(64, tb_log_name="other")
         if library is rlnb:
-            assert threading.active_count() == threads
+            assert not threads_since(threads)
     ours, theirs = tmp_path / "rlnb", tmp_path / "stable_baselines3"
     assert (
         {path.name for path in ours.iterdir()}

@@ -1,7 +1,6 @@
 """The off-policy loop: what it does when, what it saves, and that its agents learn."""
 
 import io
-import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -23,6 +22,7 @@ from helpers import (
     actions_for,
     assert_same_weights,
     noise_envs,
+    notices,
     small,
     weights,
 )
@@ -170,9 +170,9 @@ def test_after_a_load_with_no_buffer_updates_wait_and_say_so_once(tmp_path):
     model = small("SAC", learning_starts=10).learn(60, lambda step, _: step["self"].num_timesteps != 30)
     model.save(tmp_path / "model")
     model.save_replay_buffer(tmp_path / "buffer")
-    with pytest.warns(UserWarning, match="started empty") as said:
+    with notices() as said:
         assert rlnb.load(tmp_path / "model", "Pendulum-v1").resume()._n_updates == 19 + 20
-    assert len(said) == 1
+    assert ["started empty" in str(each.message) for each in said] == [True]
     loaded = rlnb.load(tmp_path / "model", "Pendulum-v1")
     loaded.load_replay_buffer(tmp_path / "buffer")
     assert loaded.resume()._n_updates == 50 and loaded.replay_buffer.timeouts[:60, 0].nonzero()[0].tolist() == [29]
@@ -280,8 +280,7 @@ def test_hindsight_waits_for_an_episode_and_says_so_once(n_envs, tmp_path):
     options = {"replay_buffer_class": rlnb.HerReplayBuffer, "replay_buffer_kwargs": {"copy_info_dict": True}}
     model = small("SAC", make_env(), learning_starts=0, **options)
     for updates in (6, 12):
-        with warnings.catch_warnings(record=True) as said:
-            warnings.simplefilter("always")
+        with notices() as said:
             model.learn(35 * n_envs, reset_num_timesteps=False)
         assert ["finished episode" in str(each.message) for each in said] == [True] and model._n_updates == updates
         model.save(tmp_path / "whole", replay_buffer=True)

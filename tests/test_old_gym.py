@@ -1,7 +1,6 @@
 """Envs with any part of the old gym API give what their modern twin gives."""
 
 import itertools
-import warnings
 from contextlib import closing
 
 import gymnasium as gym
@@ -14,7 +13,7 @@ import rlnb
 from rlnb.envs.old_gym import OldGymAdapter, convert_space
 from rlnb.vec.make import as_vec_env
 
-from helpers import OBSERVATION_SPACES, assert_same_weights, small_ppo
+from helpers import OBSERVATION_SPACES, assert_same_weights, notices, small_ppo
 
 TRAITS = ("class", "spaces", "seed", "no info", "four values", "render")
 
@@ -81,16 +80,14 @@ def env_class(*old):
 
 def play(make_vec_env):
     """What a vec env of two gives, and the notices meanwhile."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        with closing(make_vec_env()) as env:
-            env.seed(3)
-            env.set_attr("level", 2)
-            results = [env.observation_space, env.action_space, env.reset(), env.get_attr("level")]
-            for action in (0, 0, 0, 0, 1, 0):
-                *arrays, infos = env.step(np.array([action, 0]))
-                ends = [(info["TimeLimit.truncated"], info.get("terminal_observation")) for info in infos]
-                results += [arrays, ends, env.render()]
+    with notices() as caught, closing(make_vec_env()) as env:
+        env.seed(3)
+        env.set_attr("level", 2)
+        results = [env.observation_space, env.action_space, env.reset(), env.get_attr("level")]
+        for action in (0, 0, 0, 0, 1, 0):
+            *arrays, infos = env.step(np.array([action, 0]))
+            ends = [(info["TimeLimit.truncated"], info.get("terminal_observation")) for info in infos]
+            results += [arrays, ends, env.render()]
     return results, [str(each.message) for each in caught if "old gym API" in str(each.message)]
 
 

@@ -17,12 +17,6 @@ from helpers import IMAGE, OBSERVATION_SPACES, CountingEnv, NoiseEnv, noise_envs
 pyplot.switch_backend("agg")
 
 
-@pytest.fixture(autouse=True)
-def no_figures_left():
-    yield
-    pyplot.close("all")
-
-
 def labels(figure):
     return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
 

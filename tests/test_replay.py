@@ -163,6 +163,7 @@ def test_frames_stacked_outside_the_normaliser_are_refused():
 
 def test_memory_is_taken_as_the_buffer_fills(monkeypatch):
     monkeypatch.setattr(replay, "free_memory", lambda: 3 * 10**9)
+    small("DQN", rlnb.FakeImageEnv()).learn(4)  # What a first run imports or compiles takes memory too.
     model = small("DQN", rlnb.FakeImageEnv(), learning_starts=10**6)
     assert model.replay_buffer.observations.nbytes == 0
     before = psutil.Process().memory_info().rss

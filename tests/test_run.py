@@ -9,7 +9,7 @@ import pytest
 
 import rlnb
 
-from helpers import AtStep, assert_same_weights, small_ppo
+from helpers import AtStep, assert_same_weights, small_ppo, threads_since
 
 ENDLESS = 10**9
 
@@ -19,10 +19,6 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.002)
-
-
-def trainers():
-    return [thread for thread in threading.enumerate() if thread.name in ("rlnb-train", "rlnb-view")]
 
 
 def test_a_script_gets_a_bar_and_a_second_call_continues_the_curve(capsys, tmp_path):
@@ -46,7 +42,14 @@ def test_an_interrupt_is_one_line_and_train_goes_on():
 
 def test_pausing_and_stopping_change_no_result(engine):
     total, model = 640, small_ppo(engine=engine)
-    run = rlnb.train(model, total, background=True, callback=lambda *_: time.sleep(0.002))
+    released = threading.Event()
+
+    def brake(*_):
+        """However late this test's own thread is, the run cannot end before it has been stopped."""
+        time.sleep(0.002 * (not released.is_set()))
+        wait_for(lambda: model.num_timesteps < 200 or model._control.attention or released.is_set())
+
+    run = rlnb.train(model, total, background=True, callback=brake)
     for steps in (20, 50, 100):
         wait_for(lambda steps=steps: model.num_timesteps >= steps)
         run.pause()
@@ -60,6 +63,7 @@ def test_pausing_and_stopping_change_no_result(engine):
         run.resume()
     run.stop()
     assert run.state == "stopped" and model.num_timesteps < total
+    released.set()
     assert rlnb.train(model, background=True).wait().state == "finished"
     assert_same_weights(model, small_ppo(engine=engine).learn(total))
 
@@ -67,7 +71,7 @@ def test_pausing_and_stopping_change_no_result(engine):
 @pytest.mark.parametrize("paused", [False, True])
 @pytest.mark.parametrize("same", ["model", "env"])
 def test_a_new_run_takes_over_from_the_old_one(paused, same):
-    model = small_ppo()
+    model, before = small_ppo(), threading.enumerate()
     first = rlnb.train(model, ENDLESS, background=True)
     if paused:
         first.pause()
@@ -76,7 +80,7 @@ def test_a_new_run_takes_over_from_the_old_one(paused, same):
     first.stop(), first.pause()
     assert second.wait(0.05).state == "running"
     second.stop()
-    wait_for(lambda: not trainers())
+    wait_for(lambda: not threads_since(before, "rlnb-train", "rlnb-view"))
 
 
 def test_a_failure_in_the_background_is_raised_by_wait(capsys):

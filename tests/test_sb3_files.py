@@ -28,7 +28,7 @@ from torch import nn
 import rlnb
 from rlnb.inert import plain, unpickle
 
-from helpers import ALGORITHMS, IMAGE, OBSERVATION_SPACES, VECTOR, NoiseEnv, actions_for, small, weights
+from helpers import ALGORITHMS, IMAGE, OBSERVATION_SPACES, VECTOR, NoiseEnv, actions_for, notices, small, weights
 
 SPACES = {
     "MlpPolicy": VECTOR,
@@ -124,7 +124,7 @@ def test_an_agent_trained_with_hindsight(strategy):
 
 def test_schedules_that_are_only_bytecode_are_replaced_with_a_notice():
     original = theirs("PPO", learning_rate=lambda left: 0.01 + left, clip_range=lambda left: 0.1)
-    with pytest.warns(UserWarning) as said:
+    with notices() as said:
         model = rlnb.load(saved(original))
     assert (model.learning_rate, model.clip_range) == (0.01, 0.2)
     assert ["its last value: 0.01" in str(said[0].message), "clip_range" in str(said[1].message)] == [True, True]

@@ -17,6 +17,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from rlnb import PPO, SAC, HerReplayBuffer
 
+from helpers import notices
+
 
 def tags(folder):
     return EventAccumulator(str(folder)).Reload().Tags()
@@ -110,7 +112,7 @@ def test_a_robot_arm_with_hindsight(tmp_path, monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     env = VecNormalize(make_vec_env(Arm, n_envs=1, env_kwargs={"max_steps": 150}), norm_obs=True, norm_reward=True)
-    with pytest.warns(UserWarning) as said:
+    with notices() as said:
         model = SAC(
             "MultiInputPolicy",
             env,

@@ -1,8 +1,10 @@
 import csv
 import json
 import re
+import sys
 from contextlib import closing
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +16,7 @@ from stable_baselines3.common.env_util import make_vec_env as sb3_make_vec_env
 
 import rlnb
 
-from helpers import IMAGE, OBSERVATION_SPACES, VECTOR, CountingEnv, NoiseEnv
+from helpers import IMAGE, OBSERVATION_SPACES, VECTOR, CountingEnv, NoiseEnv, notices
 
 
 class Passthrough(rlnb.VecEnvWrapper):
@@ -176,9 +178,9 @@ def test_vec_check_nan_names_the_number_and_where_it_came_from():
     assert watched(np.inf, raise_exception=True, check_inf=False).step([0, 0])[0]["a"][1, 2] == np.inf
     for warn_once, count in ((True, 1), (False, 2)):
         env = watched(np.nan, warn_once=warn_once)
-        with pytest.warns(UserWarning, match="is nan") as caught:
+        with notices() as caught:
             env.step([0, 0]), env.step([0, 0])
-        assert len(caught) == count
+        assert ["is nan" in str(each.message) for each in caught] == [True] * count
 
 
 @pytest.mark.parametrize("space", OBSERVATION_SPACES.values(), ids=OBSERVATION_SPACES)
@@ -224,6 +226,22 @@ def test_render_tiles_every_env():
     np.testing.assert_array_equal(picture[400:, :600], frames[2])
     with pytest.warns(UserWarning, match="render_mode"):
         assert env.render("ansi") is None
+
+
+@pytest.mark.parametrize(
+    ("in_notebook", "display", "advice"), [(False, "", "no display; rlnb.record"), (True, ":0", "use rlnb.play")]
+)
+def test_where_no_window_can_open_human_rendering_says_what_to_use(in_notebook, display, advice, monkeypatch):
+    monkeypatch.setattr("rlnb.vec.window.show", lambda _: pytest.fail("A window was opened."))
+    modules = {"ipykernel": sys} if in_notebook else {}
+    monkeypatch.setattr("rlnb.vec.window.sys", SimpleNamespace(platform="linux", modules=modules))
+    for name, value in {"DISPLAY": display, "WAYLAND_DISPLAY": "", "SDL_VIDEODRIVER": ""}.items():
+        monkeypatch.setenv(name, value)
+    env = rlnb.make_vec_env("CartPole-v1")
+    env.reset()
+    with notices() as said:
+        assert env.render("human") is None
+    assert [(advice in str(each.message), each.filename) for each in said] == [(True, __file__)]
 
 
 def test_images_are_transposed_with_their_last_observations():

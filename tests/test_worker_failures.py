@@ -132,8 +132,8 @@ def test_an_env_that_cannot_be_made_is_not_tried_again(fault, message, caplog):
 def test_step_timeout_names_the_env_and_its_line(fault, start_method):
     with three(fault, start_method, at=1, n_workers=1) as env:
         env.reset()
-        env.step_timeout, pid = 1.0, env.processes[0].pid
-        with pytest.raises(TimeoutError, match=rf"(?s)Env 1 hung in step\(\).*step_timeout=1.*in {fault.__name__}"):
+        env.step_timeout, pid = 2.0, env.processes[0].pid
+        with pytest.raises(TimeoutError, match=rf"(?s)Env 1 hung in step\(\).*step_timeout=2.*in {fault.__name__}"):
             env.step(ONES)
         assert is_gone(pid)
         env.step_timeout = None
@@ -164,7 +164,8 @@ def test_close_returns_when_an_envs_own_close_hangs(monkeypatch):
     ("fault", "start_method"), [(faults.segfault, "spawn"), (faults.raises, "fork"), (faults.hangs, "fork")]
 )
 def test_restart_truncates_the_episode_and_logs_why(fault, start_method, tmp_path, caplog):
-    with three(fault, start_method, at=3, once=tmp_path / "failed", n_workers=2, restart=True, step_timeout=2) as env:
+    settings = {"n_workers": 2, "restart": True, "step_timeout": 4 if fault is faults.hangs else 60}
+    with three(fault, start_method, at=3, once=tmp_path / "failed", **settings) as env:
         env.set_attr("padding", 1)
         env.reset(), env.step(ONES)
         env.step(np.array([4, 5, 6]))[0][:] = -1

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import warnings
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 import cloudpickle
@@ -25,7 +25,7 @@ import rlnb
 from rlnb import SubprocVecEnv
 
 import helpers
-from helpers import IMAGE, OBSERVATION_SPACES, NoiseEnv, assert_same_weights, small_ppo
+from helpers import IMAGE, OBSERVATION_SPACES, NoiseEnv, assert_same_weights, notices, small_ppo
 
 
 @pytest.fixture(autouse=True)
@@ -155,10 +155,10 @@ def test_an_env_may_keep_its_actions():
     ],
 )
 def test_bad_arguments_are_refused_and_leave_no_process(arguments, message):
-    before = psutil.Process().children()
+    before = set(psutil.Process().children())
     with pytest.raises(rlnb.UsageError, match=message):
         SubprocVecEnv(**{"env_fns": [Echo, Echo], "start_method": "fork"} | arguments)
-    assert psutil.Process().children() == before
+    assert set(psutil.Process().children()) <= before
 
 
 def test_warnings_come_home_once():
@@ -166,7 +166,7 @@ def test_warnings_come_home_once():
         warnings.warn("the licence ends soon", FutureWarning, stacklevel=1)
         return Echo()
 
-    with pytest.warns(Warning) as caught:
+    with notices() as caught:
         SubprocVecEnv([make] * 2).close()
     assert [(each.category, str(each.message)) for each in caught] == [(FutureWarning, "the licence ends soon")]
 
@@ -197,18 +197,37 @@ def test_a_script_needs_no_main_guard_and_no_close(tmp_path):
     assert (ran.stdout, ran.stderr, ran.returncode) == ("the script ran\n[7 7]\n", "", 0)
 
 
+@pytest.fixture
+def alarms():
+    """The times that SIGALRM has raised. The collector is off, as an exception in one of its callbacks is lost."""
+    rung = []
+
+    def ring(*_):
+        rung.append(None)
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGALRM, ring)
+    gc.disable()
+    yield rung
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, previous)
+    gc.enable()
+
+
 @pytest.mark.parametrize("padding", [0, 400_000], ids=["plain steps", "messages larger than the socket"])
-def test_replies_stay_in_step_wherever_an_interrupt_falls(padding):
+def test_replies_stay_in_step_wherever_an_interrupt_falls(padding, alarms):
     """A timer's handler raises between any two bytecodes, as Interrupt does."""
-    chance, interrupts, previous = random.Random(0), 0, signal.signal(signal.SIGALRM, signal.default_int_handler)
+    chance, interrupts = random.Random(0), 0
     with closing(
         SubprocVecEnv([partial(Echo, number, length=None, padding=padding) for number in range(2)], "fork")
     ) as env:
         env.reset()
+        # An exception is lost in the callback of a lock for importing, too, so whatever is imported late is done now.
+        env.step(np.array([999, 999])), env.set_attr("ballast", b"")
         for action in range(300):
             try:
                 signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-6, 1e-3))
-                while True:
+                while len(alarms) == action:
                     env.step(np.array([999, 999]))
                     if action % 2:
                         env.set_attr("ballast", bytes(padding))
@@ -218,30 +237,37 @@ def test_replies_stay_in_step_wherever_an_interrupt_falls(padding):
             assert obs[:, 2].tolist() == rewards.tolist() == [action, action + 1]
             assert obs[:, 1].tolist() == env.get_attr("time")
             assert not padding or infos[1]["action"] == action + 1
-    signal.signal(signal.SIGALRM, previous)
     assert interrupts == 300
 
 
 def holdings():
-    process = psutil.Process()
-    shared = [each for each in process.memory_maps(grouped=False) if "memfd" in each.path]
-    return process.children(recursive=True), process.num_fds(), len(shared)
+    """Processes, open files and shared memory, each by itself, since other tests' may go at any moment."""
+    process, files = psutil.Process(), set()
+    for descriptor in os.listdir("/proc/self/fd"):
+        with suppress(FileNotFoundError):
+            files.add((descriptor, os.readlink(f"/proc/self/fd/{descriptor}")))
+    shared = {each.addr for each in process.memory_maps(grouped=False) if "memfd" in each.path}
+    return set(process.children(recursive=True)), files, shared
 
 
 def test_closed_or_dropped_envs_leak_nothing():
     gc.collect()
     before, closed = holdings(), []
+
+    def gained():
+        return [now - then for now, then in zip(holdings(), before, strict=True)]
+
     for start_method in ["spawn", "forkserver", *["fork"] * 4]:
         closed.append(env := SubprocVecEnv([Echo] * 4, start_method, n_workers=2))
         env.reset()
         env.step_async(np.zeros(4, int))
-        assert holdings()[1:] > before[1:] and holdings()[2] > before[2]
+        assert all(gained())
         env.close()
         env.close()
     with pytest.raises(rlnb.UsageError, match="has been closed"):
         env.reset()
     SubprocVecEnv([Echo], "fork").reset()
-    assert holdings() == before
+    assert not any(gained())
 
 
 def test_close_closes_the_envs_and_ends_what_they_started(tmp_path):

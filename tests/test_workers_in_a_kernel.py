@@ -31,6 +31,11 @@ class Kernel:
         # A kernel that was slow to start answers each of the client's greetings first.
         while (message := self.client.get_shell_msg(timeout=120))["msg_type"] != "execute_reply":
             pass
+        # The reply comes before the kernel has put back the handler that ignores interrupts while it is idle.
+        awaited, said = (message["parent_header"]["msg_id"], "idle"), None
+        while said != awaited:
+            status = self.client.get_iopub_msg(timeout=120)
+            said = status["parent_header"].get("msg_id"), status["content"].get("execution_state")
         return message["content"]
 
     def start(self, code, until):
@@ -111,7 +116,7 @@ def test_workers_live_on_in_step_after_interrupts(kernel):
     code = "env = rlnb.SubprocVecEnv([partial(Echo, k, delay=0.05 * k) for k in range(2)]); env.reset()"
     pids = kernel.run(code, "env.env_method('call', os.getpid)")
     cells = {
-        "unrelated": "Path('unrelated').touch(); time.sleep(600)",
+        "unrelated": "Path('unrelated').touch()\nwhile True: time.sleep(0.05)",
         "stepping": "while True: env.step(np.array([9, 9])); Path('stepping').touch()",
     }
     for action, (name, cell) in enumerate(cells.items()):

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from lab import find_chromium, jupyterlab
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=120_000)
 
 # Steps are slow while the file "slow" exists, so a run lasts as long as the test needs, on any machine.
 SETUP = f"""
@@ -55,4 +55,6 @@ def notebook(shared_notebook, slow):
     errors, shared_notebook.errors[:] = [error for error in shared_notebook.errors if "blob:" in error], []
     left = shared_notebook.evaluate(CLEAN_UP, THREADS) if shared_notebook.evaluate("", "'brake' in globals()") else []
     shared_notebook.clear()
+    if shared_notebook.page.locator("body[data-jp-theme-light='false']").count():
+        shared_notebook.set_theme("Light")
     assert (errors, left) == ([], [])

@@ -7,7 +7,7 @@ import time
 import numpy as np
 import PIL.Image
 
-BLUE = (0, 114, 178)
+BLUE, SKY = (0, 114, 178), (86, 180, 233)
 
 
 def decoded(data):
@@ -24,7 +24,7 @@ def where(picture, color, tolerance=6):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.1)

@@ -42,7 +42,7 @@ def test_a_blocking_run_is_watched_interrupted_finished_and_saved(notebook, slow
     )
     expect(output.get_by_role("img", name="Value loss")).to_have_count(0)
 
-    notebook.command("notebook:interrupt-kernel")
+    notebook.interrupt()
     expect(output).to_contain_text("rlnb.train(model) goes on")
     slow.unlink()
     same = "rlnb.train(model)\nassert_same_weights(model, make().learn(25_600))\nprint('the', 'same')"
@@ -90,23 +90,25 @@ def test_sliders_steer_and_the_curve_shows_changes_evaluations_and_values(notebo
     button(output, "Pause").click()
     expect(output.locator(".rlnb-state")).to_have_text("paused")
     expect(output.locator(".rlnb-clip")).to_be_hidden()
-    assert len(where(pixels(curve.locator("canvas")), (230, 159, 0))[0]) > 5, "no evaluation on the curve"
+    eventually(lambda: len(where(pixels(curve.locator("canvas")), (230, 159, 0))[0]) > 5)  # The evaluations.
 
     def shown_at_the_end(label):
         area = curve.locator(".u-over")
         for x in (3, 2):
             area.hover(position={"x": area.bounding_box()["width"] - x, "y": 150})
-        return float(re.search(rf"{label}: ([\d.]+)", curve.locator(".rlnb-tip").inner_text())[1])
+        found = re.search(rf"{label}: ([\d.]+)", curve.locator(".rlnb-tip").inner_text())
+        return float(found[1]) if found else np.nan
 
-    means = notebook.evaluate("", "history['rollout/ep_rew_mean'][1].tolist()")
-    np.testing.assert_allclose(shown_at_the_end("last 100"), means[-1], rtol=1e-3)
-    np.testing.assert_allclose(shown_at_the_end("evaluation"), notebook.evaluate("", "evaluation.last_mean_reward"))
+    means = notebook.evaluate("run.pause()", "history['rollout/ep_rew_mean'][1].tolist()")
+    eventually(lambda: np.isclose(shown_at_the_end("last 100"), means[-1], rtol=1e-3))
+    eventually(lambda: shown_at_the_end("evaluation") == notebook.evaluate("", "float(evaluation.last_mean_reward)"))
     output.get_by_label("smoothing").fill("0.9")
     smooth = np.average(means, weights=0.9 ** np.arange(len(means))[::-1])
     eventually(lambda: np.isclose(shown_at_the_end("last 100"), smooth, rtol=1e-3))
     output.get_by_label("x axis").select_option("episodes")
     episodes = notebook.evaluate("", "[len(env.get_episode_rewards()) for env in model.env.envs]")
-    shown_at_the_end("each episode")
+    expect(output.get_by_role("img", name="Episode return, against episodes")).to_be_visible()
+    eventually(lambda: shown_at_the_end("each episode") > 0)
     assert abs(int(re.findall(r"\d+", curve.locator(".rlnb-tip b").inner_text())[0]) - sum(episodes)) < 12
 
 
