@@ -17,6 +17,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 import rlnb
 
@@ -52,15 +53,16 @@ env = rlnb.VecNormalize(rlnb.make_vec_env("CartPole-v1", 8))
 model = rlnb.PPO("MlpPolicy", env, n_steps=64, batch_size=256, learning_rate=1e-3, seed=0).learn(60_000)
 rlnb.play(Stamped(gymnasium.make("CartPole-v1", max_episode_steps=10**6)), model)
 """
-# For each scene drawn: when, which step, and how long ago the env took it. Kernel and browser share one clock.
+# For each picture drawn: when, and its scene's number. Some bring new text, which tells the step and when the env
+# took it. Kernel and browser share one clock.
 WATCH_PLAYER = """(player, seconds) => new Promise(done => {
-    const scenes = [];
-    const text = name => player.querySelector(name).textContent;
-    const watcher = new MutationObserver(() => scenes.push([
-        Date.now(), Number(text(".rlnb-facts").match(/\\d+/)), Date.now() - Number(text(".rlnb-info").match(/\\d+/)),
-    ]));
-    watcher.observe(player.querySelector(".rlnb-screen"), { attributeFilter: ["data-scene"] });
-    setTimeout(() => { watcher.disconnect(); done(scenes); }, 1000 * seconds);
+    const [frames, screen] = [[], player.querySelector(".rlnb-screen")];
+    const read = name => Number(player.querySelector(name).textContent.match(/\\d+/));
+    const watcher = new MutationObserver(
+        () => frames.push([Date.now(), screen.dataset.scene, read(".rlnb-facts"), read(".rlnb-info")]),
+    );
+    watcher.observe(screen, { attributeFilter: ["data-scene"] });
+    setTimeout(() => { watcher.disconnect(); done(frames); }, 1000 * seconds);
 })"""
 PARTS = ("compile", "interrupt", "dashboard", "player")
 
@@ -98,6 +100,18 @@ def report_dashboard(steps: int) -> None:
     print(f"rlnb.train took {whole:.1f} s for {working:.1f} s of training: {whole / working - 1:+.1%}", flush=True)
 
 
+def pace(frames: list[list[Any]]) -> str:
+    """From what WATCH_PLAYER saw."""
+    pictures = (len({scene for _, scene, _, _ in frames}) - 1) / (frames[-1][0] - frames[0][0]) * 1000
+    fresh = [frame for before, frame in itertools.pairwise(frames) if frame[2] not in (0, before[2])]
+    steps = sum(max(after[2] - before[2], 0) for before, after in itertools.pairwise(fresh))
+    lags = [drawn - taken for drawn, _, _, taken in fresh]
+    return (
+        f"{steps / (fresh[-1][0] - fresh[0][0]) * 1000:.1f} steps and {pictures:.1f} frames a second, "
+        f"lag {statistics.median(lags):.0f} ms (median), {max(lags):.0f} ms (most)"
+    )
+
+
 def report_player(seconds: float = 10) -> None:
     with tempfile.TemporaryDirectory() as folder, jupyterlab(Path(folder)) as open_notebook:
         notebook = open_notebook(PLAYER_CELL)
@@ -107,14 +121,8 @@ def report_player(seconds: float = 10) -> None:
         devtools = notebook.page.context.new_cdp_session(notebook.page)
         for slowdown in (1, 6, 20):
             devtools.send("Emulation.setCPUThrottlingRate", {"rate": slowdown})
-            scenes = player.evaluate(WATCH_PLAYER, seconds)
-            times, steps, lags = zip(*(scene for scene in scenes if scene[1]), strict=True)
-            span, advances = (times[-1] - times[0]) / 1000, [max(b - a, 0) for a, b in itertools.pairwise(steps)]
             print(
-                f"Player, browser slowed {slowdown} times: {sum(advances) / span:.1f} steps and "
-                f"{sum(map(bool, advances)) / span:.1f} frames a second, "
-                f"lag {statistics.median(lags):.0f} ms (median), {max(lags):.0f} ms (most)",
-                flush=True,
+                f"Player, browser slowed {slowdown} times: {pace(player.evaluate(WATCH_PLAYER, seconds))}", flush=True
             )
         notebook.close()
 

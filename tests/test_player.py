@@ -4,6 +4,7 @@ import os
 import pickle
 import random
 import threading
+import time
 from contextlib import closing
 from functools import partial
 from types import SimpleNamespace
@@ -17,6 +18,7 @@ from test_run import wait_for
 import rlnb
 from rlnb.notebook import knobs, scenes
 from rlnb.notebook.dashboard import Charts
+from rlnb.notebook.flow import Flow
 from rlnb.notebook.names import action_names, describe_controls
 from rlnb.notebook.preview import Preview
 
@@ -30,16 +32,17 @@ from helpers import (
     assert_same_weights,
     policy_for,
     small_ppo,
+    threads_since,
 )
 
 
 @pytest.fixture
 def play():
-    players = []
+    players, before = [], threading.enumerate()
     yield lambda *arguments: players.append(rlnb.play(*arguments)) or players[-1]
     for player in players:
         player.close()
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith(("rlnb-env", "rlnb-player"))]
+    assert not threads_since(before, "rlnb-env", "rlnb-player")
 
 
 def thoughts(player):
@@ -126,6 +129,7 @@ def test_each_algorithm_shows_its_own_networks_numbers(play):
     def shown(cls, env_id):
         model = cls("MlpPolicy", env_id, seed=0, policy_kwargs={"net_arch": [8]})
         player = play(env_id, model)
+        player.reset(seed=0)
         return model, torch.tensor(player.observation)[None], *thoughts(player)
 
     model, obs, numbers, _, value = shown(rlnb.DQN, "CartPole-v1")
@@ -193,7 +197,9 @@ def test_an_env_that_may_exist_only_once_is_never_copied(tmp_path):
     assert Robot.made == made and model.env.get_attr("total_steps") == [0]
 
 
-def test_the_preview_shows_a_given_env_and_its_failure():
+def test_the_preview_shows_a_given_env_and_its_failure(monkeypatch):
+    for budget in ("ALLOWANCE", "LONGEST_CLIP"):  # Or a busy machine would get fewer clips, and shorter ones.
+        monkeypatch.setattr(f"rlnb.notebook.preview.{budget}", float("inf"))
     model, clips = small_ppo(), []
     preview = Preview(model, lambda: AtStep(gym.make("CartPole-v1", max_episode_steps=7), [9], lambda: 1 / 0))
     preview.start(clips.append)
@@ -274,16 +280,53 @@ def test_ten_times_the_steps_leave_the_dashboard_and_the_inspector_bounded(monke
     assert sizes[0][0] > 10_000 and (sizes[1] < 1.2 * sizes[0]).all()
 
 
-def test_playing_waits_for_a_browser_that_has_fallen_behind(play):
+def test_playing_waits_for_a_browser_that_does_not_answer(play):
     player = play(CountingEnv(10**6))
-    player._do_set(speed=1.5)
     player._do_play()
-    # The second report is late, so fewer scenes are sent ahead.
-    for seen, sent in ((0, 10), (8, 13)):
-        player._do_seen(seen)
-        wait_for(lambda sent=sent: player._scene["number"] >= sent)
-        player._autoplay.join(0.25)
-        assert player._scene["number"] == sent
+    for _ in range(2):
+        wait_for(lambda: player._flow.is_stalled(time.monotonic()))
+        sent = player._scene["number"]
+        player._autoplay.join(0.3)
+        # One more may have been under way.
+        assert player._scene["number"] <= sent + 1
+        player._do_seen(player._scene["number"], player._scene["sent"])
+        wait_for(lambda sent=sent: player._scene["number"] > sent + 1)
+
+
+def test_a_page_that_was_hidden_goes_on_at_full_speed():
+    flow = Flow()
+    stamp = flow.stamp(0.0)
+    assert flow.is_stalled(60.0)
+    flow.answered(stamp["number"], stamp["sent"], 60.0)
+    assert not flow.is_stalled(60.0) and flow.next_at <= 60.0
+
+
+def simulated_browser(flow, seconds_for_a_scene, start):
+    """Plays 20 s at 50 scenes a second. Gives the last 10 s: each scene's time, its lag, and if it was answered."""
+    now, drawn, answered, answered_at, answers, scenes = start, start, 0, 0, [], []
+    while now < start + 20 or answers:
+        if answers and (answers[0][2] <= now or flow.is_stalled(now) or now >= start + 20):
+            now = max(now, answers[0][2])
+            flow.answered(*answers.pop(0))
+        elif now < flow.next_at:
+            now = flow.next_at
+        else:
+            stamp, drawn = flow.stamp(now), max(drawn, now) + seconds_for_a_scene
+            if is_answered := stamp["asked"] > answered or (drawn - now > 0.2 and drawn > answered_at + 0.5):
+                answered, answered_at = stamp["number"], drawn
+                answers.append((answered, now, drawn))
+            scenes.append((now, drawn - now, is_answered))
+            now += 0.02
+    return np.array([scene for scene in scenes if scene[0] > start + 10])
+
+
+@pytest.mark.parametrize("seconds_for_a_scene", [0.025, 0.03, 0.04, 0.06, 0.1])
+def test_a_slow_browser_gets_what_it_can_draw_and_a_quick_one_gets_all(seconds_for_a_scene):
+    flow = Flow()
+    slow = simulated_browser(flow, seconds_for_a_scene, start=0)
+    assert slow[:, 1].max() < 0.5 and len(slow) > 0.25 * 10 / seconds_for_a_scene
+    quick = simulated_browser(flow, 0.005, start=21)
+    assert len(quick) >= 499 and quick[:, 2].sum() < 15
 
 
 @pytest.mark.parametrize(
@@ -317,6 +360,30 @@ def test_action_names_give_keys():
     controls = describe_controls(action_names(Console(), space := gym.spaces.Discrete(3, start=1)), space)
     assert [button["keys"] for button in controls["buttons"]] == [["ArrowUp", "ArrowRight", " "], [], []]
     assert controls["idle"] == 2
+
+
+@pytest.mark.parametrize(
+    ("env_id", "settings", "last"),
+    [
+        ("LunarLander-v3", {}, "right engine"),
+        ("LunarLander-v3", {"continuous": True}, "side engines"),
+        ("CarRacing-v3", {}, "brake"),
+        ("CarRacing-v3", {"continuous": False}, "brake"),
+    ],
+)
+def test_each_variant_of_an_env_has_its_own_action_names(env_id, settings, last):
+    env = gym.make(env_id, **settings)
+    assert action_names(env.unwrapped, env.action_space)[-1] == last
+
+
+def test_action_names_may_be_an_array():
+    assert action_names(SimpleNamespace(action_names=np.array(["a", "b"])), gym.spaces.Discrete(2)) == ["a", "b"]
+
+
+def test_sliders_for_actions_without_bounds_stay_inside_the_space():
+    space = gym.spaces.Box(np.float32([-np.inf, 5, -np.inf, -3e38, -2]), np.float32([np.inf, np.inf, -5, 3e38, 0]))
+    sliders = describe_controls(list("abcde"), space)["sliders"]
+    assert [(each["low"], each["high"]) for each in sliders] == [(-1, 1), (5, 6), (-6, -5), (-1, 1), (-2, 0)]
 
 
 @pytest.mark.parametrize(

@@ -13,17 +13,17 @@ from rlnb.errors import UsageError
 from rlnb.notebook.copies import package_of
 from rlnb.spaces import categories
 
-# Gymnasium gives these only in its docstrings: class name -> (actions, observations).
+# Gymnasium gives these only in its docstrings: class name -> (actions, observations). A | parts an env's variants.
 _GYMNASIUM = {
     "AcrobotEnv": ("torque left, no torque, torque right", "cos θ1, sin θ1, cos θ2, sin θ2, θ1 velocity, θ2 velocity"),
     "BlackjackEnv": ("stick, hit", ""),
-    "CarRacing": ("steering, gas, brake", ""),
+    "CarRacing": ("steering, gas, brake | nothing, steer right, steer left, gas, brake", ""),
     "CartPoleEnv": ("push left, push right", "cart position, cart velocity, pole angle, pole velocity"),
     "CliffWalkingEnv": ("up, right, down, left", "square"),
     "Continuous_MountainCarEnv": ("force", "position, velocity"),
     "FrozenLakeEnv": ("left, down, right, up", "square"),
     "LunarLander": (
-        "nothing, left engine, main engine, right engine",
+        "nothing, left engine, main engine, right engine | main engine, side engines",
         "x, y, x velocity, y velocity, angle, angular velocity, left leg down, right leg down",
     ),
     "MountainCarEnv": ("push left, no push, push right", "position, velocity"),
@@ -41,32 +41,41 @@ _KEYS = {
     "forward": "ArrowUp",
 }
 MOST_ACTIONS = 64
+# Bounds beyond this stand for none.
+HUGE = 1e6
 
 
-def _documented(core: Any, which: int) -> list[str]:
+def _documented(core: Any, which: int, count: int) -> list[str]:
     known = _GYMNASIUM.get(type(core).__name__) if package_of(core) == "gymnasium" else None
-    return known[which].split(", ") if known and known[which] else []
+    variants = [variant.split(", ") for variant in known[which].split(" | ") if variant] if known else []
+    return next((names for names in variants if len(names) == count), [])
+
+
+def leaf_name(path: tuple[Any, ...]) -> str:
+    return ".".join(map(str, path)) or "obs"
 
 
 def dimension_names(core: Any, path: tuple[Any, ...], shape: tuple[int, ...], most: int) -> list[str]:
     """Names for the first `most` numbers of one leaf of the observation, flattened."""
-    stem, size, documented = ".".join(map(str, path)) or "obs", math.prod(shape), _documented(core, 1)
-    if not path and len(documented) == size:
+    stem, size = leaf_name(path), math.prod(shape)
+    if not path and (documented := _documented(core, 1, size)):
         return documented[:most]
     return [f"{stem}[{index}]" for index in range(min(size, most))] if shape else [stem]
 
 
 def action_names(core: Any, space: spaces.Space) -> list[str]:
     """One name for each choice of a Discrete space, and for each component of any other."""
-    offered = getattr(core, "action_names", None) or _documented(core, 0)
-    if hasattr(core, "get_action_meanings"):
-        offered = core.get_action_meanings()
-    elif isinstance(getattr(core, "actions", None), EnumMeta):
-        offered = [member.name for member in core.actions]
     if isinstance(space, spaces.Discrete):
         plain = [f"action {space.start + index}" for index in range(space.n)]
     else:
         plain = [f"action[{index}]" for index in range(math.prod(space.shape or ()))]
+    offered = getattr(core, "action_names", None)
+    if offered is None:
+        offered = _documented(core, 0, len(plain))
+    if hasattr(core, "get_action_meanings"):
+        offered = core.get_action_meanings()
+    elif isinstance(getattr(core, "actions", None), EnumMeta):
+        offered = [member.name for member in core.actions]
     return [str(name) for name in offered] if len(offered) == len(plain) else plain
 
 
@@ -87,7 +96,10 @@ def describe_controls(names: list[str], space: spaces.Space) -> dict[str, Any]:
     low: Any
     high: Any
     if isinstance(space, spaces.Box):
-        low, high = np.nan_to_num(space.low, neginf=-1), np.nan_to_num(space.high, posinf=1)
+        # A side without a bound ends at 1, or else at 1 beyond the other side.
+        low, high = space.low.astype(float), space.high.astype(float)
+        low = np.where(low > -HUGE, low, np.minimum(high - 1, -1))
+        high = np.where(high < HUGE, high, np.maximum(low + 1, 1))
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         low, high = space.start, np.ravel(space.start) + categories(space) - 1
         names = ["action"] if isinstance(space, spaces.Discrete) else names
@@ -97,7 +109,11 @@ def describe_controls(names: list[str], space: spaces.Space) -> dict[str, Any]:
         return {"buttons": [], "sliders": [], "idle": None}
     whole = not np.issubdtype(space.dtype, np.floating)
     bounds = zip(names, np.ravel(low).tolist(), np.ravel(high).tolist(), strict=True)
-    return {"buttons": [], "sliders": [{"name": n, "low": a, "high": b, "whole": whole} for n, a, b in bounds]}
+    sliders = [
+        {"name": name, "low": a, "high": b, "whole": whole, "upward": "ArrowUp" in _keys_for(name)}
+        for name, a, b in bounds
+    ]
+    return {"buttons": [], "sliders": sliders, "idle": None}
 
 
 def _keys_for(name: str) -> list[str]:

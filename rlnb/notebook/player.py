@@ -3,7 +3,6 @@
 import math
 import threading
 import time
-from collections import deque
 from operator import itemgetter
 from typing import Any
 
@@ -14,6 +13,7 @@ from rlnb.errors import UsageError
 from rlnb.notebook import names
 from rlnb.notebook.camera import Frame
 from rlnb.notebook.copies import CannotCopyError
+from rlnb.notebook.flow import Flow
 from rlnb.notebook.host import notebook_shell
 from rlnb.notebook.palette import PALETTE
 from rlnb.notebook.scenes import TRACED_NUMBERS, ObservationParts, Reel, make_scene
@@ -25,9 +25,7 @@ from rlnb.spaces import Obs, layout, map_arrays
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.vec.base import tile_images
 
-# The browser reports every few scenes what it has drawn. Playing waits when it is this far behind,
-# and sooner while its reports come back late.
-IN_FLIGHT, LATE = 10, 0.2
+# No screen shows scenes that come faster than this.
 SHORTEST_GAP = 1 / 70
 REST_AFTER_EPISODE = 0.8
 
@@ -69,9 +67,7 @@ class Player(View):
         self._stage, self._model, self._space = stage, stage.model, stage.env.action_space
         self._parts, self._reel, self._chooser = ObservationParts(stage), Reel(), Chooser(self._space)
         self._frames: list[Frame] = []
-        self._watched, self._sent, self._seen = 0, 0, 0
-        self._window = IN_FLIGHT
-        self._sent_at: deque[float] = deque(maxlen=2 * IN_FLIGHT)
+        self._watched, self._flow = 0, Flow()
         self._held_action: Any = None
         self._news, self._showing = threading.Condition(), threading.RLock()
         self._autoplay: threading.Thread | None = None
@@ -171,10 +167,10 @@ class Player(View):
     def _publish(self, position: int | None = None) -> None:
         with self._showing:
             if self._reel.last >= 0:
-                self._sent_at.append(time.monotonic())
-                self._sent += 1
                 view = self._reel.view(self._reel.last if position is None else position, self._watched)
-                self._scene = view | {"number": self._sent, "note": self._stage.drawing_error}
+                with self._news:
+                    stamp = self._flow.stamp(time.monotonic())
+                self._scene = view | stamp | {"note": self._stage.drawing_error}
 
     def _adjust(self, **changes: Any) -> None:
         with self._news:
@@ -207,18 +203,15 @@ class Player(View):
         self._watched = env
         self._publish(None if self._controls["playing"] else self._scene["position"])
 
-    def _do_seen(self, number: int) -> None:
+    def _do_seen(self, number: int, sent: float) -> None:
         with self._news:
-            if number > self._seen:
-                sent_at = self._sent_at[max(0, len(self._sent_at) - 1 - (self._sent - number))]
-                late = time.monotonic() - sent_at > LATE
-                self._window = max(IN_FLIGHT // 2, self._window // 2) if late else min(IN_FLIGHT, self._window + 1)
-                self._seen = number
+            self._flow.answered(number, sent, time.monotonic())
             self._news.notify_all()
 
     def _do_play(self) -> None:
         self._do_pause()
         self._problem = {}
+        self._flow.start()
         self._adjust(playing=True)
         self._autoplay = threading.Thread(target=self._keep_playing, name="rlnb-player", daemon=True)
         self._autoplay.start()
@@ -232,9 +225,13 @@ class Player(View):
     def _wait(self, until: float) -> bool:
         """Wait for this time and for the browser, and say whether to play on."""
         with self._news:
-            self._news.wait_for(lambda: not self._controls["playing"], until - time.monotonic())
-            self._news.wait_for(lambda: not self._controls["playing"] or self._sent - self._seen < self._window)
-            return self._controls["playing"]
+            while self._controls["playing"]:
+                now = time.monotonic()
+                left = max(until, self._flow.next_at) - now
+                if left <= 0 and not self._flow.is_stalled(now):
+                    return True
+                self._news.wait(left if left > 0 else None)
+        return False
 
     def _keep_playing(self) -> None:
         stage, due, published = self._stage, time.monotonic(), -math.inf

@@ -14,15 +14,15 @@ from rlnb import checks
 from rlnb.errors import UsageError
 from rlnb.notebook.copies import first_core
 from rlnb.notebook.figures import plain, tidy, users_figure
-from rlnb.notebook.names import action_names, dimension_names, find_dimensions
+from rlnb.notebook.names import HUGE, action_names, dimension_names, find_dimensions
 from rlnb.notebook.palette import INK, PALETTE
 from rlnb.notebook.stage import require_model
 from rlnb.notebook.thoughts import Chooser, think
 from rlnb.spaces import Obs, get_action_dim, is_image_space, leaves, map_leaves, pick
 
 POINTS = 81
-# Bounds beyond this stand for none, and an axis without any runs so far to either side of its middle.
-_HUGE, _UNBOUNDED = 1e6, 3.0
+# An axis without bounds runs so far to either side of its middle.
+_UNBOUNDED = 3.0
 
 
 def plot_policy(
@@ -93,7 +93,7 @@ def _usual_values(model: Any, path: tuple[Any, ...], leaf: Any) -> np.ndarray:
         raw = pick(normalizer._raw_space, path)
         ends = statistics.mean.ravel() + np.outer([-3, 0, 3], np.sqrt(statistics.var.ravel()))
         return np.clip(ends, raw.low.ravel(), raw.high.ravel())
-    bounded, origin = (low > -_HUGE) & (high < _HUGE), np.clip(0, low, high)
+    bounded, origin = (low > -HUGE) & (high < HUGE), np.clip(0, low, high)
     low = np.where(bounded, low, np.maximum(low, origin - _UNBOUNDED))
     high = np.where(bounded, high, np.minimum(high, origin + _UNBOUNDED))
     return np.array([low, (low + high) / 2, high])

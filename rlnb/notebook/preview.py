@@ -20,6 +20,8 @@ SHARE = 0.01
 ALLOWANCE = 0.5
 # The longest that training waits at a time, give or take a step.
 SLICE = 0.02
+# An env that is slow to draw gets a shorter clip: what it manages in these seconds.
+LONGEST_CLIP = 2.0
 FRAMES, FRAME_RATE, PIXELS = 50, 10, 320
 
 
@@ -29,7 +31,7 @@ class Preview:
         self._model, self._stopping = model, threading.Event()
         self._thread: threading.Thread | None = None
         self._stage: Stage | None = None
-        self._note = ""
+        self._note, self._spent = "", 0.0
         if isinstance(source, bool):
             raise UsageError("preview_env takes an id, a function or an env. Leave it out for the default view.")
         try:
@@ -54,7 +56,7 @@ class Preview:
 
     def _film(self, stage: Stage, show: Callable[[dict[str, Any]], None]) -> None:
         started, filmed, chooser = time.monotonic(), -1, Chooser(stage.env.action_space)
-        self._spent = rest = 0.0
+        rest = 0.0
         try:
             while not self._stopping.wait(rest):
                 rest, steps = 1.0, self._model.num_timesteps
@@ -70,8 +72,7 @@ class Preview:
         model, stride = self._model, max(1, round(stage.fps / FRAME_RATE))
         frames: list[bytes] = []
         steps, seconds = model.num_timesteps, 0.0
-        # An env that is slow to draw gets a shorter clip.
-        while not frames or not (stage.endings[0] or len(frames) >= FRAMES or seconds > 2):
+        while not frames or not (stage.endings[0] or len(frames) >= FRAMES or seconds > LONGEST_CLIP):
             if self._stopping.wait(SLICE):
                 return None
             with stage.turn(unattended=True):
@@ -79,6 +80,8 @@ class Preview:
                 if not frames:
                     stage.reset()
                     frames.append(encode(stage.first_picture(), PIXELS))
+                    # The very first picture imports what draws it. Paying that off could take a minute.
+                    began = began if self._spent else time.monotonic()
                 while not stage.endings[0] and len(frames) < FRAMES and time.monotonic() - began < SLICE:
                     stage.step(chooser.by_policy(model, model._observe(stage.obs), deterministic=True))
                     if stage.endings[0] or stage.lengths[0] % stride == 0:

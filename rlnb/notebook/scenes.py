@@ -11,7 +11,7 @@ import numpy as np
 import PIL.Image
 
 from rlnb.notebook.camera import Frame
-from rlnb.notebook.names import MOST_ACTIONS, dimension_names
+from rlnb.notebook.names import MOST_ACTIONS, dimension_names, leaf_name
 from rlnb.notebook.stage import MOST_DRAWN, Stage
 from rlnb.notebook.thoughts import Thoughts
 from rlnb.spaces import Obs, is_image_space, is_image_space_channels_first, leaves, pick
@@ -63,7 +63,7 @@ class ObservationParts:
             name for p, leaf in self._numbers.items() for name in dimension_names(stage.core, p, leaf.shape, self._each)
         ]
         self.total = sum(math.prod(leaf.shape) for leaf in self._numbers.values())
-        self.picture_names = [".".join(map(str, path)) or "obs" for path in self._pictures]
+        self.picture_names = [leaf_name(path) for path in self._pictures]
 
     def numbers(self, obs: Obs, index: int) -> bytes:
         return b"".join(np.ravel(pick(obs, p)[index])[: self._each].astype("<f4").tobytes() for p in self._numbers)
@@ -81,7 +81,7 @@ class ObservationParts:
         return found
 
     def texts(self, obs: Obs, index: int) -> list[list[str]]:
-        return [[".".join(map(str, path)) or "obs", brief(pick(obs, path)[index])] for path in self._others]
+        return [[leaf_name(path), brief(pick(obs, path)[index])] for path in self._others]
 
 
 def make_scene(

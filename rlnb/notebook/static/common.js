@@ -8,9 +8,17 @@ export function add(parent, tag, className = "", text = "") {
   return child;
 }
 
-// Writing the same text again would cost a layout, and drop the reader's selection.
+// Writing the same text again would cost a layout, and drop the reader's selection. A new node would cost a restyle.
 export function write(element, text) {
-  if (element.textContent !== text) element.textContent = text;
+  if (element.textContent === text) return;
+  const node = element.firstChild;
+  if (text && node?.nodeType === Node.TEXT_NODE && !node.nextSibling) node.data = text;
+  else element.textContent = text;
+}
+
+// For attributes that are set at every drawing and seldom change.
+export function assign(element, properties) {
+  for (const [name, value] of Object.entries(properties)) if (element[name] !== value) element[name] = value;
 }
 
 export function addButton(parent, text, onClick) {
@@ -56,7 +64,7 @@ export function paint(canvas, bitmap) {
     Object.assign(canvas, { width: bitmap.width, height: bitmap.height });
     canvas.classList.toggle("rlnb-pixels", bitmap.width * bitmap.height <= 130 * 130);
   }
-  canvas.getContext("2d").drawImage(bitmap, 0, 0);
+  canvas.getContext("2d", { alpha: false }).drawImage(bitmap, 0, 0);
 }
 
 export function isDark(element) {
@@ -105,8 +113,8 @@ function addProblem(parent, model) {
   headline.setAttribute("role", "alert");
   return () => {
     const problem = model.get("_problem");
-    box.hidden = !problem.headline;
-    details.hidden = !problem.details;
+    assign(box, { hidden: !problem.headline });
+    assign(details, { hidden: !problem.details });
     write(headline, problem.headline ?? "");
     write(traceback, problem.details ?? "");
   };
@@ -130,13 +138,14 @@ export function widget(className, build) {
     };
     const view = build(model, body, redraw);
     const drawProblem = addProblem(root, model);
+    banner.hidden = true;
     const unwatch = watchKernel(model, (lost, away) => {
+      const text = lost ? "the kernel is gone. Run the cell again." : "waiting for the kernel.";
+      write(banner, `Disconnected: ${text}`);
+      if (body.disabled === (lost || away)) return;
       body.disabled = lost || away;
       banner.hidden = !body.disabled;
-      write(
-        banner,
-        lost ? "Disconnected: the kernel is gone. Run the cell again." : "Disconnected. Waiting for the kernel.",
-      );
+      redraw();
     });
     model.on("change", redraw);
     const resizes = new ResizeObserver(redraw);

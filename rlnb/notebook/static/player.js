@@ -1,11 +1,14 @@
 // The player. player.py steps the env, and this draws its latest scene and reports how far it has got.
 import { addChart, addLegend, plottable } from "./charts.js";
-import { add, addButton, addInput, addSelect, typed, widget, write } from "./common.js";
+import { add, addButton, addInput, addSelect, assign, paint, typed, widget, write } from "./common.js";
 import { addPersonControls } from "./player_input.js";
-import { addInfo, addObservation, addThoughts, showPicture } from "./player_panels.js";
+import { addInfo, addObservation, addThoughts } from "./player_panels.js";
+import { projector } from "./player_projector.js";
 
 const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4];
-const REPORT_EVERY = 4;
+// Painting a canvas is cheap, but any change of text has the whole page laid out and painted again. So in play,
+// the numbers change only about as often as they can be read.
+const NUMBERS_EVERY_MS = 90;
 const TERMINAL_COLOUR = new RegExp(`${String.fromCharCode(27)}\\[([\\d;]*)m`);
 
 // Text envs mark the agent's place with terminal colours, which become highlights.
@@ -21,12 +24,20 @@ function addTiles(screen, model, count) {
     const tile = add(screen, "div", "rlnb-tile");
     const [canvas, pre, caption] = [add(tile, "canvas"), add(tile, "pre"), add(tile, "div", "rlnb-quiet")];
     if (count > 1) tile.onclick = () => model.send({ do: "watch", env });
-    return async (shown, watched) => {
-      [canvas.hidden, pre.hidden, caption.hidden] = [!shown.picture, shown.text === undefined, count === 1];
-      tile.classList.toggle("rlnb-watched", count > 1 && env === watched);
-      write(caption, `env ${env}: ${shown.ending || shown.return}`);
-      if (shown.text !== undefined) showText(pre, shown.text);
-      if (shown.picture) await showPicture(canvas, shown.picture);
+    caption.hidden = count === 1;
+    return {
+      drawPicture({ text }, bitmap) {
+        assign(canvas, { hidden: !bitmap });
+        assign(pre, { hidden: text === undefined });
+        if (text !== undefined) showText(pre, text);
+        if (bitmap) paint(canvas, bitmap);
+      },
+      drawCaption(shown, watched) {
+        if (count === 1) return;
+        tile.classList.toggle("rlnb-watched", env === watched);
+        // Four to a row leave no room for the word.
+        write(caption, `env ${env}: ${shown.ending || (count > 9 ? "" : "return ") + shown.return}`);
+      },
     };
   });
 }
@@ -84,18 +95,17 @@ function buildPlayer(model, body, redraw) {
   const screen = add(left, "div", "rlnb-screen");
   screen.setAttribute("role", "application");
   screen.setAttribute("aria-label", `${setup.title}. Keys act while this has the focus.`);
-  const scrubber = addInput(left, "rewind", { type: "range", className: "rlnb-scrubber" });
+  const scrubber = addInput(left, "rewind", { type: "range", max: 0, className: "rlnb-scrubber" });
   scrubber.oninput = () => model.send({ do: "scrub", position: Number(scrubber.value) });
   const lastAction = add(left, "div", "rlnb-action");
   const drawTransport = addTransport(transport, model, addPersonControls(left, screen, model));
-  const panels = [addThoughts(right, setup), addObservation(right, setup, redraw), addInfo(right)];
+  const drawThoughts = addThoughts(right, setup);
+  const observation = addObservation(right, setup, redraw);
+  const drawInfo = addInfo(right);
   const note = add(body, "div", "rlnb-quiet");
-  let [tiles, trace, drawing, waiting, reported, timer] = [null, null, false, false, 0, 0];
+  let [tiles, trace, numbersAt] = [null, null, 0];
 
-  async function drawScene(scene) {
-    tiles ??= addTiles(screen, model, scene.tiles.length);
-    if (scene.trace) trace ??= addTrace(screen, setup);
-    trace?.draw(scene);
+  function drawNumbers(scene) {
     const tile = scene.tiles[scene.env];
     const which = setup.envs > 1 ? `env ${scene.env} · ` : "";
     write(facts, `${which}step ${scene.step} · reward ${scene.reward} · return ${tile.return}`);
@@ -105,44 +115,33 @@ function buildPlayer(model, body, redraw) {
     write(note, scene.note);
     if (!scrubber.matches(":active"))
       Object.assign(scrubber, { min: scene.first, max: scene.last, value: scene.position });
-    await Promise.all([
-      ...tiles.map((drawTile, env) => drawTile(scene.tiles[env], scene.env)),
-      ...panels.map((panel) => panel(scene)),
-    ]);
+    for (const [env, { drawCaption }] of tiles.entries()) drawCaption(scene.tiles[env], scene.env);
+    for (const drawPanel of [drawThoughts, observation.drawNumbers, drawInfo]) drawPanel(scene);
+    numbersAt = performance.now();
+  }
+
+  function drawScene(scene, bitmaps) {
+    tiles ??= addTiles(screen, model, scene.tiles.length);
+    if (scene.trace) trace ??= addTrace(screen, setup);
+    trace?.draw(scene);
+    for (const [env, { drawPicture }] of tiles.entries()) drawPicture(scene.tiles[env], bitmaps.tiles[env]);
+    observation.drawPictures(bitmaps.observations);
+    const passing = model.get("_controls").playing && !scene.tiles[scene.env].ending;
+    if (!passing || performance.now() - numbersAt >= NUMBERS_EVERY_MS) drawNumbers(scene);
     screen.dataset.scene = scene.number;
   }
 
-  // Every few scenes, and once more when they stop coming: a report for each would halve the frame rate.
-  function report(number) {
-    const send = () => {
-      reported = number;
-      if (!body.disabled) model.send({ do: "seen", number });
-    };
-    clearTimeout(timer);
-    if (number - reported >= REPORT_EVERY) send();
-    else if (number > reported) timer = setTimeout(send, 50);
-  }
-
-  async function draw() {
-    drawTransport();
-    const scene = model.get("_scene");
-    waiting = drawing;
-    if (drawing || !scene.tiles) return;
-    drawing = true;
-    try {
-      await drawScene(scene);
-    } finally {
-      drawing = false;
-      report(scene.number);
-      if (waiting) draw();
-    }
-  }
-
-  function destroy() {
-    clearTimeout(timer);
-    trace?.destroy();
-  }
-  return { draw, destroy };
+  const scenes = projector(model, drawScene, () => !body.disabled);
+  return {
+    draw() {
+      drawTransport();
+      scenes.refresh();
+    },
+    destroy() {
+      scenes.stop();
+      trace?.destroy();
+    },
+  };
 }
 
 export default widget("rlnb-player", buildPlayer);

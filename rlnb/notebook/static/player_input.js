@@ -12,7 +12,7 @@ function addActionButtons(parent, { buttons, idle }, act) {
   const row = add(parent, "div", "rlnb-toolbar");
   for (const [index, { name, value, keys }] of buttons.entries()) {
     const button = addButton(row, name, () => act(value, { step: true }));
-    const hint = keys.map((key) => KEY_SIGNS[key]).join("") || (index < 10 ? String(index) : "");
+    const hint = keys.map((key) => KEY_SIGNS[key]).join(" ") || (index < 10 ? String(index) : "");
     if (hint) add(button, "kbd", "", hint).setAttribute("aria-hidden", "true");
   }
   return {
@@ -36,6 +36,7 @@ function addActionSliders(parent, { sliders }, act) {
   const setters = sliders.map(({ name, low, high, whole }, index) => {
     const input = addInput(holder, name, { type: "range", min: low, max: high, step: whole ? 1 : "any" });
     const output = add(input.parentElement, "output");
+    input.parentElement.title = name;
     const set = (value) => {
       values[index] = value;
       input.value = value;
@@ -48,7 +49,7 @@ function addActionSliders(parent, { sliders }, act) {
     set(values[index]);
     return set;
   });
-  const pairs = SLIDER_KEYS.slice(0, sliders.length);
+  const pairs = (sliders[0].upward ? SLIDER_KEYS.toReversed() : SLIDER_KEYS).slice(0, sliders.length);
   const hints = pairs.map((keys, i) => `${keys.map((key) => KEY_SIGNS[key]).join(" ")} ${sliders[i].name}`);
   add(parent, "div", "rlnb-quiet", `Keys: ${hints.join(", ")}`);
   return {

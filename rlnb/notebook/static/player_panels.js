@@ -1,5 +1,5 @@
 // What stands beside the player's picture: the policy's thoughts, the observation and `info`.
-import { add, decodePicture, formatNumber, paint, typed, write } from "./common.js";
+import { add, formatNumber, paint, typed, write } from "./common.js";
 
 // Makes `parent` hold one row of `columns` cells for each of `count`, and returns the rows.
 function rowsOf(parent, count, columns) {
@@ -88,37 +88,37 @@ export function addObservation(parent, setup, redraw) {
     row.title = setup.observations[index];
     write(row.children[0], setup.observations[index]);
   }
-  list.onscroll = redraw;
+  // Only the rows in sight are written, of what may be hundreds.
+  let first = 0;
+  list.onscroll = () => {
+    first = Math.floor((count * list.scrollTop) / list.scrollHeight) || 0;
+    redraw();
+  };
   const texts = add(section, "div");
   const canvases = setup.pictures.map((name) => {
-    add(section, "div", "rlnb-quiet", name);
+    if (name !== "obs") add(section, "div", "rlnb-quiet", name);
     const canvas = add(section, "canvas");
     canvas.setAttribute("aria-label", `The observation ${name}`);
     return canvas;
   });
-  return async (scene) => {
+  const drawNumbers = (scene) => {
     const [raw, normalised] = [typed(scene.raw), typed(scene.normalised)];
     section.classList.toggle("rlnb-raw-only", !normalised.length);
     write(normalisedHead, normalised.length ? "normalised" : "");
-    // Only the rows in sight, of what may be hundreds.
-    const first = count > 20 ? Math.floor((count * list.scrollTop) / list.scrollHeight) || 0 : 0;
     for (let index = first; index < Math.min(first + 20, count); index++) {
       write(rows[index].children[1], formatNumber(raw[index]));
       write(rows[index].children[2], normalised.length ? formatNumber(normalised[index]) : "");
     }
     writeRows(texts, scene.texts);
-    await Promise.all(scene.pictures.map((view, index) => showPicture(canvases[index], view)));
   };
+  const drawPictures = (bitmaps) => {
+    for (const [index, bitmap] of bitmaps.entries()) if (bitmap) paint(canvases[index], bitmap);
+  };
+  return { drawNumbers, drawPictures };
 }
 
 export function addInfo(parent) {
   const [section] = addSection(parent, "rlnb-info", "info");
   const list = add(section, "div", "rlnb-scroll");
   return ({ info }) => writeRows(list, info.length ? info : [["empty", ""]]);
-}
-
-export async function showPicture(canvas, view) {
-  const bitmap = await decodePicture(view);
-  paint(canvas, bitmap);
-  bitmap.close();
 }
