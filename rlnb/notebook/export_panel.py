@@ -1,77 +1,76 @@
 """`rlnb.export_panel`: choosing a format, seeing the export checked, and taking the file home."""
 
-import base64
-import html
-from pathlib import Path
 from typing import Any
 
-import ipywidgets
-
-from rlnb.errors import UsageError
+from rlnb.notebook.palette import INK
+from rlnb.notebook.stage import require_model
+from rlnb.notebook.view import View, script, style, synced
 from rlnb.store.export import CHECKED_OBSERVATIONS, Export, export
-from rlnb.training.agent import BaseAlgorithm
+from rlnb.training.describe import env_name
 
-FORMATS = {"ONNX": ".onnx", "PyTorch": ".pt2", "NumPy": ".py"}
-_ABOUT = {
-    ".onnx": "Runs in onnxruntime: Python, C++, the browser, phones.",
-    ".pt2": "Runs in PyTorch, with no code of rlnb's.",
-    ".py": "One Python file that needs only NumPy. For MLP policies.",
-}
-# The file travels inside a widget message, and Jupyter's websocket takes 10 MiB.
+FORMATS = [
+    {"name": "ONNX", "suffix": ".onnx", "about": "Runs in onnxruntime: Python, C++, the browser, phones."},
+    {"name": "PyTorch", "suffix": ".pt2", "about": "Runs in PyTorch, with no code of rlnb's."},
+    {"name": "NumPy", "suffix": ".py", "about": "One Python file that needs only NumPy. For MLP policies."},
+]
+# The file is part of the widget's state, which is sent again at every reload of the page.
 LARGEST_DOWNLOAD = 7 * 2**20
 
 
-class ExportPanel(ipywidgets.VBox):
-    def __init__(self, model: BaseAlgorithm) -> None:
+def export_panel(model: Any) -> "ExportPanel":
+    """Show a widget that runs `rlnb.export`, shows its check and the lines that use the file, and offers a download."""
+    require_model("rlnb.export_panel", model)
+    return ExportPanel(model)._show()
+
+
+class ExportPanel(View):
+    """What `rlnb.export_panel` returns."""
+
+    _esm, _css = script("export_panel.js"), style("export_panel.css")
+    _setup, _result, _choices = synced(), synced(), synced()
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
         self._model = model
-        self._format = ipywidgets.ToggleButtons(options=FORMATS, description="Format", style={"button_width": "100px"})
-        self._name = ipywidgets.Text("policy", description="File name")
-        self._about, self._result = ipywidgets.Label(), ipywidgets.HTML()
-        self._button = ipywidgets.Button(description="Export", button_style="primary")
-        self._button.on_click(self._export)
-        self._format.observe(self._describe, "value")
-        self._describe()
-        rows = [self._format, self._about, ipywidgets.HBox([self._name, self._button]), self._result]
-        super().__init__(rows, layout={"max_width": "700px"})
+        self._setup = {"title": f"Export {type(model).__name__} on {env_name(model)}", "formats": FORMATS}
 
-    def _describe(self, _: Any = None) -> None:
-        self._about.value = _ABOUT[self._format.value]
-
-    def _export(self, _: Any) -> None:
-        self._button.disabled, self._result.value = True, "<p role='status'>Exporting and checking ...</p>"
+    def _do_export(self, name: str, suffix: str) -> None:
+        self._problem, self._result = {}, {"busy": True}
+        result: dict[str, Any] = {}
         try:
-            name = self._name.value.strip().removesuffix(self._format.value) or "policy"
-            self._result.value = _success(export(self._model, name + self._format.value))
-        except Exception as error:
-            text = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
-            self._result.value = f"<p role='alert' style='color: var(--jp-error-color1)'>{html.escape(text)}</p>"
+            result = _described(export(self._model, (name.strip().removesuffix(suffix) or "policy") + suffix))
         finally:
-            self._button.disabled = False
+            self._result = result
+
+    def _picture(self) -> bytes:
+        from rlnb.notebook.figures import as_png, plain, still_figure
+
+        if result := self._result:
+            lines = [result["wrote"], result["check"], "", *result["usage"].splitlines()]
+        else:
+            calls = [f'rlnb.export(model, "policy{each["suffix"]}")' for each in FORMATS]
+            lines = [f"{call:35} {each['about']}" for call, each in zip(calls, FORMATS, strict=True)]
+        figure = still_figure(height := 0.45 + 0.18 * len(lines))
+        text: dict[str, Any] = {"va": "top", "color": INK}
+        figure.text(0.01, 1 - 0.08 / height, plain(self._setup["title"]), size=10.5, weight="bold", **text)
+        for index, line in enumerate(lines):
+            figure.text(0.01, 1 - (0.38 + 0.18 * index) / height, plain(line), size=8, family="monospace", **text)
+        return as_png(figure)
+
+    def _release(self) -> None:
+        self._model = None
 
     def __repr__(self) -> str:
-        return "The export panel needs a running kernel. rlnb.export(model, 'policy.onnx') does the same."
+        return f"<{self._setup['title']}>"
 
 
-def _success(report: Export) -> str:
-    name, size = html.escape(str(report.path)), report.path.stat().st_size
-    return (
-        f"<p role='status'><b>Wrote {name}</b> ({size / 1000:,.0f} kB). {_download(report.path)}"
-        f"<br>Checked on {CHECKED_OBSERVATIONS} observations: the largest difference from <code>model.act</code> is "
-        f"{report.largest_difference:.2g}.</p><pre style='background: var(--jp-layout-color2); padding: 8px; "
-        f"line-height: 1.4; white-space: pre-wrap'>{html.escape(report.usage)}</pre>"
-    )
-
-
-def _download(path: Path) -> str:
-    if path.stat().st_size > LARGEST_DOWNLOAD:
-        return "It is too large for a link: right-click it in the file browser and choose Download."
-    address = "data:application/octet-stream;base64," + base64.b64encode(path.read_bytes()).decode()
-    style = "color: var(--jp-content-link-color); text-decoration: underline"
-    return f'<a download="{html.escape(path.name)}" href="{address}" style="{style}">Download</a>'
-
-
-def export_panel(model: BaseAlgorithm) -> ExportPanel:
-    """A widget that runs `rlnb.export`, shows its check and the lines that use the file, and offers a download."""
-    if not isinstance(model, BaseAlgorithm):
-        raise UsageError(f"export_panel takes an rlnb model. It got {model!r}.")
-    return ExportPanel(model)
+def _described(report: Export) -> dict[str, Any]:
+    size = report.path.stat().st_size
+    return {
+        "wrote": f"Wrote {report.path} ({size / 1000:,.0f} kB).",
+        "check": f"Checked on {CHECKED_OBSERVATIONS} observations: "
+        f"the largest difference from model.act is {report.largest_difference:.2g}.",
+        "usage": report.usage,
+        "name": report.path.name,
+        "file": report.path.read_bytes() if size <= LARGEST_DOWNLOAD else None,
+    }
