@@ -36,6 +36,9 @@ def test_the_numbers_are_the_normalisers_own_at_376_dimensions(notebook):
 
     output.get_by_label("flagged").check()
     expect(output.locator("tbody tr:visible .rlnb-flag")).to_have_text(["constant", "drifting"])
+    output.get_by_label("find").fill("OBS[1")
+    expect(output.get_by_text("No dimension matches")).to_be_visible()
+    output.get_by_label("find").fill("OBS[37")
     button(output, "obs[375]").click()
     expect(output.locator("figcaption").first).to_have_text("obs[375]")
     rows, columns = where(pixels(output.locator("canvas").first), BLUE)

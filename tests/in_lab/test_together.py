@@ -5,22 +5,23 @@ import socket
 import numpy as np
 from playwright.sync_api import expect
 
-from .looking import BLUE, button, eventually, pixels, saved_picture, where
+from .looking import BLUE, SKY, button, eventually, pixels, saved_picture, where
 
 
 def test_static_mode_and_plots_give_one_picture_each(notebook):
     notebook.evaluate("os.environ['RLNB_STATIC'] = '1'\nmodel = make(tensorboard_log='still')")
     try:
         calls = ["train(model, 512)", "inspect_normalizer(model)", "tensorboard(model)", "plot_curves(model)"]
-        for call in [*calls, "play('CartPole-v1', model)"]:
+        for call in [*calls, "play('CartPole-v1', model)", "export_panel(model)"]:
             notebook.run_new(f"rlnb.{call}")
         recording = notebook.run_new("rlnb.record(model, 'cart.gif', seed=0, max_steps=5)").locator("img")
         expect(recording).to_have_js_property("naturalWidth", 600)
     finally:
         notebook.evaluate("del os.environ['RLNB_STATIC']")
-    *curves, player = [saved_picture(cell)[0] for cell in notebook.save().cells[1:-1]]
+    *curves, player, panel = [saved_picture(cell)[0] for cell in notebook.save().cells[1:-1]]
     assert all(len(where(picture, BLUE)[0]) > 100 for picture in curves)
     assert len(where(player, (202, 152, 101), 30)[0]) > 100, "no pole"
+    assert len(where(panel, (51, 51, 51), 20)[0]) > 1000, "no text"
 
 
 def listening(port):
@@ -55,9 +56,10 @@ def test_all_widgets_share_a_run_outlive_a_reload_and_end_with_the_kernel(notebo
         picture = pixels(inspector.locator("canvas").first)[:, :40]
         return picture[picture[..., 3] > 150][:, :3].mean()
 
-    assert axis_ink() < 80
+    eventually(lambda: axis_ink() < 80)
     notebook.set_theme("Dark")
     eventually(lambda: axis_ink() > 180)
+    eventually(lambda: len(where(pixels(dashboard.locator("canvas").first), SKY)[0]) > 3)  # The mean is lighter now.
     widths = page.locator(".rlnb-widget").evaluate_all("widgets => widgets.map(widget => widget.scrollWidth)")
     assert len(widths) == 3 and np.max(widths) <= 700
 
@@ -75,9 +77,9 @@ def test_all_widgets_share_a_run_outlive_a_reload_and_end_with_the_kernel(notebo
     expect(board.frame_locator("iframe").locator("body.dark-mode")).to_be_attached()
     url = notebook.evaluate("", "board.url")
     port = int(url.rpartition(":")[2].strip("/"))
-    waiting = notebook.run_new("print('wait' + 'ing', flush=True)\ntime.sleep(600)")
+    waiting = notebook.run_new("print('wait' + 'ing', flush=True)\nwhile True: time.sleep(0.05)")
     expect(waiting).to_contain_text("waiting")
-    notebook.command("notebook:interrupt-kernel")
+    notebook.interrupt()
     expect(waiting).to_contain_text("KeyboardInterrupt")
     # The cell runs again and finds the same server, now by a stand-in for jupyter-server-proxy.
     page.route(f"**/proxy/{port}/**", lambda route: route.fulfill(json={}))

@@ -1,5 +1,5 @@
 // Charts in one style. view.py puts vendor/uPlot.iife.min.js in front of this file, which defines `uPlot`.
-import { add, formatNumber } from "./common.js";
+import { add, formatNumber, isDark } from "./common.js";
 
 export const CHART_FONT = "11px system-ui, sans-serif";
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
@@ -28,18 +28,21 @@ export function addLegend(parent, lines) {
   const legend = add(parent, "div", "rlnb-legend");
   for (const line of lines) {
     const entry = add(legend, "span");
-    add(entry, "i", line.dots ? "rlnb-dot" : "rlnb-dash").style.background = line.color;
+    const { style } = add(entry, "i", line.dots ? "rlnb-dot" : "rlnb-dash");
+    style.background = line.color;
+    if (line.onDark) style.background = `light-dark(${line.color}, ${line.onDark})`;
     entry.append(line.label);
   }
   return legend;
 }
 
-function seriesOptions(line, width) {
-  const fill = line.dots ? `${line.color}99` : line.color;
+function seriesOptions(line, width, holder) {
+  const stroke = () => (line.onDark && isDark(holder) ? line.onDark : line.color);
+  const fill = () => stroke() + (line.dots ? "99" : "");
   if (line.bars) return { fill, width: 0, points: { show: false }, paths: uPlot.paths.bars({ size: [0.9, 100] }) };
   const show = line.dots || line.marked || ((plot) => plot.data[0].length === 1);
   const points = { show, size: line.dots ? 3.5 : 6, width: 0, fill };
-  const options = { stroke: line.color, width: line.edge ? 0 : width, spanGaps: true, points };
+  const options = { stroke, width: line.edge ? 0 : width, spanGaps: true, points };
   return line.dots ? { ...options, paths: () => null } : options;
 }
 
@@ -71,6 +74,7 @@ function showTip(tip, plot, lines, data, xLabel) {
 }
 
 // `draw` takes an [xs, ys] pair for each line. Two lines that are each an `edge` have a band between them.
+// A line may have another colour, `onDark`, for a dark theme.
 export function addChart(parent, { title, lines, height, xLabel, yLabel, xRange, yRange, lineWidth = 1.4, onDraw }) {
   const figure = add(parent, "figure", "rlnb-panel");
   const caption = add(figure, "figcaption");
@@ -100,9 +104,9 @@ export function addChart(parent, { title, lines, height, xLabel, yLabel, xRange,
     scales: { x: { time: false, ...(xRange && { range: xRange }) }, y: yRange ? { range: yRange } : {} },
     axes: [
       { ...axis, size: 18, space: 55, label: xLabel },
-      { ...axis, size: yLabel ? 42 : 50, space: height > 180 ? 32 : 24, ...(yLabel && { label: yLabel }) },
+      { ...axis, size: yLabel ? 42 : 56, space: height > 180 ? 32 : 24, ...(yLabel && { label: yLabel }) },
     ],
-    series: [{}, ...lines.map((line) => seriesOptions(line, lineWidth))],
+    series: [{}, ...lines.map((line) => seriesOptions(line, lineWidth, holder))],
     bands: edges.length ? [{ series: edges, fill: `${lines[0].color}40` }] : [],
     hooks: { setCursor: [(self) => showTip(tip, self, lines, data, xLabel)], draw: onDraw ? [onDraw] : [] },
   };

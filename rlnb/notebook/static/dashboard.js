@@ -63,6 +63,11 @@ function drawChanges(plot, changes, labelled) {
   plot.root.dataset.changes = changes.map(([, text]) => text).join("; ");
 }
 
+// The mean return stands out from its episodes by being the darker blue, and on a dark ground the lighter one.
+function swappedOnDark(line, index, lines) {
+  return index < 2 ? { ...line, onDark: lines[1 - index].color } : line;
+}
+
 function addOptions(parent, chosen) {
   const bar = add(parent, "div", "rlnb-toolbar rlnb-options");
   const axes = ["steps", "episodes", "seconds"].map((name) => [name, name]);
@@ -115,9 +120,11 @@ function buildDashboard(model, body) {
     charts = panels.map((panel, index) => {
       const look = index ? { height: 135 } : { height: 215, lineWidth: 2.2 };
       const onDraw = (plot) => drawChanges(plot, changes, !index);
-      const chart = addChart(index ? grid : main, { ...panel, ...look, xLabel, xRange: () => [0, end], onDraw });
-      if (!index) addLegend(chart.caption, panel.lines);
-      return { chart, lines: panel.lines };
+      const lines = index ? panel.lines : panel.lines.map(swappedOnDark);
+      const options = { ...panel, ...look, lines, xLabel, xRange: () => [0, end], onDraw };
+      const chart = addChart(index ? grid : main, options);
+      if (!index) addLegend(chart.caption, lines);
+      return { chart, lines };
     });
     // Only the normaliser's panels have several lines, and they are the same ones.
     const several = panels.slice(1).find((panel) => panel.lines.length > 1);

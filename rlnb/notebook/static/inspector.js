@@ -2,7 +2,8 @@
 import { addChart, plottable } from "./charts.js";
 import { add, addButton, addInput, addSelect, choices, formatNumber, typed, widget, write } from "./common.js";
 
-const [MEAN_COLOUR, RAW_COLOUR, NORMALISED_COLOUR] = ["#0072b2", "#e69f00", "#009e73"];
+const MEAN_COLOURS = { color: "#0072b2", onDark: "#56b4e9" };
+const [RAW_COLOUR, NORMALISED_COLOUR] = ["#e69f00", "#009e73"];
 const HEADINGS = ["dimension", "running mean", "running std", "clipped", "flag"];
 
 function addTable(parent, names, chosen) {
@@ -22,7 +23,7 @@ function addTable(parent, names, chosen) {
 
 function addCharts(parent, isReturn) {
   const [top, bottom] = [add(parent, "div"), add(parent, "div", "rlnb-histograms")];
-  const lines = ["mean", "mean + std", "mean − std"].map((label, i) => ({ label, color: MEAN_COLOUR, edge: i > 0 }));
+  const lines = ["mean", "mean + std", "mean − std"].map((label, i) => ({ label, ...MEAN_COLOURS, edge: i > 0 }));
   const look = { title: "Running mean", height: 170, lineWidth: 2, xLabel: "steps", yLabel: "mean ± std" };
   const band = addChart(top, { ...look, lines, xRange: (_, __, high) => [0, high || 1] });
   const histogram = (kind, color) => {
@@ -85,6 +86,7 @@ function buildInspector(model, body) {
     onchange: () => chosen.set({ flagged: flagged.checked }),
   });
   const rows = addTable(body, model.get("_findings").names, chosen);
+  const none = add(body, "div", "rlnb-quiet rlnb-none", "No dimension matches.");
   const holder = add(body, "div");
   let charts = {};
   let showsReturn = null;
@@ -106,8 +108,9 @@ function buildInspector(model, body) {
       write(line.cells[4].firstChild, found.flags[row]);
       line.classList.toggle("rlnb-chosen", row === choice.row);
       const notable = found.flags[row] || numbers[2 * rows.length + row] > 0;
-      line.hidden = !found.names[row].includes(choice.text) || (choice.flagged && !notable);
+      line.hidden = !found.names[row].toLowerCase().includes(choice.text.toLowerCase()) || (choice.flagged && !notable);
     }
+    none.hidden = rows.some((line) => !line.hidden);
     const size = rows.length - 1 < found.total ? `${rows.length - 1} of ${found.total}` : found.total;
     const flags = found.flags.filter(Boolean).length;
     write(facts, `${size} dimensions · ${flags} flagged · ${found.steps.at(-1).toLocaleString("en")} steps`);
