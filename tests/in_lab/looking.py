@@ -7,7 +7,7 @@ import time
 import numpy as np
 import PIL.Image
 
-BLUE, SKY = (0, 114, 178), (86, 180, 233)
+BLUE = (0, 114, 178)
 
 
 def decoded(data):

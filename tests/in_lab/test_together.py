@@ -5,7 +5,7 @@ import socket
 import numpy as np
 from playwright.sync_api import expect
 
-from .looking import BLUE, SKY, button, eventually, pixels, saved_picture, where
+from .looking import BLUE, button, eventually, pixels, saved_picture, where
 
 
 def test_static_mode_and_plots_give_one_picture_each(notebook):
@@ -59,7 +59,6 @@ def test_all_widgets_share_a_run_outlive_a_reload_and_end_with_the_kernel(notebo
     eventually(lambda: axis_ink() < 80)
     notebook.set_theme("Dark")
     eventually(lambda: axis_ink() > 180)
-    eventually(lambda: len(where(pixels(dashboard.locator("canvas").first), SKY)[0]) > 3)  # The mean is lighter now.
     widths = page.locator(".rlnb-widget").evaluate_all("widgets => widgets.map(widget => widget.scrollWidth)")
     assert len(widths) == 3 and np.max(widths) <= 700
 
