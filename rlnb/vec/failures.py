@@ -43,13 +43,17 @@ def _unescaped(dump: str) -> str:
     return re.sub(r"\\(?:x([89a-f][0-9a-f])|u([0-9a-f]{4}))", lambda match: chr(int(match[1] or match[2], 16)), dump)
 
 
-def describe_exception(error: BaseException, who: str, doing: str) -> tuple[str, list[bytes]]:
-    """In the worker: the message for an exception, and its classes, nearest first."""
+def users_traceback(error: BaseException) -> str:
+    """From the first frame that is not rlnb's."""
     start = error.__traceback__
     while start is not None and start.tb_next is not None and start.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         start = start.tb_next
-    summary = traceback.format_exception_only(error)[0].strip()
-    details = "".join(traceback.format_exception(type(error), error, start)).rstrip()
+    return "".join(traceback.format_exception(type(error), error, start)).rstrip()
+
+
+def describe_exception(error: BaseException, who: str, doing: str) -> tuple[str, list[bytes]]:
+    """In the worker: the message for an exception, and its classes, nearest first."""
+    summary, details = traceback.format_exception_only(error)[0].strip(), users_traceback(error)
     classes = []
     for cls in type(error).__mro__:
         with suppress(Exception):

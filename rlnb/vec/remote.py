@@ -1,24 +1,38 @@
 """What every vec env with its envs in other processes does alike: sharing them out, and living with failures."""
 
 import logging
+import pickle
 import threading
+import time
+import warnings
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from rlnb import checks
 from rlnb.errors import UsageError
-from rlnb.spaces import Obs, map_arrays
+from rlnb.spaces import Obs, layout, map_arrays
 from rlnb.vec.base import VecEnvIndices, VecEnvStepReturn
-from rlnb.vec.failures import WorkerError
+from rlnb.vec.exits import how_it_ended
+from rlnb.vec.failures import WorkerError, hang, last_lines, rebuild_exception
 from rlnb.vec.group import Events, GroupedVecEnv
+from rlnb.vec.shipping import Home, pack
+from rlnb.vec.workers.process import Fate
 
 # A worker is given up after this many failures, each within so many steps of the one before.
 MOST_FAILURES = 5
 STEPS_TO_RECOVER = 10
 _ENDS_AN_EPISODE = ("episode", "terminal_observation", "is_success")
+# After one failure the other workers get this long, so that those which fail with it are known too.
+SECONDS_TO_FOLLOW = 0.5
+_AFTERWARDS = (
+    "A model is unharmed: resume(), like reset(), starts the env again. restart=True does so without stopping."
+)
+# What a worker was doing, in messages. The replies to `MOVING` bring observations.
+MAKING, MOVING = "while it was being made", ("in step()", "in reset()")
 
 # A worker's number -> the arguments for it.
 Requests = dict[int, tuple[Any, ...]]
@@ -31,6 +45,8 @@ class RemoteVecEnv(GroupedVecEnv):
 
     _batch: Obs
     _rewards: np.ndarray
+    _packed: list[bytes]
+    _home: Home
 
     def _share_out(self, n_envs: int, n_workers: int | None, step_timeout: float | None, restart: bool) -> None:
         n_workers = checks.optional(checks.Number(1, n_envs, whole=True))("n_workers", n_workers) or n_envs
@@ -41,6 +57,7 @@ class RemoteVecEnv(GroupedVecEnv):
         # A widget may ask for a frame while another thread trains.
         self._lock = threading.RLock()
         self._step_ticket: int | None = None
+        self._running, self._warned = set[int](), set[str]()
         # Workers whose episodes were lost, and why.
         self._lost: dict[int, WorkerError] = {}
         self._failures, self._failed_at = [0] * n_workers, [0] * n_workers
@@ -63,12 +80,72 @@ class RemoteVecEnv(GroupedVecEnv):
         """Wait for the outcomes: with `patient` for all, and otherwise not for long once one is a failure."""
 
     @abstractmethod
-    def _is_running(self, worker: int) -> bool:
-        """False once a worker has been found dead or has been ended."""
-
-    @abstractmethod
     def _start_again(self, worker: int) -> None:
         """Put a new worker with new envs in the place of this one."""
+
+    def __reduce__(self) -> Any:
+        name = type(self).__name__
+        raise UsageError(f"A {name} cannot be copied or pickled. Make a new one from the same functions.")
+
+    def _is_running(self, worker: int) -> bool:
+        """False once a worker has been found dead or has been ended."""
+        return worker in self._running
+
+    def _who(self, worker: int, index: int | None = None) -> str:
+        share = self._shares[worker]
+        if index is None and len(share) > 1:
+            return f"The worker of envs {share[0]} to {share[-1]}"
+        return f"Env {share[0] if index is None else index}"
+
+    def _make(self, workers: Iterable[int], again: bool) -> Outcomes:
+        shares = {worker: self._shares[worker] for worker in workers}
+        requests = {
+            k: (self._who(k), s.start, self._packed[s.start : s.stop], self._home, again) for k, s in shares.items()
+        }
+        return self._call(MAKING, "make", requests)
+
+    def _make_again(self, worker: int, expected: gym.Space) -> None:
+        for observation_space, _ in self._make([worker], again=True)[worker][0]:
+            if layout(observation_space) != layout(expected):
+                raise UsageError(f"{self._who(worker)} came back with another observation_space: {observation_space}.")
+
+    def _messages(self, doing: str, method: str, requests: Requests) -> dict[int, bytes]:
+        try:
+            return {worker: pack((doing, method, args)) for worker, args in requests.items()}
+        except Exception as error:
+            raise UsageError(f"The arguments {doing} cannot be sent to another process: {error}.") from error
+
+    def _opened(self, reply: bytes) -> Any:
+        """The result in a reply, or its WorkerError. Its warnings are shown."""
+        result, failure, warned = pickle.loads(reply)
+        for message, category in warned:
+            if message not in self._warned:
+                self._warned.add(message)
+                warnings.warn(message, category, stacklevel=1)
+        return result if failure is None else rebuild_exception(*failure)
+
+    def _mend(self, doing: str) -> str:
+        return "" if self.restart or doing == MAKING else f" {_AFTERWARDS}"
+
+    def _ended(self, worker: int, doing: str, fate: Fate) -> WorkerError:
+        self._running.discard(worker)
+        who, lines = self._who(worker, fate.index_at_work), last_lines(fate.dump)
+        if fate.exit_code is None:
+            slow = "" if self.restart else " If it is only slow, raise step_timeout."
+            return hang(
+                f"{who} hung {doing}: it gave no answer within step_timeout={self.step_timeout:g} seconds, so its "
+                f"process was ended.{slow}{self._mend(doing)}{lines}"
+            )
+        ending, cause = how_it_ended(fate.exit_code)
+        when = doing if fate.index_at_work is not None or doing == MAKING else "between calls"
+        return WorkerError(f"{who} died {when}: its process {ending}. {cause}{self._mend(doing)}{lines}")
+
+    def _note_late(self, interrupt: KeyboardInterrupt, late: list[int], started: float, doing: str) -> None:
+        if (seconds := time.monotonic() - started) > 1 and late:
+            interrupt.add_note(
+                f"{self._who(min(late))} had not answered for {seconds:.0f} s {doing}. If it has hung, close() "
+                f"ends it, and {type(self).__name__}(..., step_timeout=...) shows the line that it is stuck on."
+            )
 
     def _collect_step(self, ticket: int, workers: Sequence[int]) -> Outcomes:
         return self._collect(ticket, workers, "in step()", timed=True, patient=self.restart)

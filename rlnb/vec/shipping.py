@@ -4,8 +4,10 @@ The other process never runs the user's `__main__`. Whatever was defined there t
 """
 
 import io
+import itertools
 import linecache
 import marshal
+import multiprocessing
 import pickle
 import sys
 import warnings
@@ -23,6 +25,8 @@ from rlnb.errors import UsageError
 
 # In a worker: the names of the classes that the `__main__` at home has.
 _home_classes: set[str] = set()
+# In a worker: the `main` of its surroundings.
+_installed: dict[str, bytes | str] = {}
 
 
 def pack_functions(functions: Sequence[Callable[[], gym.Env]]) -> list[bytes]:
@@ -63,19 +67,26 @@ class Surroundings:
             try:
                 self.specs[env_id] = pack(spec)
             except Exception as error:
-                name = f"_entry_point_{len(self.main)}"
+                name = self._unused_name()
                 self.main[name] = f"The registration of {env_id} cannot be sent to another process: {error}."
                 self.specs[env_id] = pickle.dumps(type(spec)(env_id, f"__main__:{name}"))
         return self
+
+    def _unused_name(self) -> str:
+        names = (f"_entry_point_{number}" for number in itertools.count(len(self.main)))
+        return next(name for name in names if name not in self.main and name not in _installed)
 
     def _carry(self, entry_point: Any) -> Any:
         module, name = getattr(entry_point, "__module__", ""), getattr(entry_point, "__name__", "")
         if name and getattr(sys.modules.get(module), name, None) is entry_point:
             entry_point = f"{module}:{name}"  # So the spec of an env in a worker still means something at home.
         if callable(entry_point):
-            name, target = f"_entry_point_{len(self.main)}", entry_point
+            name, target = self._unused_name(), entry_point
         elif isinstance(entry_point, str) and entry_point.startswith("__main__:"):
             name = entry_point.removeprefix("__main__:")
+            if name in _installed:  # A worker that starts workers of its own passes on what it was given.
+                self.main[name] = _installed[name]
+                return entry_point
             if (target := getattr(sys.modules["__main__"], name, None)) is None:
                 return entry_point
         else:
@@ -91,7 +102,11 @@ class Surroundings:
         vars(sys.modules["__main__"])["__getattr__"] = self._from_main
         # A package registers its ids again when it is imported here.
         warnings.filterwarnings("ignore", ".*Overriding environment")
+        # Ray gives one worker to one call after another.
+        _home_classes.clear()
         _home_classes.update(self.classes)
+        _installed.clear()
+        _installed.update(self.main)
         for env_id, packed in self.specs.items():
             # One id whose arguments cannot be loaded here must not stop the others.
             with suppress(Exception):
@@ -105,6 +120,22 @@ class Surroundings:
         return pickle.loads(packed)
 
 
+Home = tuple[Surroundings | None, list[str], list[str], bytes]
+
+
+def capture_home(surroundings: bool = True) -> Home:
+    """What a worker takes over from this process. The key is for proxies of a `multiprocessing.Manager`."""
+    key = bytes(multiprocessing.current_process().authkey)
+    return Surroundings.capture() if surroundings else None, list(sys.argv), list(sys.path), key
+
+
+def settle(home: Home) -> None:
+    surroundings, sys.argv[:], paths, multiprocessing.current_process().authkey = home
+    sys.path += [path for path in paths if path not in sys.path]
+    if surroundings is not None:
+        surroundings.install()
+
+
 def _in_main(name: str) -> Any:
     return getattr(sys.modules["__main__"], name)
 
@@ -113,16 +144,21 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):  # cloudpickle drops the file's name, which tracebacks need.
             return marshal.loads, (marshal.dumps(obj),)
+        return super().reducer_override(obj)
+
+
+class _HomewardPickler(_Pickler):
+    def reducer_override(self, obj: Any) -> Any:
         # Sent home by value, a class would have its methods replaced by copies that no longer see the notebook.
         if isinstance(obj, type) and obj.__module__ == "__main__" and obj.__qualname__ in _home_classes:
             return _in_main, (obj.__qualname__,)
         return super().reducer_override(obj)
 
 
-def pack(value: Any) -> bytes:
+def pack(value: Any, pickler: type[_Pickler] = _Pickler) -> bytes:
     """A pickle that holds whatever the other process could not import."""
     file = io.BytesIO()
-    _Pickler(file).dump(value)
+    pickler(file).dump(value)
     return file.getvalue()
 
 
@@ -130,4 +166,4 @@ def pack_result(value: Any) -> bytes:
     try:
         return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     except Exception:
-        return pack(value)
+        return pack(value, _HomewardPickler)

@@ -4,10 +4,8 @@ import itertools
 import math
 import multiprocessing
 import os
-import pickle
 import sys
 import time
-import warnings
 import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
@@ -17,25 +15,18 @@ import gymnasium as gym
 import numpy as np
 
 from rlnb.errors import UsageError, notice, suggest
-from rlnb.spaces import layout, pick
-from rlnb.vec.exits import how_it_ended
-from rlnb.vec.failures import WorkerError, hang, last_lines, rebuild_exception
+from rlnb.spaces import pick
+from rlnb.vec.failures import WorkerError
 from rlnb.vec.group import env_functions, require_alike
-from rlnb.vec.remote import Outcomes, RemoteVecEnv, Requests
-from rlnb.vec.shipping import Surroundings, pack, pack_functions
+from rlnb.vec.remote import MAKING, MOVING, SECONDS_TO_FOLLOW, Outcomes, RemoteVecEnv, Requests
+from rlnb.vec.shipping import capture_home, pack_functions
 from rlnb.vec.workers.channel import HEADER
 from rlnb.vec.workers.memory import nameless_file, shared_arrays, unshared_paths
-from rlnb.vec.workers.process import SECONDS_TO_CLOSE, WorkerProcess, close_all, start_all
+from rlnb.vec.workers.process import SECONDS_TO_CLOSE, Fate, WorkerProcess, close_all, start_all
 
 # How long a wait lasts before it looks for deaths and deadlines.
 _TICK = 0.05
-# After one failure the other workers get this long, so that those which fail with it are known too.
-_SECONDS_TO_FOLLOW = 0.5
 _NOT_YET = object()
-_AFTERWARDS = (
-    "A model is unharmed: resume(), like reset(), starts the env again. restart=True does so without stopping."
-)
-_MAKING = "while it was being made"
 
 
 class SubprocVecEnv(RemoteVecEnv):
@@ -67,10 +58,8 @@ class SubprocVecEnv(RemoteVecEnv):
         self._start_method = _start_method(start_method)
         forking = self._start_method == "fork"
         self._inherited, self._packed = (functions, []) if forking else ([], pack_functions(functions))
-        authkey = bytes(multiprocessing.current_process().authkey)  # For proxies of a multiprocessing.Manager.
-        self._home = None if forking else Surroundings.capture(), list(sys.argv), authkey
-        self._tickets, self._warned = itertools.count(1), set[str]()
-        self._memory, self._running = nameless_file(), set[int]()
+        self._home, self._tickets = capture_home(surroundings=not forking), itertools.count(1)
+        self._memory = nameless_file()
         self.processes: list[WorkerProcess] = []
         self._end_workers = weakref.finalize(self, _end_workers, self.processes, self._memory)
         try:
@@ -90,33 +79,14 @@ class SubprocVecEnv(RemoteVecEnv):
             raise
         self.metadata = made[0][1]
 
-    def __reduce__(self) -> Any:
-        raise UsageError("A SubprocVecEnv cannot be copied or pickled. Make a new one from the same functions.")
-
-    def _who(self, worker: int, index: int | None = None) -> str:
-        share = self._shares[worker]
-        if index is None and len(share) > 1:
-            return f"The worker of envs {share[0]} to {share[-1]}"
-        return f"Env {share[0] if index is None else index}"
-
     def _start(self, workers: Sequence[int]) -> None:
         threads = max(1, (os.cpu_count() or 1) // len(self._shares))
         inherited = [self._inherited[self._shares[k].start : self._shares[k].stop] for k in workers]
         start_all([self.processes[k] for k in workers], self._start_method, self._memory.fileno(), threads, inherited)
 
-    def _make(self, workers: Iterable[int], again: bool) -> Outcomes:
-        shares = {worker: self._shares[worker] for worker in workers}
-        requests = {
-            k: (self._who(k), s.start, self._packed[s.start : s.stop], self._home, again) for k, s in shares.items()
-        }
-        return self._call(_MAKING, "make", requests)
-
     def _attach(self, workers: Collection[int]) -> None:
-        self._call(_MAKING, "attach", dict.fromkeys(workers, self._layout))
+        self._call(MAKING, "attach", dict.fromkeys(workers, self._layout))
         self._running.update(workers)
-
-    def _is_running(self, worker: int) -> bool:
-        return worker in self._running
 
     def _start_again(self, worker: int) -> None:
         self._require_open()
@@ -124,17 +94,11 @@ class SubprocVecEnv(RemoteVecEnv):
         close_all([self.processes[worker]])
         self.processes[worker] = WorkerProcess()
         self._start([worker])
-        for observation_space, _ in self._make([worker], again=True)[worker][0]:
-            if layout(observation_space) != layout(self._layout[0]):
-                raise UsageError(f"{self._who(worker)} came back with another observation_space: {observation_space}.")
+        self._make_again(worker, self._layout[0])
         self._attach([worker])
 
     def _post(self, doing: str, method: str, requests: Requests) -> int:
-        try:
-            messages = {worker: pack((doing, method, args)) for worker, args in requests.items()}
-        except Exception as error:
-            raise UsageError(f"The arguments {doing} cannot be sent to another process: {error}.") from error
-        ticket = next(self._tickets)
+        messages, ticket = self._messages(doing, method, requests), next(self._tickets)
         for worker, message in messages.items():
             self.processes[worker].busy = ticket
             with suppress(OSError):  # `_collect` finds out what became of it.
@@ -186,17 +150,13 @@ class SubprocVecEnv(RemoteVecEnv):
                         timeout = 0.0
                         if time.monotonic() < deadline:
                             continue
-                        outcome = self._hung(worker, doing)
+                        outcome = self._ended(worker, doing, Fate(None, *self.processes[worker].end()))
                     outcomes[worker] = outcome
                     if not patient and isinstance(outcome, WorkerError):
-                        leave_at = min(leave_at, time.monotonic() + _SECONDS_TO_FOLLOW)
+                        leave_at = min(leave_at, time.monotonic() + SECONDS_TO_FOLLOW)
                 waiting = [] if timeout else [worker for worker in waiting if worker not in outcomes]
         except KeyboardInterrupt as interrupt:
-            if (seconds := time.monotonic() - started) > 1 and (late := [k for k in waiting if k not in outcomes]):
-                interrupt.add_note(
-                    f"{self._who(min(late))} had not answered for {seconds:.0f} s {doing}. If it has hung, close() "
-                    "ends it, and SubprocVecEnv(..., step_timeout=...) shows the line that it is stuck on."
-                )
+            self._note_late(interrupt, [k for k in waiting if k not in outcomes], started, doing)
             raise
         return outcomes
 
@@ -205,14 +165,11 @@ class SubprocVecEnv(RemoteVecEnv):
         channel = process.channel
         try:
             while ticket not in channel.arrived:
-                if not channel.receive(timeout if channel.flush(timeout) else 0.0):
-                    # A program that the env has forked keeps the socket open, so there may be no EOF.
-                    if not process.is_alive() and not channel.receive(0.0):
-                        raise EOFError
+                if not process.hear(timeout):
                     return _NOT_YET
-        except (EOFError, OSError, ValueError):
+        except EOFError:
             self._require_open()
-            return self._died(worker, doing)
+            return self._ended(worker, doing, process.death())
         if process.busy == ticket:
             process.busy = 0
         reply = channel.arrived.pop(ticket)
@@ -221,39 +178,12 @@ class SubprocVecEnv(RemoteVecEnv):
             channel.arrived = {k: kept for k, kept in channel.arrived.items() if k == self._step_ticket}
         if not reply:
             return {}
-        result, failure, warned = pickle.loads(reply)
-        for message, category in warned:
-            if message not in self._warned:
-                self._warned.add(message)
-                warnings.warn(message, category, stacklevel=1)
-        if failure is not None:
-            return rebuild_exception(*failure)
-        if doing not in ("in step()", "in reset()"):
+        result = self._opened(reply)
+        if doing not in MOVING or isinstance(result, WorkerError):
             return result
         for column, values in zip(self._unshared, result[1], strict=True):
             column[self._shares[worker].start : self._shares[worker].stop] = values
         return result[0]
-
-    def _died(self, worker: int, doing: str) -> WorkerError:
-        self._running.discard(worker)
-        process = self.processes[worker]
-        process.join(1.0)
-        index, dump = process.end()
-        ending, cause = how_it_ended(process.exitcode or 0)
-        when = doing if index is not None or doing == _MAKING else "between calls"
-        mend = "" if self.restart or doing == _MAKING else f" {_AFTERWARDS}"
-        return WorkerError(
-            f"{self._who(worker, index)} died {when}: its process {ending}. {cause}{mend}{last_lines(dump)}"
-        )
-
-    def _hung(self, worker: int, doing: str) -> WorkerError:
-        self._running.discard(worker)
-        index, dump = self.processes[worker].end()
-        mend = "" if self.restart else f" If it is only slow, raise step_timeout. {_AFTERWARDS}"
-        return hang(
-            f"{self._who(worker, index)} hung {doing}: it gave no answer within step_timeout={self.step_timeout:g} "
-            f"seconds, so its process was ended.{mend}{last_lines(dump)}"
-        )
 
     def close(self) -> None:
         """Close the envs and end the workers. It returns within seconds, whatever they are doing."""

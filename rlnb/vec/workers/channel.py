@@ -12,6 +12,8 @@ from contextlib import suppress
 
 # A message's number and length. One of length 0 is a plain step, or the answer to one with nothing to tell.
 HEADER = struct.Struct("<QQ")
+# The number of a message that the worker sends unasked, and of the parent's answer. Requests count from 1.
+QUESTION = 0
 _READ_SIZE, _HEADER_SIZE = (1 << 16,), (HEADER.size,)
 
 

@@ -7,7 +7,7 @@ import time
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlnb.vec.workers import launch
 from rlnb.vec.workers.channel import Channel, one_way_pair
@@ -18,6 +18,14 @@ from rlnb.vec.workers.notes import NO_ENV, NOTES
 SECONDS_TO_CLOSE = 5.0
 SECONDS_IF_BUSY = 1.0
 _everyone: weakref.WeakSet["WorkerProcess"] = weakref.WeakSet()
+
+
+class Fate(NamedTuple):
+    """`exit_code` is None for a worker that was ended as hung."""
+
+    exit_code: int | None
+    index_at_work: int | None
+    dump: str
 
 
 class WorkerProcess:
@@ -76,6 +84,27 @@ class WorkerProcess:
         deadline, pause = time.monotonic() + timeout, 0.0005
         while self.is_alive() and time.monotonic() < deadline:
             time.sleep(pause := min(2 * pause, 0.01))
+
+    def hear(self, timeout: float) -> bool:
+        """Move one message to `channel.arrived`. False if none came in time; EOFError if none ever will."""
+        channel = self.channel
+        try:
+            if channel.receive(timeout if channel.flush(timeout) else 0.0):
+                return True
+            # A program that the env has forked keeps the socket open, so there may be no EOF.
+            if self.is_alive():
+                return False
+            if channel.receive(0.0):
+                return True
+        except (OSError, ValueError):
+            pass
+        raise EOFError
+
+    def death(self) -> Fate:
+        """How it came to an end, once `hear` has found that it has."""
+        self.join(1.0)
+        index, dump = self.end()
+        return Fate(self.exitcode or 0, index, dump)
 
     def hang_up(self) -> None:
         """Tell it to close its envs and exit."""

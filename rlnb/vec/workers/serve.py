@@ -2,7 +2,6 @@
 
 import faulthandler
 import mmap
-import multiprocessing
 import os
 import pickle
 import selectors
@@ -18,14 +17,15 @@ from operator import itemgetter
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from rlnb.envs import make
 from rlnb.errors import UsageError
 from rlnb.spaces import map_arrays, pick
 from rlnb.vec.failures import describe_exception
-from rlnb.vec.group import EnvGroup
-from rlnb.vec.shipping import Surroundings, pack_result
-from rlnb.vec.workers.channel import HEADER
+from rlnb.vec.group import EnvGroup, new_batch
+from rlnb.vec.shipping import Home, pack_result, settle
+from rlnb.vec.workers.channel import HEADER, QUESTION
 from rlnb.vec.workers.memory import shared_arrays, unshared_paths
 from rlnb.vec.workers.notes import NO_ENV, NOTES
 
@@ -43,8 +43,14 @@ def serve(sockets: list[socket.socket], notes: int, memory: int, inherited: Sequ
         faulthandler.unregister(signal.SIGTERM)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         faulthandler.register(signal.SIGTERM, notes, all_threads=False, chain=True)
-    server = _Server(notes, memory, inherited)
     read = requests.makefile("rb").read if sys.platform == "win32" else open(requests.detach(), "rb").read  # noqa: SIM115
+
+    def ask(question: Any) -> Any:
+        message = pickle.dumps(question)
+        replies.sendall(HEADER.pack(QUESTION, len(message)) + message)
+        return pickle.loads(read(HEADER.unpack(read(HEADER.size))[1]))
+
+    server = _Server(notes, memory, inherited, ask)
     with suppress(ConnectionError):
         while len(header := read(HEADER.size)) == HEADER.size:
             number, size = HEADER.unpack(header)
@@ -82,10 +88,10 @@ def _load_and_call(packed: bytes) -> gym.Env:
 
 
 class _Server:
-    def __init__(self, notes: int, memory: int, inherited: Sequence[Callable[[], gym.Env]]) -> None:
+    def __init__(self, notes: int, memory: int, inherited: Sequence[Callable[[], gym.Env]], ask: Any) -> None:
         self.group: Any = None
         self._who = "A worker"
-        self._memory, self._inherited = memory, inherited
+        self._memory, self._inherited, self._ask = memory, inherited, ask
         self._at_work = memoryview(mmap.mmap(notes, NOTES.size)).cast("q")
         # The parent shows these: there they reach the right cell, and eight envs' warnings count as one.
         self._warnings: list[tuple[str, type[Warning]]] = []
@@ -129,12 +135,14 @@ class _Server:
                 "simulator handles out of infos, and ask for plain values with get_attr and env_method."
             ) from None
 
-    def make(self, who: str, first: int, functions: list[bytes], home: tuple[Any, ...], again: bool) -> tuple[Any, ...]:
+    def call(self, function: bytes, home: Home) -> Any:
+        """Work other than stepping envs. The function gets one argument, with which to put questions to the parent."""
+        settle(home)
+        return pickle.loads(function)(self._ask)
+
+    def make(self, who: str, first: int, functions: list[bytes], home: Home, again: bool) -> tuple[Any, ...]:
         self._who = who
-        surroundings: Surroundings | None
-        surroundings, sys.argv[:], multiprocessing.current_process().authkey = home
-        if surroundings is not None:
-            surroundings.install()
+        settle(home)
         make.remaking = again
         makers = self._inherited or [partial(_load_and_call, packed) for packed in functions]
         self.group = group = EnvGroup(makers, first, self._at_work)
@@ -144,10 +152,15 @@ class _Server:
         rows = slice(self.group.first, self.group.first + len(self.group.envs))
         shared = shared_arrays(self._memory, observation_space, action_space, n_envs)
         self._batch, self._actions, rewards = map_arrays(itemgetter(rows), shared)
-        self._rewards = memoryview(rewards)
+        self._rewards: Any = memoryview(rewards)
         # An env may keep its action, which must then not change.
         self._actions_are_views = bool(action_space.shape)
         self._unshared = [pick(self._batch, path) for path in unshared_paths(observation_space)]
+
+    def detach(self, observation_space: gym.Space) -> None:
+        """In place of `attach`, for a vec env on another machine: all that a step gives travels in its reply."""
+        size = len(self.group.envs)
+        self._batch, self._rewards = self._unshared = [new_batch(observation_space, size), np.zeros(size, np.float32)]
 
     def reset(self, seeds: list[int | None], options: list[dict[str, Any]]) -> tuple[Any, ...]:
         return self.group.reset(seeds, options, self._batch), self._unshared

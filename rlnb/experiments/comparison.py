@@ -1,0 +1,184 @@
+"""Each variant on each seed: what is done, what is missing, and whether a folder's runs belong here."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from rlnb import checks
+from rlnb.errors import UsageError
+from rlnb.experiments.fingerprints import differences, env_text, fingerprint, settings_of
+from rlnb.experiments.folders import Folder
+from rlnb.experiments.jobs import Job, Record, Variant, build, check_env_argument
+
+Records = dict[str, dict[int, Record]]
+CHANGED_CODE = "Its code has changed since some of these runs were stored, though it builds the same settings."
+_EXAMPLE = "{'PPO': lambda env, seed: rlnb.PPO('MlpPolicy', env, seed=seed)}"
+# The runs of the last comparison that was interrupted with no folder, by its fingerprint.
+_interrupted: dict[str, Records] = {}
+
+
+def seed_list(seeds: Any) -> list[int]:
+    if not isinstance(seeds, Iterable) or isinstance(seeds, str):
+        return list(range(checks.count("seeds", seeds)))
+    listed = [checks.seed("seed", seed) for seed in seeds]
+    if not listed or len(set(listed)) < len(listed):
+        raise UsageError(f"seeds={listed} is not valid: give a number of seeds, or a list of seeds that all differ.")
+    return listed
+
+
+def conditions_of(env: Any, eval_env: Any, total_timesteps: Any, n_eval_episodes: Any) -> dict[str, Any]:
+    """What all the runs of an experiment must share, checked."""
+    check_env_argument("env", env)
+    conditions = {
+        "env": env_text(env),
+        "total_timesteps": checks.count("total_timesteps", total_timesteps),
+        "n_eval_episodes": checks.count("n_eval_episodes", n_eval_episodes),
+    }
+    if eval_env is not None:
+        check_env_argument("eval_env", eval_env)
+        conditions["eval_env"] = env_text(eval_env)
+    return conditions
+
+
+def require_same(folder: Folder, then: dict[str, Any], now: dict[str, Any]) -> None:
+    if changes := differences(then, now):
+        raise UsageError(
+            f"{folder} holds runs that were made with other settings ({changes}). Give another folder, or go back to "
+            "those settings."
+        )
+
+
+def _check_variants(variants: Any) -> None:
+    if not isinstance(variants, Mapping) or not variants:
+        raise UsageError(f"variants must be a dict of labels and functions, such as {_EXAMPLE}. It is {variants!r}.")
+    for label, variant in variants.items():
+        if not isinstance(label, str) or not label:
+            raise UsageError(f"The label {label!r} is not valid: it must be some text, such as 'lr={label}'.")
+        try:
+            if isinstance(variant, type):  # An algorithm's class would take the env for its policy.
+                raise TypeError
+            inspect.signature(variant).bind("env", "seed")
+        except (TypeError, ValueError):
+            raise UsageError(
+                f"The variant {label!r} must be a function of (env, seed) that returns a new model, as in {_EXAMPLE}. "
+                f"It is {getattr(variant, '__name__', type(variant).__name__)}."
+            ) from None
+
+
+class Comparison:
+    adaptive, purpose = False, "Comparing"
+
+    def __init__(
+        self,
+        variants: Mapping[str, Variant],
+        env: Any,
+        seeds: Any,
+        total_timesteps: int,
+        n_eval_episodes: int,
+        eval_env: Any,
+        folder: Any,
+    ) -> None:
+        _check_variants(variants)
+        self.conditions = conditions_of(env, eval_env, total_timesteps, n_eval_episodes)
+        seeds, shared = seed_list(seeds), (self.conditions["total_timesteps"], self.conditions["n_eval_episodes"])
+        # Seed by seed, so that what is there after an interrupt is already a comparison.
+        self._jobs = {
+            (label, seed): Job(label, seed, variant, env, *shared, eval_env)
+            for seed in seeds
+            for label, variant in variants.items()
+        }
+        self._codes = {label: fingerprint(variant) for label, variant in variants.items()}
+        self._identity = fingerprint([self.conditions, self._codes, seeds])
+        self.records: Records = {label: {seed: Record() for seed in seeds} for label in variants}
+        self.folder = None if folder is None else Folder(folder, "comparison")
+        self._missing: Iterator[Job] = iter(())
+
+    def take_up(self) -> None:
+        """Find the runs that an earlier call has finished."""
+        if self.folder is not None:
+            self._take_from(self.folder)
+        for label, records in _interrupted.pop(self._identity, {}).items():
+            for seed, record in records.items():
+                if record.state == "finished" and self.records[label][seed].state == "waiting":
+                    self.finished(self._jobs[label, seed], record)
+        self._missing = iter([job for job in self._jobs.values() if self._record(job).state == "waiting"])
+
+    def keep_for_next_call(self) -> None:
+        if self.folder is None:
+            _interrupted.clear()
+            _interrupted[self._identity] = self.records
+
+    def _take_from(self, folder: Folder) -> None:
+        planned: dict[str, list[int]] = {}
+        if folder.exists():
+            with folder.manifest() as manifest:
+                planned = dict(manifest["seeds"])
+        examined = set()
+        kept = dict.fromkeys(planned, False)
+        for label, seed, record, origin in folder.read_runs():
+            if record.state != "finished":
+                continue
+            kept[label] = True
+            require_same(folder, origin["conditions"], self.conditions)
+            if label in self._codes and origin["code"] != self._codes[label]:
+                if (label, origin["code"]) not in examined:
+                    examined.add((label, origin["code"]))
+                    self._require_same_model(folder, label, seed, record)
+                record.warnings = [*record.warnings, CHANGED_CODE]
+            if (label, seed) in self._jobs:
+                self.records[label][seed] = record
+        seeds = {label: planned.get(label, []) for label in kept if kept[label]}
+        seeds |= {label: list(records) for label, records in self.records.items()}
+        folder.write_manifest(conditions=self.conditions, seeds=seeds)
+
+    def _require_same_model(self, folder: Folder, label: str, seed: int, record: Record) -> None:
+        """The code may have changed only in that a crash was mended, so it is the model that decides."""
+        job = next(job for job in self._jobs.values() if job.label == label)
+        with ExitStack() as afterwards:
+            changes = differences(record.settings, settings_of(build(replace(job, seed=seed), afterwards)))
+        if changes:
+            raise UsageError(
+                f"{folder} holds runs of {label!r} that were made with other settings ({changes}). Give the variant a "
+                f"new label, give another folder, or delete {str(folder.run_file(label, seed).parent)!r}."
+            )
+
+    def _record(self, job: Job) -> Record:
+        return self.records[job.label][job.seed]
+
+    def next_job(self) -> Job | None:
+        return next(self._missing, None)
+
+    def progressed(self, job: Job, record: Record) -> bool:
+        self.records[job.label][job.seed] = record
+        return True
+
+    def finished(self, job: Job, record: Record) -> None:
+        last = self._record(job)
+        if not record.curve:  # A process that has died sends nothing.
+            record.steps, record.curve = max(record.steps, last.steps), last.curve
+        if self.folder is not None:
+            origin = {"conditions": self.conditions, "code": self._codes[job.label]}
+            self.folder.write_run(job.label, job.seed, record, origin)
+            record.checkpoint = None
+        self.records[job.label][job.seed] = record
+
+
+def read_comparison(path: Any) -> tuple[Records, dict[str, Any], Folder]:
+    """Every run in a folder, and in their places those that were planned and are missing."""
+    folder = Folder(path, "comparison")
+    with folder.manifest() as manifest:
+        conditions = dict(manifest["conditions"])
+        conditions |= {"env": str(conditions["env"]), "total_timesteps": int(conditions["total_timesteps"])}
+        records = {label: {int(seed): Record() for seed in seeds} for label, seeds in manifest["seeds"].items()}
+    codes: dict[str, str] = {}
+    for label, seed, record, origin in folder.read_runs():
+        if record.state == "finished":
+            require_same(folder, origin["conditions"], conditions)
+            if codes.setdefault(label, origin["code"]) != origin["code"]:
+                record.warnings.append(CHANGED_CODE)
+        elif seed not in records.get(label, ()):
+            continue  # A failure of a variant or a seed that has been given up since.
+        records.setdefault(label, {})[seed] = record
+    return records, conditions, folder

@@ -1,0 +1,248 @@
+"""One run, from a variant and a seed to a score. It is the same code under every backend."""
+
+import io
+import math
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from rlnb.devices import get_system_info
+from rlnb.envs.old_gym import adapt, is_env
+from rlnb.errors import UsageError
+from rlnb.experiments.fingerprints import scores_changed_rewards, settings_of
+from rlnb.fast.threads import single_threaded_blas
+from rlnb.seeding import set_random_seed
+from rlnb.training.agent import BaseAlgorithm
+from rlnb.training.callbacks import BaseCallback
+from rlnb.training.evaluation import evaluate_policy
+from rlnb.vec.failures import users_traceback
+from rlnb.vec.make import make_vec_env
+
+CURVE_POINTS = 40
+SECONDS_BETWEEN_REPORTS = 0.4
+LONGEST_EPISODE = 200_000
+Variant = Callable[[Any, int], Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    """`stages` is how often training pauses for a score that may end it."""
+
+    label: str
+    seed: int
+    variant: Variant
+    env: Any
+    total_timesteps: int
+    n_eval_episodes: int
+    eval_env: Any = None
+    stages: int = 0
+    keep_model: bool = True
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.label, self.seed
+
+    def stage_steps(self) -> list[int]:
+        return [math.ceil(self.total_timesteps * (k + 1) / (self.stages + 1)) for k in range(self.stages)]
+
+
+@dataclass
+class Record:
+    """What a run has come to so far.
+
+    `curve` is the mean return of the training episodes in each of `CURVE_POINTS` equal parts of the budget.
+    """
+
+    state: str = "waiting"  # Then "running", and then "finished", "pruned" or "failed".
+    steps: int = 0
+    curve: list[float] = field(default_factory=list)
+    stage_scores: list[float] = field(default_factory=list)
+    score: float = math.nan
+    returns: list[float] = field(default_factory=list)
+    seconds: float = 0.0
+    error: str = ""
+    traceback: str = ""
+    warnings: list[str] = field(default_factory=list)
+    model_seed: int | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    checkpoint: bytes | None = None
+
+
+# Takes a run's progress, and says whether it should go on.
+Ask = Callable[[Record], bool]
+
+
+def failed(error: BaseException, record: Record | None = None) -> Record:
+    record = record or Record()
+    record.state, record.score, record.traceback = "failed", math.nan, users_traceback(error)
+    record.error = traceback.format_exception_only(error)[-1 if isinstance(error, SyntaxError) else 0].strip()
+    record.error = record.error.partition("\n")[0]
+    return record
+
+
+def check_env_argument(name: str, env: Any) -> None:
+    if not isinstance(env, str) and (not callable(env) or is_env(env)):
+        raise UsageError(
+            f"{name} must be an id, an env class or a function that makes an env, since each run needs its own. "
+            f"It is {env!r}. Write {name}=lambda: gymnasium.make(...)."
+        )
+
+
+class _Remakeable(gym.Wrapper):
+    """An env that `make_vec_env` takes too, so that a variant can treat it as it would an id."""
+
+    def __init__(self, make: Callable[..., Any]) -> None:
+        if not is_env(env := make()):
+            raise UsageError(f"{make!r} returned {env!r}. It must return one gymnasium.Env.")
+        super().__init__(adapt(env))
+        self._make, self._is_open = make, True
+
+    def __call__(self, **kwargs: Any) -> gym.Env:
+        return self._make(**kwargs)
+
+    @property
+    def spec(self) -> Any:  # type: ignore[override]
+        return self.env.spec
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            super().close()
+
+
+def build(job: Job, afterwards: ExitStack) -> Any:
+    """The job's model, whose envs are closed afterwards."""
+    # A variant that passes its seed to nobody is then still repeatable, and differs from seed to seed.
+    set_random_seed(job.seed)
+    env = job.env if isinstance(job.env, str) else afterwards.enter_context(_Remakeable(job.env))
+    model = job.variant(env, job.seed)
+    if not isinstance(model, BaseAlgorithm) or model.env is None:
+        raise UsageError(
+            f"The variant {job.label!r} returned {model!r}. It must return an rlnb model that has an env, as "
+            "lambda env, seed: rlnb.PPO('MlpPolicy', env, seed=seed) does."
+        )
+    afterwards.callback(model.env.close)
+    return model
+
+
+def perform(job: Job, ask: Ask) -> Record:
+    """Whatever the run raises is in the record."""
+    record, started, threads = Record("running"), time.perf_counter(), torch.get_num_threads()
+    with warnings.catch_warnings(record=True) as caught, single_threaded_blas():
+        torch.set_num_threads(1)
+        try:
+            ask(Record("running"))
+            with ExitStack() as afterwards:
+                _train_and_score(job, build(job, afterwards), record, ask)
+        except (Exception, SystemExit) as error:
+            failed(error, record)
+        finally:
+            torch.set_num_threads(threads)
+    record.warnings = list(dict.fromkeys(str(warning.message) for warning in caught))[:10]
+    record.seconds, record.versions = time.perf_counter() - started, get_system_info(print_info=False)[0]
+    return record
+
+
+def _train_and_score(job: Job, model: Any, record: Record, ask: Ask) -> None:
+    record.settings, record.model_seed = settings_of(model), model.seed
+    asking = threading.Lock()
+
+    def report() -> bool:
+        with asking:
+            record.steps, record.curve = model.num_timesteps, _curve(model, job.total_timesteps)
+            return ask(Record("running", record.steps, record.curve, list(record.stage_scores)))
+
+    with ExitStack() as afterwards:
+        if job.eval_env is not None:
+            afterwards.callback((env := make_vec_env(job.eval_env)).close)
+        elif scores_changed_rewards(env := model.env):
+            warnings.warn(
+                "Its score counts the rewards as its wrappers change them. To score on the env's own, pass eval_env=, "
+                "or wrap with make_vec_env(env, wrapper_class=...).",
+                stacklevel=1,
+            )
+
+        def at_stage() -> bool:
+            record.stage_scores.append(float(np.mean(_returns(model, env, job.seed, -(-job.n_eval_episodes // 2)))))
+            record.state = "running" if report() else "pruned"
+            return record.state == "running"
+
+        with _repeating(report):
+            model.learn(job.total_timesteps, _Stages(job.stage_steps(), at_stage) if job.stages else None)
+        record.steps, record.curve = model.num_timesteps, _curve(model, job.total_timesteps)
+        if record.state == "pruned":
+            return
+        if job.keep_model:  # Before the evaluation, which may fail.
+            model.save(file := io.BytesIO())
+            record.checkpoint = file.getvalue()
+        record.returns = _returns(model, env, job.seed, job.n_eval_episodes)
+    record.score, record.state = float(np.mean(record.returns)), "finished"
+
+
+def _returns(model: Any, env: Any, seed: int, n_episodes: int) -> list[float]:
+    def watch(step: dict[str, Any], _: Any) -> None:
+        if step["steps"][step["i"]] > LONGEST_EPISODE:
+            raise UsageError(
+                f"An evaluation episode had not ended after {LONGEST_EPISODE:,} steps. Give the env a time limit: "
+                "lambda: gymnasium.make(env_id, max_episode_steps=...)."
+            )
+
+    # Training has used `seed`, `seed + 1` and so on for its envs.
+    env.seed(1_000_000 + 1000 * seed)
+    returns = evaluate_policy(model, env, n_episodes, callback=watch, return_episode_rewards=True, warn=False)[0]
+    if not np.isfinite(returns).all():
+        raise UsageError(f"The evaluation gave the returns {returns}. The env's rewards must be finite.")
+    return returns
+
+
+def _curve(model: Any, total: int) -> list[float]:
+    """Up to the part that training is in. NaN before the first episode's end."""
+    if "episode/return" not in model.history:
+        return []
+    steps, returns = model.history["episode/return"]
+    parts = np.clip((steps - 1) * CURVE_POINTS // total, 0, CURVE_POINTS - 1)
+    counts = np.bincount(parts)
+    filled = counts.nonzero()[0]
+    means = np.bincount(parts, returns)[filled] / counts[filled]
+    reached = max(len(counts), min(model.num_timesteps * CURVE_POINTS // total, CURVE_POINTS))
+    return np.interp(np.arange(reached), filled, means, left=math.nan).tolist()
+
+
+@contextmanager
+def _repeating(report: Callable[[], Any]) -> Iterator[None]:
+    """From a thread, since a callback at every step would slow the training."""
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(SECONDS_BETWEEN_REPORTS):
+            report()
+
+    (thread := threading.Thread(target=repeat, name="rlnb-reporter", daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+class _Stages(BaseCallback):
+    def __init__(self, steps: list[int], at_stage: Callable[[], bool]) -> None:
+        super().__init__()
+        self._steps, self._at_stage = steps, at_stage
+
+    def _on_step(self) -> bool:
+        while self._steps and self.num_timesteps >= self._steps[0]:
+            del self._steps[0]
+            if not self._at_stage():
+                return False
+        return True

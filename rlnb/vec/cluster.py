@@ -1,0 +1,51 @@
+"""Reaching Ray: the user's own cluster, or else one on this machine that listens only on loopback."""
+
+import os
+from typing import Any
+
+from rlnb.errors import UsageError
+
+_LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+
+
+def connected_ray() -> Any:
+    """The `ray` module, ready for work. A Ray that is started here lasts until `ray.shutdown()` or Python's end."""
+    try:
+        import ray
+    except ImportError:
+        raise UsageError("Ray is not installed. Install it: pip install 'rlnb[ray]'.") from None
+    if ray.is_initialized():
+        return ray
+    if os.environ.get("RAY_ADDRESS", "local") not in ("", "local"):
+        ray.init()
+        return ray
+    from ray._private import ray_constants, services
+
+    if "RAY_ADDRESS" not in os.environ and services.find_bootstrap_address(None) and services.find_gcs_addresses():
+        ray.init(address="auto")  # `ray start` has been run on this machine.
+        return ray
+    # Ray turns "127.0.0.1" into the machine's public address unless clusters are off. Its processes read that from
+    # the environment, and this one has read it already.
+    before, clusters = {name: os.environ.get(name) for name in _LOCAL}, ray_constants.ENABLE_RAY_CLUSTER
+    os.environ.update(_LOCAL)
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    try:
+        ray.init(address="local", include_dashboard=False, logging_level="WARNING")
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = clusters
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+    return ray
+
+
+def cluster_cpus(ray: Any) -> int:
+    return max(1, int(ray.cluster_resources().get("CPU", 1)))
+
+
+def first_line(error: BaseException) -> str:
+    """Ray's errors run to a page, and come in colour."""
+    text = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {text}".replace("\x1b[36m", "").replace("\x1b[39m", "")
