@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from rlnb.devices import get_system_info
+from rlnb.envs.make import make_env
 from rlnb.envs.old_gym import adapt, is_env
 from rlnb.errors import UsageError
 from rlnb.experiments.fingerprints import scores_changed_rewards, settings_of
@@ -91,6 +92,13 @@ def failed(error: BaseException, record: Record | None = None) -> Record:
 
 
 def check_env_argument(name: str, env: Any) -> None:
+    # An id of the form "module:id", or with no version, is for Gymnasium to resolve in each run.
+    if (
+        isinstance(env, str)
+        and ":" not in env
+        and env not in {*gym.registry, *(i.partition("-v")[0] for i in gym.registry)}
+    ):
+        make_env(env).close()  # For its error, which suggests the right id.
     if not isinstance(env, str) and (not callable(env) or is_env(env)):
         raise UsageError(
             f"{name} must be an id, an env class or a function that makes an env, since each run needs its own. "

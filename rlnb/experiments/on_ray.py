@@ -16,8 +16,6 @@ _TASK_OPTIONS = {"num_cpus": 1, "max_retries": 3}
 
 
 def _task(number: int, job: bytes, home: Home, mailbox: Any) -> Record:
-    import ray
-
     try:
         settle(home)
         loaded = pickle.loads(job)
@@ -28,8 +26,8 @@ def _task(number: int, job: bytes, home: Home, mailbox: Any) -> Record:
             "Send modules of your own with ray.init(runtime_env={'working_dir': '.'})."
         )
         return record
-    # As bytes, so that the mailbox need not import torch.
-    return perform(loaded, lambda record: ray.get(mailbox.ask.remote(number, pickle.dumps(record))))
+    # As bytes, so that the mailbox need not import torch. During `ray.get`, Ray would give this CPU to another run.
+    return perform(loaded, lambda record: mailbox.ask.remote(number, pickle.dumps(record)).future().result())
 
 
 class OnRay(Elsewhere):

@@ -1,0 +1,134 @@
+"""`rlnb.tune`: searching, pruning, going on, and the check on fresh seeds."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+
+import optuna
+import pytest
+from experiment_envs import Dial, rates
+
+import rlnb
+from rlnb.experiments import jobs
+from rlnb.experiments.search import Recipe
+from rlnb.experiments.search_spaces import DEFAULT_SPACES
+from rlnb.vec.shipping import pack
+
+SAMPLE = Path(__file__).parent / "files" / "format-1-search"
+
+
+def tune(algo="PPO", env=Dial, **arguments):
+    usual = {"n_trials": 3, "total_timesteps": 64, "space": rates, "check_seeds": 0, "backend": "serial"}
+    return rlnb.tune(algo, env, **usual | arguments)
+
+
+def test_a_search_prunes_idlers_finds_the_learner_and_checks_it_on_other_seeds():
+    def space(trial):
+        trial.suggest_float("decoy", 0.001, 1, log=True)
+        rate = 0.005 if trial.number < 3 else 0.0
+        return {"learning_rate": rate, "n_steps": 16, "gamma": 0, "n_envs": 4, "normalize": True}
+
+    class Impatient(rlnb.PPO):
+        """With the default of 2,048 steps, the check would take ten times as long."""
+
+        n_steps: int = 64
+        learning_rate: float = 0.0
+
+    found = tune(Impatient, space=space, n_trials=6, total_timesteps=1024, check_seeds=3, n_eval_episodes=40)
+    trials = found.study.trials
+    assert [trial.state.name for trial in trials] == ["COMPLETE"] * 3 + ["PRUNED"] * 3
+    assert list(trials[0].intermediate_values) == [256, 512, 768] and trials[5].user_attrs["record"]["steps"] < 1024
+    assert found.best_settings == {"learning_rate": 0.005, "n_steps": 16, "gamma": 0, "n_envs": 4, "normalize": True}
+    assert found.check.seeds["tuned"] == [100_000, 100_001, 100_002]
+    assert found.check.probability("tuned", "default").value == 1
+
+    # The scores along the way have not changed the training.
+    model = found.make_model(Dial, seed := found.study.best_trial.number).learn(1024)
+    env = rlnb.make_vec_env(Dial, seed=1_000_000 + 1000 * seed)
+    assert rlnb.evaluate_policy(model, env, 40)[0] == found.study.best_value and model.n_envs == 4
+    assert b"optuna" not in pack(found.make_model)
+    (figure := found.plot()).canvas.draw()
+    assert [axes.get_xlabel() for axes in figure.axes] == ["trial", "steps", "decoy", "mean return in evaluation"]
+    assert all("did not use" in text and "tuned" in text for text in (repr(found), found._repr_html_()))
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_an_interrupted_search_goes_on_with_new_settings(stored, tmp_path, monkeypatch):
+    def perform(job, ask):
+        begun.append(job.label)
+        if job.label == "2":
+            raise KeyboardInterrupt
+        return jobs.perform(job, ask)
+
+    begun, verbosity = [], optuna.logging.get_verbosity()
+    monkeypatch.setattr("rlnb.experiments.backends.perform", perform)
+    call = partial(tune, n_trials=4, folder=tmp_path if stored else None)
+    with pytest.raises(KeyboardInterrupt, match="the same call does the rest"):
+        call()
+    if stored:
+        with open(tmp_path / "study.log", "a") as log:
+            log.write('{"op_code": 4, "wor')
+    found = call()
+    assert begun == ["0", "1", "2", "3", "4"] and not found.failures
+    assert len({trial.params["learning_rate"] for trial in found.study.trials}) == 5
+    assert optuna.logging.get_verbosity() == verbosity
+    if stored:
+        assert call().best_settings == found.best_settings and len(begun) == 5
+
+
+def test_a_folder_of_another_search_is_refused(tmp_path):
+    tune(n_trials=1, folder=tmp_path)
+    for arguments, message in [
+        ({"algo": "SAC"}, "algorithm: PPO then, SAC now"),
+        ({"total_timesteps": 128}, "total_timesteps"),
+        ({"seed": 1}, "seed"),
+        ({"space": lambda trial: rates(trial) | {"n_epochs": 3}}, "n_epochs: 2 then, 3 now"),
+        ({"space": lambda trial: {"learning_rate": trial.suggest_float("learning_rate", 0, 1)}}, "the range of"),
+        ({"space": None}, "another search space"),
+    ]:
+        with pytest.raises(rlnb.UsageError, match=message):
+            tune(folder=tmp_path, **arguments)
+    with pytest.raises(rlnb.UsageError, match=r"holds the work of rlnb\.tune"):
+        rlnb.Results.load(tmp_path)
+    assert len(tune(n_trials=2, folder=tmp_path).study.trials) == 2
+
+
+def test_a_search_of_format_1_goes_on(tmp_path):
+    found = tune(env="CartPole-v1", n_trials=2, n_eval_episodes=2, folder=shutil.copytree(SAMPLE, tmp_path / "copy"))
+    assert [trial.state.name for trial in found.study.trials] == ["COMPLETE"] * 2
+    assert found.study.trials[0].params == {"learning_rate": pytest.approx(0.00044303752)}
+
+
+def test_failed_trials_are_shown_and_stop_no_other():
+    found = tune(space=lambda trial: rates(trial) | {"gamma": 2 if trial.number == 1 else 0.9})
+    assert [(failure.label, "gamma=2" in failure.error) for failure in found.failures] == [("1", True)]
+    assert found.best_settings["gamma"] == 0.9 and "Trial 1 failed" in repr(found)
+    with pytest.raises(rlnb.UsageError, match=r"No trial has finished.*Discrete"):
+        tune("DQN", space=None, n_trials=1)
+
+
+@pytest.mark.parametrize("name", DEFAULT_SPACES)
+def test_each_default_space_gives_arguments_that_its_algorithm_takes(name):
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    for _ in range(3):
+        settings = DEFAULT_SPACES[name](study.ask())
+        model = Recipe(getattr(rlnb, name), settings)("CartPole-v1" if name == "DQN" else Dial, 0)
+        assert model.learning_rate == settings["learning_rate"]
+        assert settings.keys() <= model._declared.keys()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"algo": "PP0"}, "Did you mean 'PPO'"),
+        ({"n_trials": 0}, "n_trials=0"),
+        ({"space": {"gamma": [0.9]}}, "space must be a function"),
+        ({"space": lambda trial: None}, "must return a dict"),
+        ({"space": lambda trial: {"lr": 1}}, "Did you mean 'learning_rate'"),
+        ({"space": lambda trial: {"seed": 1}}, "Leave it out"),
+        ({"check_seeds": -1}, "check_seeds"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, message):
+    with pytest.raises(rlnb.UsageError, match=message):
+        tune(**arguments)
