@@ -1,15 +1,18 @@
 """`rlnb.compare`: scores, failures, folders. Only one test starts workers, since each takes seconds to import torch."""
 
 import json
+import logging
 import math
 import shutil
 import threading
 import warnings
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
+import pandas
 import psutil
 import pytest
 from experiment_envs import Dial, normalised_a2c, ppo, score_alone
@@ -209,6 +212,21 @@ def test_fingerprints_tell_what_code_does_and_not_how_it_was_compiled():
     others = [plain.replace("axis", "out"), plain.replace(" return", "  return"), plain.replace("(x)", "(x=1)")]
     others += [f"g = {value}\nf = lambda: [g for _ in 'a']" for value in ("np.zeros(9)", "np.eye(3)", "{1}", "{2}")]
     assert len({of(source) for source in [plain, *others]}) == len(others) + 1
+
+
+def test_fingerprints_read_data_and_stay_out_of_the_rest_of_the_process():
+    log, loop = logging.getLogger("rlnb"), []
+    loop += [loop, loop]
+    before = fingerprint(lambda: (log, loop))
+    logging.getLogger("made since")
+    assert fingerprint(lambda: (log, loop)) == before
+    for make in (lambda x: pandas.DataFrame({"day": ["Mon"], "price": [x]}), lambda x: SimpleNamespace(sizes=[x])):
+        assert fingerprint(make(1)) == fingerprint(make(1)) != fingerprint(make(2))
+
+
+def test_the_env_may_be_a_function_for_a_vec_env():
+    results = compare({"ppo": ppo}, lambda: rlnb.make_vec_env(Dial, 2), seeds=1)
+    assert results.model("ppo").n_envs == 2 and results.scores["ppo"][0] < 0
 
 
 def test_a_folder_of_format_1_opens():

@@ -10,7 +10,7 @@ from experiment_envs import Dial, rates
 
 import rlnb
 from rlnb.experiments import jobs
-from rlnb.experiments.search import Recipe
+from rlnb.experiments.search import Recipe, Search
 from rlnb.experiments.search_spaces import DEFAULT_SPACES
 from rlnb.vec.shipping import pack
 
@@ -105,6 +105,29 @@ def test_failed_trials_are_shown_and_stop_no_other():
     assert found.best_settings["gamma"] == 0.9 and "Trial 1 failed" in repr(found)
     with pytest.raises(rlnb.UsageError, match=r"No trial has finished.*Discrete"):
         tune("DQN", space=None, n_trials=1)
+
+
+def test_a_space_may_refuse_a_combination(tmp_path):
+    def space(trial):
+        settings = rates(trial)
+        if trial.number == 0:
+            raise optuna.TrialPruned
+        return settings
+
+    with pytest.raises(rlnb.UsageError, match="pruned them all"):
+        tune(space=space, n_trials=1, folder=tmp_path)
+    found = tune(space=space, n_trials=2, folder=tmp_path)
+    assert [trial.state.name for trial in found.study.trials] == ["PRUNED", "COMPLETE"]
+    assert len(found.plot().axes[2].lines) == 1
+
+
+def test_a_verdict_stands_however_often_a_score_is_reported(monkeypatch):
+    search = Search("PPO", Dial, 1, 64, rates, None, 0, 2)
+    search.take_up()
+    job = search.next_job()
+    monkeypatch.setattr(optuna.Trial, "should_prune", lambda trial: True)
+    reports = [jobs.Record("running", stage_scores=scores) for scores in ([], [1.0], [1.0], [])]
+    assert [search.progressed(job, report) for report in reports] == [True, False, False, False]
 
 
 @pytest.mark.parametrize("name", DEFAULT_SPACES)

@@ -10,11 +10,13 @@ import os
 import site
 import sys
 import sysconfig
+from argparse import Namespace
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache, cached_property, partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
@@ -25,7 +27,7 @@ from rlnb.envs.monitor import Monitor
 from rlnb.training.describe import env_name
 from rlnb.vec.base import layers
 
-_DEEPEST = 12
+_DEEPEST = 40
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, Enum, os.PathLike, gym.Space)
 _OF_NO_EFFECT = ("seed", "verbose", "tensorboard_log")
 _NORMALIZER = ("norm_obs", "norm_reward", "clip_obs", "clip_reward", "gamma", "epsilon")
@@ -34,10 +36,7 @@ _BOOKKEEPING = ("_abc_impl", "_is_protocol", "_declared", "_signature")
 
 
 def fingerprint(value: Any) -> str:
-    digest = hashlib.sha256()
-    for part in _parts(value, ()):
-        digest.update(part.encode(errors="replace") + b"\0")
-    return digest.hexdigest()[:12]
+    return _hashed(_summary(value, {}, 0))[:12]
 
 
 def text_of(value: Any) -> str:
@@ -129,22 +128,27 @@ def _is_users(value: Any) -> bool:
     return module not in sys.modules or _is_users_module(module)
 
 
-def _parts(value: Any, within: tuple[int, ...]) -> Iterator[str]:
+def _hashed(content: str | bytes) -> str:
+    return hashlib.sha256(content.encode(errors="replace") if isinstance(content, str) else content).hexdigest()
+
+
+def _summary(value: Any, known: dict[int, tuple[Any, str]], depth: int) -> str:
+    """`known` has those met so far, so that none is read twice. It holds on to them, or their ids could be reused."""
     if isinstance(value, _PLAIN):
-        yield repr(value)
-    elif isinstance(value, np.ndarray | np.generic | torch.Tensor):
+        return repr(value)
+    if id(value) in known or depth > _DEEPEST:
+        return known.get(id(value), (None, "..."))[1]
+    known[id(value)] = value, "..."
+    if hasattr(type(value), "__array__"):  # Tensors and tables too.
         array = np.asarray(value.detach().cpu().double() if isinstance(value, torch.Tensor) else value)
-        yield f"{array.dtype}{array.shape}"
-        yield "" if array.dtype.hasobject else hashlib.sha256(array.tobytes()).hexdigest()
-    elif id(value) in within or len(within) > _DEEPEST:
-        yield "..."
+        content = _summary(array.tolist(), known, depth + 1) if array.dtype.hasobject else _hashed(array.tobytes())
+        parts = [f"{array.dtype}{array.shape}", content]
     elif isinstance(value, set | frozenset):
-        yield from sorted("".join(_parts(item, (*within, id(value)))) for item in value)
+        parts = sorted(_summary(item, known, depth + 1) for item in value)
     else:
-        yield type(value).__name__
-        for member in _members(value):
-            yield from _parts(member, (*within, id(value)))
-        yield "end"
+        parts = [_summary(member, known, depth + 1) for member in _members(value)]
+    known[id(value)] = value, _hashed("\0".join([type(value).__name__, *parts]))
+    return known[id(value)][1]
 
 
 def _members(value: Any) -> Any:
@@ -179,7 +183,12 @@ def _members(value: Any) -> Any:
         return value.__name__, value.__bases__, body
     if hasattr(value, "_stateful_parts"):  # A model, such as one to start from.
         return [value.policy.state_dict()]
-    return type(value), getattr(value, "__name__", None), dict(sorted(getattr(value, "__dict__", {}).items()))
+    attributes = dict(sorted(getattr(value, "__dict__", {}).items()))
+    is_data = is_dataclass(value) or isinstance(value, Namespace | SimpleNamespace | torch.nn.Module)
+    if not (is_data or _is_users(type(value)) or type(value).__module__.startswith("rlnb.")):
+        # A logger or a client leads to the whole process, which is never the same twice.
+        attributes = {k: each for k, each in attributes.items() if isinstance(each, _PLAIN) or k == "__wrapped__"}
+    return type(value), getattr(value, "__name__", None), attributes
 
 
 def _instructions(code: CodeType) -> list[Any]:

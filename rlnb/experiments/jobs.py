@@ -87,7 +87,7 @@ def failed(error: BaseException, record: Record | None = None) -> Record:
     record = record or Record()
     record.state, record.score, record.traceback = "failed", math.nan, users_traceback(error)
     record.error = traceback.format_exception_only(error)[-1 if isinstance(error, SyntaxError) else 0].strip()
-    record.error = record.error.partition("\n")[0]
+    record.error = record.error.partition("\n")[0].removeprefix("rlnb.errors.")
     return record
 
 
@@ -109,9 +109,9 @@ def check_env_argument(name: str, env: Any) -> None:
 class _Remakeable(gym.Wrapper):
     """An env that `make_vec_env` takes too, so that a variant can treat it as it would an id."""
 
-    def __init__(self, make: Callable[..., Any]) -> None:
-        if not is_env(env := make()):
-            raise UsageError(f"{make!r} returned {env!r}. It must return one gymnasium.Env.")
+    def __init__(self, env: Any, make: Callable[..., Any]) -> None:
+        if not is_env(env):
+            raise UsageError(f"{make!r} returned {env!r}. It must return a gymnasium.Env.")
         super().__init__(adapt(env))
         self._make, self._is_open = make, True
 
@@ -132,7 +132,9 @@ def build(job: Job, afterwards: ExitStack) -> Any:
     """The job's model, whose envs are closed afterwards."""
     # A variant that passes its seed to nobody is then still repeatable, and differs from seed to seed.
     set_random_seed(job.seed)
-    env = job.env if isinstance(job.env, str) else afterwards.enter_context(_Remakeable(job.env))
+    env = job.env
+    if not isinstance(env, str) and not hasattr(job.variant, "makes_its_envs"):
+        env = made if hasattr(made := env(), "num_envs") else afterwards.enter_context(_Remakeable(made, env))
     model = job.variant(env, job.seed)
     if not isinstance(model, BaseAlgorithm) or model.env is None:
         raise UsageError(

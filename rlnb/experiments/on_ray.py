@@ -9,7 +9,7 @@ from rlnb.errors import UsageError
 from rlnb.experiments.backends import Elsewhere, Plan
 from rlnb.experiments.jobs import Job, Record, failed, perform
 from rlnb.experiments.mailbox import Mailbox
-from rlnb.vec.cluster import cluster_cpus, connected_ray, first_line
+from rlnb.vec.cluster import cluster_cpus, connected_ray, first_line, own_node
 from rlnb.vec.shipping import Home, capture_home, pack, settle
 
 _TASK_OPTIONS = {"num_cpus": 1, "max_retries": 3}
@@ -54,7 +54,7 @@ class OnRay(Elsewhere):
             raise UsageError(f"ray_options is not valid for a task: {error}") from None
         # On this machine, which is the one that cannot be lost.
         beside = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
-        here = beside(ray.get_runtime_context().get_node_id(), soft=True)
+        here = beside(own_node(ray), soft=True)
         self._mailbox = ray.remote(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here)(Mailbox).remote()
 
     def _room(self, plan: Plan) -> float:

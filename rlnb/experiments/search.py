@@ -39,6 +39,8 @@ class Recipe:
 
     algorithm: Any
     settings: Settings
+    # It is given the function for the env, so that no env is made for nothing.
+    makes_its_envs = True
 
     def __call__(self, env: Any, seed: int | None = None) -> Any:
         settings = deepcopy(self.settings)
@@ -57,6 +59,7 @@ class Trial:
     settings: dict[str, str]
     seed: int
     record: Record
+    pruned: bool = False
 
 
 def _optuna() -> Any:
@@ -130,7 +133,8 @@ class Search:
         if self.folder is not None:
             for trial in earlier:
                 require_same(self.folder, study.user_attrs["conditions"], self.conditions)
-                require_same(self.folder, self._searched(trial), self._searched(*self._replayed(trial)))
+                if trial.value is not None:
+                    require_same(self.folder, self._searched(trial), self._searched(*self._replayed(trial)))
         study.set_user_attr("conditions", self.conditions)
         for trial in study.trials:
             if trial.state.name == "RUNNING":
@@ -184,7 +188,7 @@ class Search:
         try:
             with warnings.catch_warnings(action="ignore"):
                 return again, self._settings(again)
-        except ValueError as error:
+        except (ValueError, self._optuna.TrialPruned) as error:
             raise UsageError(
                 f"{self.folder} holds trials from another search space ({error}). Give another folder, or go back to "
                 "that space."
@@ -195,17 +199,23 @@ class Search:
         return texts | {f"the range of {name}": str(each) for name, each in trial.distributions.items()}
 
     def next_job(self) -> Job | None:
-        if not self.missing:
-            return None
-        trial = self.study.ask()
-        settings, seed = self._settings(trial), self._seed + trial.number
-        trial.set_user_attr("settings", _texts(settings))
-        self.missing -= 1
-        self._asked[trial.number], self.trials[trial.number] = trial, Trial(_texts(settings), seed, Record())
-        budget = self.conditions["total_timesteps"], self.conditions["n_eval_episodes"]
-        return Job(
-            str(trial.number), seed, Recipe(self.algorithm, settings), self.env, *budget, self.env, STAGES, False
-        )
+        while self.missing:
+            trial = self.study.ask()
+            number, seed = trial.number, self._seed + trial.number
+            try:
+                settings = self._settings(trial)
+            except self._optuna.TrialPruned:  # Optuna's way for a space to refuse a combination.
+                settings = None
+            self.missing -= 1
+            self._asked[number], self.trials[number] = trial, Trial(_texts(settings or {}), seed, Record())
+            trial.set_user_attr("settings", self.trials[number].settings)
+            budget = self.conditions["total_timesteps"], self.conditions["n_eval_episodes"]
+            variant = Recipe(self.algorithm, settings or {})
+            job = Job(str(number), seed, variant, self.env, *budget, self.env, STAGES, keep_model=False)
+            if settings is not None:
+                return job
+            self.finished(job, Record("pruned"))
+        return None
 
     def progressed(self, job: Job, record: Record) -> bool:
         trial, shown = self._asked[int(job.label)], self.trials[int(job.label)]
@@ -215,7 +225,9 @@ class Search:
         shown.record = replace(record, stage_scores=max(record.stage_scores, shown.record.stage_scores, key=len))
         for step, score in news:
             trial.report(score, step)
-        return not (news and trial.should_prune())
+        # The verdict stands, since the report that brought the score need not be the one that waits for it.
+        shown.pruned |= bool(news) and trial.should_prune()
+        return not shown.pruned
 
     def finished(self, job: Job, record: Record) -> None:
         trial, states = self._asked.pop(int(job.label)), self._optuna.trial.TrialState
@@ -235,8 +247,9 @@ class Search:
 
     def best_recipe(self) -> Recipe:
         if (number := self.best()) is None:
-            record = list(self.trials.values())[-1].record
-            raise UsageError(f"No trial has finished. The last one failed: {record.error}\n\n{record.traceback}")
+            errors = [f"{t.record.error}\n\n{t.record.traceback}" for t in self.trials.values() if t.record.error]
+            cause = f"The last failure: {errors[-1]}" if errors else "The space has pruned them all."
+            raise UsageError(f"No trial has finished. {cause}")
         return Recipe(self.algorithm, self._replayed(self.study.trials[number])[1])
 
     def check(self, n_seeds: int) -> Comparison:

@@ -127,7 +127,7 @@ def draw_panel(axes: Axes, panel: dict[str, Any]) -> None:
 
 
 def _draw_parameter(axes: Axes, study: Any, name: str) -> None:
-    trials = [trial for trial in study.trials if trial.state.name in ("COMPLETE", "PRUNED") and name in trial.params]
+    trials = [trial for trial in study.trials if trial.value is not None and name in trial.params]
     distribution = trials[0].distributions[name]
     choices = list(dict.fromkeys(c for trial in trials for c in getattr(trial.distributions[name], "choices", ())))
     best = study.best_trial.number
@@ -149,7 +149,7 @@ def _draw_parameter(axes: Axes, study: Any, name: str) -> None:
 
 def search_figure(new_figure: Any, now: Standings, above: list[str], study: Any = None, check: Any = None) -> Figure:
     """With the study, also the scores against each parameter. With the check, also its scores."""
-    done = [trial for trial in study.trials if trial.state.name in ("COMPLETE", "PRUNED")] if study else []
+    done = [trial for trial in study.trials if trial.value is not None] if study else []
     names = list(dict.fromkeys(name for trial in done for name in trial.params))
     n_rows = math.ceil(len(names) / 3)
     heights = [CURVES + 0.2, *[0.25 + 1.2 * n_rows] * bool(names), *([rows_height(check)] if check else [])]

@@ -125,7 +125,7 @@ def of_search(search: Search) -> Standings:
     total, best = search.conditions["total_timesteps"], search.best()
     records = {number: trial.record for number, trial in sorted(search.trials.copy().items())}
     scores = {k: record.score for k, record in records.items() if record.state == "finished"}
-    pruned = {k: record.stage_scores[-1] for k, record in records.items() if record.state == "pruned"}
+    pruned = {k: r.stage_scores[-1] for k, r in records.items() if r.state == "pruned" and r.stage_scores}
     so_far = accumulate((scores.get(number, -math.inf) for number in records), max)
     highest = dict(zip(records, so_far, strict=True))
     by_trial = [

@@ -41,6 +41,11 @@ def connected_ray() -> Any:
     return ray
 
 
+def own_node(ray: Any) -> str | None:
+    """The id of this process's node, which is another after Ray has been started again."""
+    return ray.get_runtime_context().get_node_id() if ray.is_initialized() else None
+
+
 def cluster_cpus(ray: Any) -> int:
     return max(1, int(ray.cluster_resources().get("CPU", 1)))
 

@@ -14,7 +14,7 @@ import numpy as np
 from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.spaces import leaves, pick
-from rlnb.vec.cluster import cluster_cpus, connected_ray, first_line
+from rlnb.vec.cluster import cluster_cpus, connected_ray, first_line, own_node
 from rlnb.vec.failures import WorkerError, hang
 from rlnb.vec.group import env_functions, new_batch, require_alike
 from rlnb.vec.remote import MAKING, MOVING, SECONDS_TO_FOLLOW, Outcomes, RemoteVecEnv, Requests
@@ -59,13 +59,13 @@ class RayVecEnv(RemoteVecEnv):
         self._packed, self._home = pack_functions(functions), capture_home()
         self._ray = ray = connected_ray()
         self._share_out(len(functions), n_workers or min(len(functions), cluster_cpus(ray)), step_timeout, restart)
-        self._actor_class = _remote_class(ray, options)
+        self._node, self._actor_class = own_node(ray), _remote_class(ray, options)
         # By ticket, then by worker: the replies to come. And each worker's latest.
         self._awaited: dict[int, dict[int, Any]] = {}
         self._latest: dict[int, Any] = {}
         self._tickets, everyone = itertools.count(1), range(len(self._shares))
         self._actors = {worker: self._actor_class.remote() for worker in everyone}
-        self._end_actors = weakref.finalize(self, _end_actors, ray, self._actors, self._latest)
+        self._end_actors = weakref.finalize(self, _end_actors, ray, self._node, self._actors, self._latest)
         try:
             made = self._make(everyone, again=False)
             spaces = [pair for worker in everyone for pair in made[worker][0]]
@@ -87,13 +87,13 @@ class RayVecEnv(RemoteVecEnv):
     def _start_again(self, worker: int) -> None:
         self._require_open()
         self._running.discard(worker)
-        _end_actors(self._ray, {worker: self._actors[worker]}, self._latest)
+        _end_actors(self._ray, self._node, {worker: self._actors[worker]}, self._latest)
         self._actors[worker] = self._actor_class.remote()
         self._make_again(worker, self._space)
         self._detach([worker])
 
     def _post(self, doing: str, method: str, requests: Requests) -> int:
-        if not self._ray.is_initialized():
+        if own_node(self._ray) != self._node:
             raise UsageError("Ray has been shut down, and this RayVecEnv's envs with it. Make a new one.")
         messages, ticket = self._messages(doing, method, requests), next(self._tickets)
         timeout = self.step_timeout if doing in MOVING else None
@@ -168,12 +168,12 @@ def _remote_class(ray: Any, options: dict[str, Any]) -> Any:
         raise UsageError(f"ray_options is not valid for an actor: {error}") from None
 
 
-def _end_actors(ray: Any, actors: dict[int, Any], latest: dict[int, Any]) -> list[int]:
+def _end_actors(ray: Any, node: str | None, actors: dict[int, Any], latest: dict[int, Any]) -> list[int]:
     """Returns the workers whose envs would not close. A worker's process ends with its actor."""
     stuck: list[int] = []
-    if not ray.is_initialized():  # Any call would start it again.
+    if own_node(ray) != node:  # That Ray has been shut down, and any call would start another.
         return stuck
-    with suppress(Exception):  # They may be of a Ray that has been shut down since.
+    with suppress(Exception):  # The cluster may have gone.
         try:
             last = {latest[worker]: worker for worker in actors if worker in latest}
             idle = ray.wait(list(last), num_returns=len(last), timeout=SECONDS_IF_BUSY)[0] if last else []

@@ -5,7 +5,6 @@ The envs are not in the actor itself, so that it outlives them to tell of a sign
 
 import itertools
 import math
-import os
 import time
 from contextlib import suppress
 
@@ -18,7 +17,7 @@ class Relay:
         self._process, self._tickets = WorkerProcess(), itertools.count(1)
         self._fate: Fate | None = None
         with nameless_file() as unused:
-            start_all([self._process], "spawn", unused.fileno(), int(os.environ.get("OMP_NUM_THREADS") or 1), [()])
+            start_all([self._process], "spawn", unused.fileno(), 1, [()])
 
     def pass_on(self, request: bytes, timeout: float | None) -> bytes | Fate:
         """The fate is kept, since the caller may have been interrupted and never hear this answer."""
