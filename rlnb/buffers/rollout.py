@@ -29,7 +29,8 @@ class DictRolloutBufferSamples(RolloutBufferSamples):
 
 
 def _numpy(values: Any) -> np.ndarray:
-    return values.detach().cpu().numpy().ravel() if isinstance(values, torch.Tensor) else values
+    is_tensor = type(values) is not np.ndarray and isinstance(values, torch.Tensor)  # The second test is slow.
+    return values.detach().cpu().numpy().ravel() if is_tensor else values
 
 
 class RolloutBuffer:
@@ -82,7 +83,7 @@ class RolloutBuffer:
             raise UsageError(f"The rollout buffer is full, with {step} steps. Call reset() before adding more.")
         for path, store in self._stores:
             store[step] = pick(obs, path) if path else obs
-        self.actions[step] = action.reshape(-1, self.action_dim)
+        self.actions[step] = action if action.ndim == 2 else action.reshape(-1, self.action_dim)
         self.rewards[step] = reward
         self.episode_starts[step] = episode_start
         self.log_probs[step] = _numpy(log_prob)
@@ -114,7 +115,7 @@ class RolloutBuffer:
         """Transitions drawn with replacement from those held."""
         return self._get_samples(self.generator.integers(self.pos * self.n_envs, size=batch_size))
 
-    def _get_samples(self, batch_inds: np.ndarray) -> RolloutBufferSamples:
+    def _get_samples(self, batch_inds: np.ndarray | slice) -> RolloutBufferSamples:
         def take(array: np.ndarray) -> torch.Tensor:
             return torch.from_numpy(array.reshape(-1, *array.shape[2:])[batch_inds]).to(self.device)
 
