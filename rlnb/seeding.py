@@ -39,3 +39,14 @@ def seeded_torch(seed: int) -> Iterator[None]:
     with _TORCH_GENERATOR, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+@contextmanager
+def single_threaded_torch() -> Iterator[None]:
+    """How torch shares out a sum or a factorisation among threads changes its rounding."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -15,6 +15,7 @@ import numpy as np
 import pandas
 import psutil
 import pytest
+import torch
 from experiment_envs import Dial, normalised_a2c, ppo, score_alone
 from worker_envs import segfault
 
@@ -96,6 +97,15 @@ def test_a_learner_beats_a_model_that_stands_still_and_all_views_say_so():
     assert model.seed == np.argmax(results.scores[fast])
     steps, returns = model.history["episode/return"]
     assert results._records[fast][model.seed].curve[0] == pytest.approx(returns[steps <= 13].mean())
+
+
+def test_a_run_alone_with_several_threads_gives_the_same_score():
+    torch.set_num_threads(2)
+    assert compare({"ppo": ppo}, seeds=[3], total_timesteps=256).scores == {"ppo": [score_alone(ppo, 3, 256)]}
+    assert torch.get_num_threads() == 2
+    weights = ppo(Dial(), 3).policy.state_dict()
+    torch.set_num_threads(1)
+    torch.testing.assert_close(weights, ppo(Dial(), 3).policy.state_dict(), rtol=0, atol=0)
 
 
 def test_few_seeds_and_a_seed_that_is_not_passed_on_are_told():

@@ -13,7 +13,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 
 from rlnb.devices import get_system_info
 from rlnb.envs.make import make_env
@@ -21,7 +20,7 @@ from rlnb.envs.old_gym import adapt, is_env
 from rlnb.errors import UsageError
 from rlnb.experiments.fingerprints import scores_changed_rewards, settings_of
 from rlnb.fast.threads import single_threaded_blas
-from rlnb.seeding import set_random_seed
+from rlnb.seeding import set_random_seed, single_threaded_torch
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.callbacks import BaseCallback
 from rlnb.training.evaluation import evaluate_policy
@@ -147,17 +146,14 @@ def build(job: Job, afterwards: ExitStack) -> Any:
 
 def perform(job: Job, ask: Ask) -> Record:
     """Whatever the run raises is in the record."""
-    record, started, threads = Record("running"), time.perf_counter(), torch.get_num_threads()
-    with warnings.catch_warnings(record=True) as caught, single_threaded_blas():
-        torch.set_num_threads(1)
+    record, started = Record("running"), time.perf_counter()
+    with warnings.catch_warnings(record=True) as caught, single_threaded_blas(), single_threaded_torch():
         try:
             ask(Record("running"))
             with ExitStack() as afterwards:
                 _train_and_score(job, build(job, afterwards), record, ask)
         except (Exception, SystemExit) as error:
             failed(error, record)
-        finally:
-            torch.set_num_threads(threads)
     record.warnings = list(dict.fromkeys(str(warning.message) for warning in caught))[:10]
     record.seconds, record.versions = time.perf_counter() - started, get_system_info(print_info=False)[0]
     return record

@@ -2,6 +2,7 @@ from playwright.sync_api import expect
 
 from .looking import BLUE, eventually, pixels, saved_picture, where
 
+ORANGE = (230, 159, 0)
 # The variant starts workers of its own, which need the cell's class and id in their turn.
 COMPARE = """
 class Stalling(gym.Env):
@@ -37,7 +38,7 @@ def test_a_comparison_of_a_cells_code_is_watched_in_workers_and_saved(notebook, 
     expect(output.locator(".rlnb-cell")).to_have_text(["failed", "59%", ""], timeout=180_000)
     expect(output.locator(".rlnb-variant")).to_have_text("<b>mine</b>")
     expect(output.get_by_role("alert")).to_have_text("<b>mine</b>: seed 0 failed. ValueError: <i>no</i> good")
-    expect(output.locator("details pre")).to_contain_text("raise ValueError(")
+    expect(output.locator(".rlnb-failures pre")).to_contain_text("raise ValueError(")
     eventually(lambda: len(where(pixels(output.locator("canvas")), BLUE)[0]) > 100)
     slow.unlink()
     expect(output).to_contain_text("scored [False, True, True] True")
@@ -49,7 +50,7 @@ def test_a_search_is_watched_and_interrupted(notebook):
     output = notebook.run_new(TUNE)
     expect(output.locator(".rlnb-cell[data-state=finished]")).to_have_count(2)
     expect(output).to_contain_text("Best: trial")
-    eventually(lambda: len(where(pixels(output.locator("canvas").first), BLUE)[0]) > 5)
+    eventually(lambda: len(where(pixels(output.locator("canvas").first), ORANGE)[0]) > 5)
     notebook.command("notebook:interrupt-kernel")
     expect(output).to_contain_text("the same call does the rest")
     assert "interrupted: 2 of 4 trials" in saved_picture(notebook.save().cells[1])[1]

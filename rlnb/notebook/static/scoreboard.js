@@ -33,10 +33,10 @@ function addPanel(parent, first, withLegend) {
     yRange: () => valueRange(panel),
     onDraw(plot) {
       drawFaint(plot, panel.faint);
-      // addChart has no dashes and only small dots, so they are set here, for the next drawing.
+      // addChart has no dashes and only small, pale dots, so they are set here, for the next drawing.
       for (const [i, line] of panel.lines.entries()) {
         if (line.dashed) plot.series[i + 1].dash = [6 * uPlot.pxRatio, 4 * uPlot.pxRatio];
-        if (line.dots) plot.series[i + 1].points.size = 7;
+        if (line.dots) Object.assign(plot.series[i + 1].points, { size: 7, fill: () => line.color });
       }
     },
   });
