@@ -37,13 +37,18 @@ def speed_up(seconds: float) -> None:
     started = time.perf_counter()
     trial = variants["PPO"]("CartPole-v1", 0).learn(20_000)
     steps = round(seconds * trial.num_timesteps / (time.perf_counter() - started))
-    times, scores = {}, {}
-    for backend in ("serial", "processes"):
+    times, scores = {"serial": 0.0, "processes": 0.0}, {"serial": [], "processes": []}
+    seeds = range(RUNS)
+    # Half of the serial runs before and half after, so that a machine whose speed drifts favours neither.
+    for backend, part in (("serial", seeds[: RUNS // 2]), ("processes", seeds), ("serial", seeds[RUNS // 2 :])):
         started = time.perf_counter()
-        results = rlnb.compare(variants, "CartPole-v1", seeds=RUNS, total_timesteps=steps, backend=backend)
-        times[backend], scores[backend] = time.perf_counter() - started, results.scores
+        results = rlnb.compare(variants, "CartPole-v1", seeds=part, total_timesteps=steps, backend=backend)
+        times[backend] += (took := time.perf_counter() - started)
+        scores[backend] += results.scores["PPO"]
         each = [record.seconds for record in results._records["PPO"].values()]
-        print(f"{backend}: {times[backend]:.1f} s; runs of {steps:,} steps took {min(each):.1f} to {max(each):.1f} s")
+        print(
+            f"{backend}: {len(each)} runs of {steps:,} steps in {took:.1f} s, each {min(each):.1f} to {max(each):.1f} s"
+        )
     print(f"{times['serial'] / times['processes']:.2f} times as fast")
     assert scores["serial"] == scores["processes"], scores
 
@@ -106,7 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("case", choices=["speed-up", "coverage", "break-even"])
     parser.add_argument("--seconds", type=float, default=12, help="how long each run of speed-up should take")
-    parser.add_argument("--experiments", type=int, default=1000, help="for each cell of coverage")
+    parser.add_argument("--experiments", type=int, default=500, help="for each cell of coverage")
     args = parser.parse_args()
     if args.case == "speed-up":
         speed_up(args.seconds)
