@@ -14,6 +14,7 @@ from rlnb.nets.distributions import Bernoulli, Categorical, Distribution, Gaussi
 from rlnb.nets.extractors import BaseFeaturesExtractor, CombinedExtractor, MlpExtractor, NatureCNN, NetArch
 from rlnb.nets.sde import StateDependentNoise
 from rlnb.schedules import Schedule
+from rlnb.seeding import single_threaded_torch
 from rlnb.spaces import categories, get_action_dim
 
 
@@ -117,7 +118,8 @@ class ActorCriticPolicy(BasePolicy):
         for part, gain in (gains | {self.action_net: 0.01, self.value_net: 1.0}).items():
             for layer in part.modules():
                 if isinstance(layer, nn.Linear | nn.Conv2d):
-                    nn.init.orthogonal_(layer.weight, gain)
+                    with single_threaded_torch():  # Or a seed's weights would depend on the number of threads.
+                        nn.init.orthogonal_(layer.weight, gain)
                     if layer.bias is not None:
                         nn.init.zeros_(layer.bias)
 
