@@ -42,6 +42,18 @@ def seeded_torch(seed: int) -> Iterator[None]:
 
 
 @contextmanager
+def generators_put_back() -> Iterator[None]:
+    """Leave the global generators of Python, NumPy and torch's CPU as they were."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+@contextmanager
 def single_threaded_torch() -> Iterator[None]:
     """How torch shares out a sum or a factorisation among threads changes its rounding."""
     threads = torch.get_num_threads()

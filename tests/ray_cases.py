@@ -135,7 +135,8 @@ def test_a_comparison_and_a_vec_env_outlive_a_node(cluster, tmp_path):
     call({"ppo": stalling}, seeds=2)
     killer.join()
     results = call(variants, seeds=3)
-    assert sorted(node["Alive"] for node in ray.nodes()) == [False, True] and not results.failures
+    wait_for(lambda: sorted(node["Alive"] for node in ray.nodes()) == [False, True], 60)
+    assert not results.failures
     assert results.scores == {
         label: [score_alone(variant, seed) for seed in range(3)]
         for label, variant in (("ppo", ppo), ("a2c", normalised_a2c))
@@ -167,6 +168,11 @@ def test_with_no_ray_a_local_one_is_started_that_listens_on_loopback(cluster):
     )
     listening = {each.laddr.ip for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN}
     assert listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    impossible = {"ray_options": {"resources": {"abacus": 1}}}
+    with pytest.raises(rlnb.UsageError, match=r"No machine.*abacus"):
+        rlnb.RayVecEnv([Dial], **impossible)
+    with pytest.raises(rlnb.UsageError, match=r"No machine.*abacus"):
+        rlnb.compare({"ppo": ppo}, Dial, seeds=1, total_timesteps=1, backend="ray", **impossible)
     ray.shutdown()
     with pytest.raises(rlnb.UsageError, match="Ray has been shut down"):
         env.reset()

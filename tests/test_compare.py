@@ -1,9 +1,11 @@
 """`rlnb.compare`: scores, failures, folders. Only one test starts workers, since each takes seconds to import torch."""
 
+import importlib
 import json
 import logging
 import math
 import shutil
+import sys
 import threading
 import warnings
 from functools import partial
@@ -22,7 +24,7 @@ from worker_envs import segfault
 import rlnb
 from rlnb.experiments import jobs
 from rlnb.experiments.comparison import Comparison
-from rlnb.experiments.fingerprints import fingerprint
+from rlnb.experiments.fingerprints import env_text, fingerprint
 from rlnb.notebook.standings import of_comparison
 
 SAMPLE = Path(__file__).parent / "files" / "format-1-comparison"
@@ -301,3 +303,57 @@ def test_what_the_view_is_sent_stays_small_with_many_runs():
         return len(json.dumps(of_comparison(comparison), allow_nan=False))
 
     assert size(2000) < 1.01 * size(200) < 120_000
+
+
+@pytest.fixture
+def register(monkeypatch):
+    def register(entry_point=Dial, **options):
+        monkeypatch.setitem(gym.registry, "Mine-v0", gym.envs.registration.EnvSpec("Mine-v0", entry_point, **options))
+
+    return register
+
+
+@pytest.mark.parametrize("env", ["Mine-v0", "Mine", "experiment_envs:Mine-v0", lambda: gym.make("Mine-v0")])
+def test_an_env_counts_by_its_registration_however_it_is_named(env, register):
+    lake, texts = "gymnasium.envs.toy_text:FrozenLakeEnv", []
+    for options in [{}, {"kwargs": {"length": 3}}, {"max_episode_steps": 9}, {"entry_point": lake}, {}]:
+        register(**options)
+        texts.append(env_text(env))
+    assert len(set(texts)) == 4 and texts[0] == texts[-1]
+
+
+def test_a_fingerprint_is_the_same_before_and_after_an_import_or_a_pickling(register, tmp_path, monkeypatch):
+    (tmp_path / "late_env.py").write_text("import numba\nf = numba.njit(lambda: 1)\ndef make():\n    return f()")
+    monkeypatch.syspath_prepend(tmp_path)
+    register("late_env:make")
+    before = env_text("Mine-v0")
+    importlib.import_module("late_env").f.__reduce__()
+    assert env_text("Mine-v0") == before
+    del sys.modules["late_env"]
+
+
+def test_the_same_code_that_builds_another_model_is_refused_and_the_generators_are_left(tmp_path):
+    file = tmp_path / "gamma.txt"
+    call = partial(
+        compare, {"v": lambda env, seed: ppo(env, seed, gamma=float(file.read_text()))}, folder=tmp_path / "f"
+    )
+    file.write_text("0.5")
+    scores, state = call(seeds=1).scores, np.random.get_state()
+    assert call(seeds=1).scores == scores
+    np.testing.assert_equal(np.random.get_state(), state)
+    file.write_text("0.9")
+    with pytest.raises(rlnb.UsageError, match=r"gamma: 0\.5 then, 0\.9 now"):
+        call(seeds=2)
+    file.unlink()
+    assert call(seeds=2).failures[0].seed == 1
+
+
+def test_an_eval_env_of_another_kind_and_a_longer_run_are_told():
+    variants = {
+        "flipped": lambda env, seed: ppo(gym.wrappers.TransformObservation(env, np.negative, None), seed, n_steps=128),
+        "stacked": lambda env, seed: ppo(rlnb.VecFrameStack(rlnb.make_vec_env(env), 2), seed),
+    }
+    with pytest.warns(UserWarning, match="TransformObservation, which eval_env lacks"):
+        results = compare(variants, seeds=1, eval_env=Dial)
+    assert "trained for 128 steps" in results.table().note["flipped"]
+    assert "spaces do not match" in results.failures[0].error and results._records["stacked"][0].steps == 0

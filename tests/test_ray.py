@@ -1,9 +1,11 @@
 """Runs ray_cases.py where Ray can reach nothing but loopback."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -21,9 +23,16 @@ def test_the_ray_cases_pass_in_a_namespace_with_only_loopback(tmp_path):
     # Not in tmp_path, which is too long for the path of a socket. The log is no pipe, which Ray's processes would hold.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short, tempfile.TemporaryFile("w+") as log:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-        code = subprocess.run(command, env=environment | {"RAY_TMPDIR": short}, stdout=log, stderr=log, timeout=480)
+        environment["RAY_TMPDIR"] = short
+        cases = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                cases.wait(480)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(cases.pid, signal.SIGKILL)
         log.seek(0)
-        assert code.returncode == 0, log.read()[-20_000:]
+        assert cases.wait() == 0, log.read()[-20_000:]
 
 
 def test_a_missing_extra_is_named(monkeypatch):

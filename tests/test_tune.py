@@ -155,3 +155,19 @@ def test_each_default_space_gives_arguments_that_its_algorithm_takes(name):
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(rlnb.UsageError, match=message):
         tune(**arguments)
+
+
+def test_the_env_may_be_a_function_for_a_vec_env_whose_statistics_the_evaluation_shares():
+    def stacked():
+        return rlnb.VecNormalize(rlnb.VecFrameStack(rlnb.make_vec_env(Dial), 2))
+
+    found = tune(env=stacked, n_trials=1)
+    model = found.make_model(stacked, 0).learn(64)
+    model.env.seed(1_000_000)
+    assert found.study.best_value == pytest.approx(rlnb.evaluate_policy(model, model.env, 10)[0])
+
+
+def test_a_space_with_chance_of_its_own_is_refused():
+    gammas = iter([0.5, 0.6])
+    with pytest.raises(rlnb.UsageError, match="draw only through"):
+        tune(n_trials=1, space=lambda trial: rates(trial) | {"gamma": next(gammas)})

@@ -1,6 +1,7 @@
 """Each variant on each seed: what is done, what is missing, and whether a folder's runs belong here."""
 
 import inspect
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,6 +12,7 @@ from rlnb.errors import UsageError
 from rlnb.experiments.fingerprints import differences, env_text, fingerprint, settings_of
 from rlnb.experiments.folders import Folder
 from rlnb.experiments.jobs import Job, Record, Variant, build, check_env_argument
+from rlnb.seeding import generators_put_back
 
 Records = dict[str, dict[int, Record]]
 CHANGED_CODE = "Its code has changed since some of these runs were stored, though it builds the same settings."
@@ -122,10 +124,11 @@ class Comparison:
                 continue
             kept[label] = True
             require_same(folder, origin["conditions"], self.conditions)
-            if label in self._codes and origin["code"] != self._codes[label]:
-                if (label, origin["code"]) not in examined:
-                    examined.add((label, origin["code"]))
-                    self._require_same_model(folder, label, seed, record)
+            has_changed = self._codes.get(label, origin["code"]) != origin["code"]
+            if label in self._codes and (label, origin["code"]) not in examined:
+                examined.add((label, origin["code"]))
+                self._require_same_model(folder, label, seed, record, has_changed)
+            if has_changed:
                 record.warnings = [*record.warnings, CHANGED_CODE]
             if (label, seed) in self._jobs:
                 self.records[label][seed] = record
@@ -133,12 +136,17 @@ class Comparison:
         seeds |= {label: list(records) for label, records in self.records.items()}
         folder.write_manifest(conditions=self.conditions, seeds=seeds)
 
-    def _require_same_model(self, folder: Folder, label: str, seed: int, record: Record) -> None:
-        """The code may have changed only in that a crash was mended, so it is the model that decides."""
+    def _require_same_model(self, folder: Folder, label: str, seed: int, record: Record, has_changed: bool) -> None:
+        """The model decides: code may change only to mend a crash, and the same code may read a changed file."""
         job = next(job for job in self._jobs.values() if job.label == label)
-        with ExitStack() as afterwards:
-            changes = differences(record.settings, settings_of(build(replace(job, seed=seed), afterwards)))
-        if changes:
+        try:
+            with generators_put_back(), warnings.catch_warnings(action="ignore"), ExitStack() as afterwards:
+                then, now = record.settings, settings_of(build(replace(job, seed=seed), afterwards))
+        except Exception:
+            return  # Its runs will fail in the same way, and say so.
+        if not has_changed:  # Its code has been compared already, in this process and not in a worker.
+            then, now = ({name: text for name, text in each.items() if " #" not in text} for each in (then, now))
+        if changes := differences(then, now):
             raise UsageError(
                 f"{folder} holds runs of {label!r} that were made with other settings ({changes}). Give the variant a "
                 f"new label, give another folder, or delete {str(folder.run_file(label, seed).parent)!r}."

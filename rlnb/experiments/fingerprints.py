@@ -6,6 +6,7 @@ run again, moved or commented is the same. Installed packages count by name.
 
 import dis
 import hashlib
+import importlib
 import os
 import site
 import sys
@@ -13,6 +14,7 @@ import sysconfig
 from argparse import Namespace
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache, cached_property, partial
@@ -22,6 +24,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlnb.envs.monitor import Monitor
 from rlnb.training.describe import env_name
@@ -54,17 +57,24 @@ def text_of(value: Any) -> str:
 
 
 def env_text(env: Any) -> str:
-    spec = gym.registry.get(env) if isinstance(env, str) else None
-    if spec is None:
-        return env if isinstance(env, str) else text_of(env)
-    maker: Any = spec.entry_point
-    if isinstance(maker, str):
-        module, _, name = maker.partition(":")
-        maker = getattr(sys.modules.get(module), name, None) if _is_users_module(module) else None
-    elif not _is_users(maker) and not isinstance(maker, partial):
-        maker = None
-    # A package keeps the meaning of its ids.
-    return env if maker is None else f"{env} #{fingerprint([maker, spec.kwargs, spec.max_episode_steps])[:8]}"
+    """For an id, the number stands for how it is registered."""
+    if not isinstance(env, str):
+        return text_of(env)
+    module, _, name = env.rpartition(":")
+    with suppress(Exception):  # Each run then reports what is wrong.
+        if module:
+            importlib.import_module(module)
+    versions = [spec for spec in gym.registry.values() if name in (spec.id, spec.id.rpartition("-v")[0])]
+    if not versions:
+        return env
+    return f"{env} #{fingerprint(max(versions, key=lambda spec: spec.version or 0))[:8]}"
+
+
+def _maker(spec: EnvSpec) -> Any:
+    """Imported if it is only named, so that the answer does not depend on whether an env has been made yet."""
+    with suppress(Exception):
+        return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    return spec.entry_point
 
 
 def settings_of(model: Any) -> dict[str, str]:
@@ -95,6 +105,10 @@ def scores_changed_rewards(env: Any) -> bool:
     chain = env_layers(env)
     inside = chain[next((i for i, layer in enumerate(chain) if isinstance(layer, Monitor)), 0) :]
     return any(isinstance(layer, gym.RewardWrapper | gym.wrappers.NormalizeReward) for layer in inside)
+
+
+def observation_wrappers(env: Any) -> set[str]:
+    return {type(layer).__name__ for layer in env_layers(env) if isinstance(layer, gym.ObservationWrapper)}
 
 
 def differences(then: dict[str, Any], now: dict[str, Any]) -> str:
@@ -134,6 +148,8 @@ def _hashed(content: str | bytes) -> str:
 
 def _summary(value: Any, known: dict[int, tuple[Any, str]], depth: int) -> str:
     """`known` has those met so far, so that none is read twice. It holds on to them, or their ids could be reused."""
+    if type(value) is str and value in gym.registry:  # As in `lambda: gymnasium.make("Mine-v0")`.
+        value = gym.registry[value]
     if isinstance(value, _PLAIN):
         return repr(value)
     if id(value) in known or depth > _DEEPEST:
@@ -158,6 +174,8 @@ def _members(value: Any) -> Any:
         return [part for pair in value.items() for part in pair]
     if isinstance(value, CodeType):
         return _instructions(value)
+    if isinstance(value, EnvSpec):
+        return value.id, _maker(value), value.kwargs, value.max_episode_steps, value.additional_wrappers
     if isinstance(value, partial):
         return value.func, value.args, value.keywords
     if isinstance(value, MethodType):
@@ -184,10 +202,12 @@ def _members(value: Any) -> Any:
     if hasattr(value, "_stateful_parts"):  # A model, such as one to start from.
         return [value.policy.state_dict()]
     attributes = dict(sorted(getattr(value, "__dict__", {}).items()))
+    if "__wrapped__" in attributes and not _is_users(type(value)):  # A cache or a compiler, whose own state changes.
+        return [attributes["__wrapped__"]]
     is_data = is_dataclass(value) or isinstance(value, Namespace | SimpleNamespace | torch.nn.Module)
     if not (is_data or _is_users(type(value)) or type(value).__module__.startswith("rlnb.")):
         # A logger or a client leads to the whole process, which is never the same twice.
-        attributes = {k: each for k, each in attributes.items() if isinstance(each, _PLAIN) or k == "__wrapped__"}
+        attributes = {k: each for k, each in attributes.items() if isinstance(each, _PLAIN)}
     return type(value), getattr(value, "__name__", None), attributes
 
 

@@ -18,14 +18,16 @@ from rlnb.devices import get_system_info
 from rlnb.envs.make import make_env
 from rlnb.envs.old_gym import adapt, is_env
 from rlnb.errors import UsageError
-from rlnb.experiments.fingerprints import scores_changed_rewards, settings_of
+from rlnb.experiments.fingerprints import observation_wrappers, scores_changed_rewards, settings_of
 from rlnb.fast.threads import single_threaded_blas
 from rlnb.seeding import set_random_seed, single_threaded_torch
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.callbacks import BaseCallback
 from rlnb.training.evaluation import evaluate_policy
+from rlnb.training.fitting import env_for
 from rlnb.vec.failures import users_traceback
-from rlnb.vec.make import make_vec_env
+from rlnb.vec.make import as_vec_env, make_vec_env
+from rlnb.vec.normalize import sync_envs_normalization, unwrap_vec_normalize
 
 CURVE_POINTS = 40
 SECONDS_BETWEEN_REPORTS = 0.4
@@ -127,6 +129,19 @@ class _Remakeable(gym.Wrapper):
             super().close()
 
 
+def vec_env_of(env: Any, n_envs: int = 1, seed: int | None = None) -> Any:
+    """`make_vec_env`, which here also takes a function that makes a whole vec env."""
+    if not callable(env):
+        return make_vec_env(env, n_envs, seed)
+    if not hasattr(first := env(), "num_envs"):
+        unused = [first]
+        return make_vec_env(lambda: unused.pop() if unused else env(), n_envs, seed)
+    if n_envs != 1:
+        first.close()
+        raise UsageError(f"n_envs={n_envs} cannot apply, since env makes a vec env of its own. Leave n_envs out.")
+    return as_vec_env(first)
+
+
 def build(job: Job, afterwards: ExitStack) -> Any:
     """The job's model, whose envs are closed afterwards."""
     # A variant that passes its seed to nobody is then still repeatable, and differs from seed to seed.
@@ -170,7 +185,8 @@ def _train_and_score(job: Job, model: Any, record: Record, ask: Ask) -> None:
 
     with ExitStack() as afterwards:
         if job.eval_env is not None:
-            afterwards.callback((env := make_vec_env(job.eval_env)).close)
+            afterwards.callback((env := vec_env_of(job.eval_env)).close)
+            _require_fit(model, env)
         elif scores_changed_rewards(env := model.env):
             warnings.warn(
                 "Its score counts the rewards as its wrappers change them. To score on the env's own, pass eval_env=, "
@@ -195,6 +211,17 @@ def _train_and_score(job: Job, model: Any, record: Record, ask: Ask) -> None:
     record.score, record.state = float(np.mean(record.returns)), "finished"
 
 
+def _require_fit(model: Any, eval_env: Any) -> None:
+    """Before the training, which would otherwise be for nothing."""
+    env_for(model, eval_env)
+    if missing := sorted(observation_wrappers(model.env) - observation_wrappers(eval_env)):
+        warnings.warn(
+            f"It trains under {', '.join(missing)}, which eval_env lacks, so it is scored on observations of another "
+            "kind. Wrap eval_env in the same way, or leave it out.",
+            stacklevel=1,
+        )
+
+
 def _returns(model: Any, env: Any, seed: int, n_episodes: int) -> list[float]:
     def watch(step: dict[str, Any], _: Any) -> None:
         if step["steps"][step["i"]] > LONGEST_EPISODE:
@@ -203,6 +230,9 @@ def _returns(model: Any, env: Any, seed: int, n_episodes: int) -> list[float]:
                 "lambda: gymnasium.make(env_id, max_episode_steps=...)."
             )
 
+    if env is not model.env and (own := unwrap_vec_normalize(env)) is not None:
+        sync_envs_normalization(model.env, env)
+        own.training = False
     # Training has used `seed`, `seed + 1` and so on for its envs.
     env.seed(1_000_000 + 1000 * seed)
     returns = evaluate_policy(model, env, n_episodes, callback=watch, return_episode_rewards=True, warn=False)[0]

@@ -9,7 +9,7 @@ from rlnb.errors import UsageError
 from rlnb.experiments.backends import Elsewhere, Plan
 from rlnb.experiments.jobs import Job, Record, failed, perform
 from rlnb.experiments.mailbox import Mailbox
-from rlnb.vec.cluster import cluster_cpus, connected_ray, first_line, own_node
+from rlnb.vec.cluster import cluster_cpus, connected_ray, first_line, own_node, require_resources
 from rlnb.vec.shipping import Home, capture_home, pack, settle
 
 _TASK_OPTIONS = {"num_cpus": 1, "max_retries": 3}
@@ -52,6 +52,7 @@ class OnRay(Elsewhere):
             self._remote_task = ray.remote(**self._options)(_task)
         except (AssertionError, TypeError, ValueError) as error:
             raise UsageError(f"ray_options is not valid for a task: {error}") from None
+        require_resources(ray, self._options)
         # On this machine, which is the one that cannot be lost.
         beside = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
         here = beside(own_node(ray), soft=True)

@@ -14,14 +14,13 @@ from rlnb import checks
 from rlnb.algorithms.loading import ALGORITHMS
 from rlnb.errors import UsageError, suggest
 from rlnb.experiments.comparison import Comparison, conditions_of, require_same
-from rlnb.experiments.fingerprints import fingerprint, text_of
+from rlnb.experiments.fingerprints import differences, fingerprint, text_of
 from rlnb.experiments.folders import Folder, plain_curve, stored_curve
-from rlnb.experiments.jobs import Job, Record
+from rlnb.experiments.jobs import Job, Record, vec_env_of
 from rlnb.experiments.search_spaces import DEFAULT_SPACES, Settings, Space
 from rlnb.spaces import is_image_space
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.checkpoints import algorithm_name
-from rlnb.vec.make import make_vec_env
 from rlnb.vec.normalize import VecNormalize
 
 STAGES = 3
@@ -44,7 +43,7 @@ class Recipe:
 
     def __call__(self, env: Any, seed: int | None = None) -> Any:
         settings = deepcopy(self.settings)
-        env = make_vec_env(env, settings.pop("n_envs", 1), seed)
+        env = vec_env_of(env, settings.pop("n_envs", 1), seed)
         normalize = settings.pop("normalize", False)
         if isinstance(normalize, dict) or checks.flag("normalize", normalize):
             options = normalize if isinstance(normalize, dict) else {}
@@ -250,7 +249,13 @@ class Search:
             errors = [f"{t.record.error}\n\n{t.record.traceback}" for t in self.trials.values() if t.record.error]
             cause = f"The last failure: {errors[-1]}" if errors else "The space has pruned them all."
             raise UsageError(f"No trial has finished. {cause}")
-        return Recipe(self.algorithm, self._replayed(self.study.trials[number])[1])
+        settings = self._replayed(self.study.trials[number])[1]
+        if changes := differences(self.trials[number].settings, _texts(settings)):
+            raise UsageError(
+                f"space gave trial {number}, the best, other settings than it gives for the same choices now "
+                f"({changes}). Let it draw only through trial.suggest_float and its like."
+            )
+        return Recipe(self.algorithm, settings)
 
     def check(self, n_seeds: int) -> Comparison:
         """The best trial's score is the highest of many noisy ones, so it flatters. Fresh seeds do not."""

@@ -3,9 +3,10 @@
 import os
 from typing import Any
 
-from rlnb.errors import UsageError
+from rlnb.errors import UsageError, notice
 
 _LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+_started_here: set[str | None] = set()
 
 
 def connected_ray() -> Any:
@@ -31,6 +32,7 @@ def connected_ray() -> Any:
     ray_constants.ENABLE_RAY_CLUSTER = False
     try:
         ray.init(address="local", include_dashboard=False, logging_level="WARNING")
+        _started_here.add(own_node(ray))
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = clusters
         for name, value in before.items():
@@ -48,6 +50,18 @@ def own_node(ray: Any) -> str | None:
 
 def cluster_cpus(ray: Any) -> int:
     return max(1, int(ray.cluster_resources().get("CPU", 1)))
+
+
+def require_resources(ray: Any, options: dict[str, Any]) -> None:
+    """Ray would wait for ever, in case such a machine should join."""
+    wanted = {"CPU": options.get("num_cpus"), "GPU": options.get("num_gpus"), **(options.get("resources") or {})}
+    wanted = {name: amount for name, amount in wanted.items() if amount}
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    if not any(all(amount <= node.get(name, 0) for name, amount in wanted.items()) for node in nodes):
+        problem = f"No machine of this Ray has {wanted}"
+        if own_node(ray) in _started_here:
+            raise UsageError(f"{problem}. Ask for less in ray_options, or start Ray on a machine that has it.")
+        notice(f"{problem}, so the work waits until one joins. Interrupt, and change ray_options, if none will.")
 
 
 def first_line(error: BaseException) -> str:

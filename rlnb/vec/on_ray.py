@@ -14,7 +14,7 @@ import numpy as np
 from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.spaces import leaves, pick
-from rlnb.vec.cluster import cluster_cpus, connected_ray, first_line, own_node
+from rlnb.vec.cluster import cluster_cpus, connected_ray, first_line, own_node, require_resources
 from rlnb.vec.failures import WorkerError, hang
 from rlnb.vec.group import env_functions, new_batch, require_alike
 from rlnb.vec.remote import MAKING, MOVING, SECONDS_TO_FOLLOW, Outcomes, RemoteVecEnv, Requests
@@ -60,6 +60,7 @@ class RayVecEnv(RemoteVecEnv):
         self._ray = ray = connected_ray()
         self._share_out(len(functions), n_workers or min(len(functions), cluster_cpus(ray)), step_timeout, restart)
         self._node, self._actor_class = own_node(ray), _remote_class(ray, options)
+        require_resources(ray, options)
         # By ticket, then by worker: the replies to come. And each worker's latest.
         self._awaited: dict[int, dict[int, Any]] = {}
         self._latest: dict[int, Any] = {}
