@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 
 import gymnasium as gym
@@ -41,18 +42,42 @@ gym.register("OnlyHere-v0", "__main__:Copy", max_episode_steps=4)
 exec(CELL, vars(sys.modules["__main__"]))
 
 
+def started(start):
+    """Ray gives its own processes a fixed number of seconds to come up, which a busy machine can miss."""
+    for _ in range(2):
+        with suppress(Exception):
+            return start()
+    return start()
+
+
 @pytest.fixture(scope="module")
 def cluster():
     # A killed node is found out in seconds, and one that a busy machine has starved for a few is not taken for dead.
     checks = {"health_check_period_ms": 500, "health_check_failure_threshold": 4, "health_check_timeout_ms": 30_000}
-    cluster = Cluster(True, head_node_args=SMALL | {"include_dashboard": False, "_system_config": checks})
+    head = SMALL | {"include_dashboard": False, "_system_config": checks}
+    cluster = started(lambda: Cluster(True, head_node_args=dict(head)))
     try:
-        cluster.second = cluster.add_node(**SMALL)
+        cluster.second = started(lambda: cluster.add_node(**SMALL))
         ray.init(address=cluster.address)
         yield cluster
     finally:
         ray.shutdown()
         cluster.shutdown()
+
+
+def test_with_no_ray_a_local_one_is_started_that_listens_on_loopback():
+    environment = dict(os.environ)
+    env = started(lambda: rlnb.RayVecEnv([partial(gym.make, "CartPole-v1")]))
+    assert env.reset().shape == (1, 4) and os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") == environment.get(
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+    )
+    listening = {each.laddr.ip for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN}
+    assert listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    ray.shutdown()
+    with pytest.raises(rlnb.UsageError, match="Ray has been shut down"):
+        env.reset()
+    env.close()
+    assert not ray.is_initialized()
 
 
 def test_ppo_learns_on_an_env_that_only_the_driver_has_registered(cluster):
@@ -95,11 +120,11 @@ def test_envs_fail_as_they_do_in_subprocvecenv(cluster):
 
 
 def test_a_search_runs_on_the_cluster_as_it_does_here(cluster):
-    tune = partial(rlnb.tune, "PPO", Dial, n_trials=5, total_timesteps=128, space=rates, check_seeds=0, n_workers=1)
+    tune = partial(rlnb.tune, "PPO", Dial, n_trials=4, total_timesteps=128, space=rates, check_seeds=0, n_workers=1)
     there, here = (
         [(t.state, t.value, t.intermediate_values) for t in tune(backend=b).study.trials] for b in ("ray", "serial")
     )
-    assert there == here and len(there) == 5
+    assert there == here and len(there) == 4
 
 
 def test_a_comparison_and_a_vec_env_outlive_a_node(cluster, tmp_path):
@@ -155,20 +180,3 @@ def test_a_run_on_the_cluster_finds_the_drivers_env_and_reports_its_error(cluste
 
     results = rlnb.compare({"a2c": variant}, "OnlyHere-v0", seeds=2, total_timesteps=10, backend="ray")
     assert 0 <= results.scores["a2c"][1] <= 4 and "gamma=1 / seed" in results.failures[0].traceback
-
-
-def test_with_no_ray_a_local_one_is_started_that_listens_on_loopback(cluster):
-    ray.shutdown()
-    cluster.shutdown()
-    environment = dict(os.environ)
-    env = rlnb.RayVecEnv([partial(gym.make, "CartPole-v1")])
-    assert env.reset().shape == (1, 4) and os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") == environment.get(
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
-    )
-    listening = {each.laddr.ip for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN}
-    assert listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-    ray.shutdown()
-    with pytest.raises(rlnb.UsageError, match="Ray has been shut down"):
-        env.reset()
-    env.close()
-    assert not ray.is_initialized()

@@ -31,6 +31,11 @@ def connected_ray() -> Any:
     ray_constants.ENABLE_RAY_CLUSTER = False
     try:
         ray.init(address="local", include_dashboard=False, logging_level="WARNING")
+    except Exception as error:
+        raise RuntimeError(
+            f"A local Ray did not start ({first_line(error)}). On a busy machine it may on a second try. "
+            "On one machine, backend='processes' and SubprocVecEnv do the same work without it."
+        ) from error
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = clusters
         for name, value in before.items():
