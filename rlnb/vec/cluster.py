@@ -33,6 +33,11 @@ def connected_ray() -> Any:
     try:
         ray.init(address="local", include_dashboard=False, logging_level="WARNING")
         _started_here.add(own_node(ray))
+    except Exception as error:
+        raise RuntimeError(
+            f"A local Ray did not start ({first_line(error)}). On a busy machine it may on a second try. "
+            "On one machine, backend='processes' and SubprocVecEnv do the same work without it."
+        ) from error
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = clusters
         for name, value in before.items():
