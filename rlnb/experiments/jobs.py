@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from rlnb.devices import get_system_info
+from rlnb.envs.make import make_env
 from rlnb.envs.old_gym import adapt, is_env
 from rlnb.errors import UsageError
 from rlnb.experiments.fingerprints import scores_changed_rewards, settings_of
@@ -86,11 +87,18 @@ def failed(error: BaseException, record: Record | None = None) -> Record:
     record = record or Record()
     record.state, record.score, record.traceback = "failed", math.nan, users_traceback(error)
     record.error = traceback.format_exception_only(error)[-1 if isinstance(error, SyntaxError) else 0].strip()
-    record.error = record.error.partition("\n")[0]
+    record.error = record.error.partition("\n")[0].removeprefix("rlnb.errors.")
     return record
 
 
 def check_env_argument(name: str, env: Any) -> None:
+    # An id of the form "module:id", or with no version, is for Gymnasium to resolve in each run.
+    if (
+        isinstance(env, str)
+        and ":" not in env
+        and env not in {*gym.registry, *(i.partition("-v")[0] for i in gym.registry)}
+    ):
+        make_env(env).close()  # For its error, which suggests the right id.
     if not isinstance(env, str) and (not callable(env) or is_env(env)):
         raise UsageError(
             f"{name} must be an id, an env class or a function that makes an env, since each run needs its own. "
@@ -101,9 +109,9 @@ def check_env_argument(name: str, env: Any) -> None:
 class _Remakeable(gym.Wrapper):
     """An env that `make_vec_env` takes too, so that a variant can treat it as it would an id."""
 
-    def __init__(self, make: Callable[..., Any]) -> None:
-        if not is_env(env := make()):
-            raise UsageError(f"{make!r} returned {env!r}. It must return one gymnasium.Env.")
+    def __init__(self, env: Any, make: Callable[..., Any]) -> None:
+        if not is_env(env):
+            raise UsageError(f"{make!r} returned {env!r}. It must return a gymnasium.Env.")
         super().__init__(adapt(env))
         self._make, self._is_open = make, True
 
@@ -124,7 +132,9 @@ def build(job: Job, afterwards: ExitStack) -> Any:
     """The job's model, whose envs are closed afterwards."""
     # A variant that passes its seed to nobody is then still repeatable, and differs from seed to seed.
     set_random_seed(job.seed)
-    env = job.env if isinstance(job.env, str) else afterwards.enter_context(_Remakeable(job.env))
+    env = job.env
+    if not isinstance(env, str) and not hasattr(job.variant, "makes_its_envs"):
+        env = made if hasattr(made := env(), "num_envs") else afterwards.enter_context(_Remakeable(made, env))
     model = job.variant(env, job.seed)
     if not isinstance(model, BaseAlgorithm) or model.env is None:
         raise UsageError(
