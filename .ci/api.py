@@ -1,0 +1,128 @@
+"""Write docs/api.md and rlnb/__init__.pyi from the table of public names and the code: python .ci/api.py"""
+
+import inspect
+import re
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import rlnb
+from rlnb.compat.table import HOMES, SYNONYMS
+
+ROOT = Path(__file__).resolve().parent.parent
+INTRODUCTION = """\
+# API reference
+
+Every public name, by task. Each is imported from `rlnb`, and those that SB3 has are also at
+[SB3's import paths](from-sb3.md). `help(rlnb.PPO)`, or Shift-Tab in a notebook, describes the arguments.
+`python .ci/api.py` makes this page from the code.
+"""
+# A heading -> its page, and its modules or packages. A name goes under the longest of these that holds it.
+TASKS = {
+    "Make or load an agent": ("algorithms.md", "algorithms.presets algorithms.loading algorithms.ppo algorithms"),
+    "Train, act and evaluate": ("training.md", "notebook.train training.agent training.run training.evaluation"),
+    "Watch, plot and compare": ("plots.md", "notebook.player notebook"),
+    "Export": ("export.md", "store notebook.export_panel"),
+    "Make and check envs": ("environments.md", "vec.make vec.dummy vec.subproc vec.on_ray envs.checker envs.monitor"),
+    "Normalise and wrap vec envs": ("environments.md", "vec envs.make"),
+    "Callbacks": ("training.md", "training.callbacks training.periodic training.stopping"),
+    "Schedules, noise and seeds": ("training.md", "schedules nets.noise seeding training.explorer"),
+    "Buffers": ("replay.md", "buffers"),
+    "Policies and networks": ("algorithms.md", "nets"),
+    "Write an algorithm": ("algorithms.md", "training spaces"),
+    "Logs": ("plots.md", "metrics"),
+    "Atari and toy envs": ("environments.md", "envs vec.atari"),
+    "Errors, and the machine": ("troubleshooting.md", "errors commands devices"),
+    "Other names that SB3's programs use": ("from-sb3.md", "compat"),
+}
+# Users call these classes' methods, and not only their constructors.
+WITH_METHODS = ("BaseAlgorithm", "OffPolicyAlgorithm", "Run", "Results", "VecEnv", "VecNormalize")
+# rlnb makes these, so their constructors' arguments are private.
+RETURNED = ("Run", "Results")
+
+
+def heading_of(module: str) -> str:
+    places = {place: heading for heading, (_, places) in TASKS.items() for place in places.split()}
+    if heading := places.get(module) or places.get(module.partition(".")[0]):
+        return heading
+    raise LookupError(f"rlnb.{module} has public names, but no place in TASKS in .ci/api.py. Give it one.")
+
+
+def summary(thing: Any) -> str:
+    """The first paragraph of its own docstring. A named tuple's automatic one says nothing."""
+    text = " ".join((thing.__doc__ or "").split("\n\n")[0].split())
+    return "" if re.fullmatch(r"\w+\(.*\)", text) else text
+
+
+def shown(default: Any) -> str:
+    if isinstance(default, str):
+        return f'"{default}"'
+    return default.__name__ if inspect.isclass(default) or inspect.isfunction(default) else str(default)
+
+
+def arguments(thing: Any) -> str:
+    if isinstance(thing, property) or (inspect.isclass(thing) and issubclass(thing, Exception | Enum)):
+        return ""
+    words: list[str] = []
+    for each in inspect.signature(thing).parameters.values():
+        if each.kind is each.KEYWORD_ONLY and not any(word.startswith("*") for word in words):
+            words.append("*")
+        stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
+        words.append(stars + each.name + ("" if each.default is each.empty else f"={shown(each.default)}"))
+    return f"({', '.join(word for word in words if word != 'self')})"
+
+
+def entry(name: str, thing: Any, indent: str = "") -> str:
+    text, call = summary(thing), "" if name in RETURNED else arguments(thing)
+    if not text and inspect.isclass(thing) and (base := thing.__base__.__name__) in rlnb.__all__:
+        text = f"A subclass of `{base}`."
+    line = f"{indent}- **`{name}`**" + (f"`{call}`" if call else "")
+    return f"{line}<br>\n{indent}  {text}" if text else line
+
+
+def entries(name: str) -> list[str]:
+    thing = getattr(rlnb, name)
+    members = {key: getattr(thing, key) for key in vars(thing) if key[0] != "_"} if name in WITH_METHODS else {}
+    calls = {key: value for key, value in members.items() if inspect.isroutine(value) or isinstance(value, property)}
+    return [entry(name, thing), *(entry(f".{key}", value, "  ") for key, value in calls.items())]
+
+
+def is_defined_here(thing: Any) -> bool:
+    return (inspect.isclass(thing) or inspect.isfunction(thing)) and thing.__module__.startswith("rlnb.")
+
+
+def reference() -> str:
+    sections = [INTRODUCTION]
+    for heading, (page, places) in TASKS.items():
+        first = places.split()
+        modules = [module for module in HOMES if heading_of(module) == heading]
+        modules.sort(key=lambda module: first.index(module if module in first else module.partition(".")[0]))
+        things = {name: getattr(rlnb, name) for module in modules for name in HOMES[module].split()}
+        lines = [line for name, thing in things.items() if is_defined_here(thing) for line in entries(name)]
+        lines += [f"- **`{name}`** is another name for `{same}`." for name, same in SYNONYMS.items() if same in things]
+        constants = {name: thing for name, thing in things.items() if isinstance(thing, int | str)}
+        types = [name for name, thing in things.items() if not is_defined_here(thing) and name not in constants]
+        if constants:
+            lines.append(
+                "- Constants: " + ", ".join(f"**`{key}`** = `{shown(each)}`" for key, each in constants.items())
+            )
+        if types:
+            lines.append("- Types, for annotations: " + ", ".join(f"**`{name}`**" for name in types))
+        sections.append("\n".join([f"## {heading}\n\nSee [{page}]({page}).\n", *lines, ""]))
+    return "\n".join(sections)
+
+
+def stub() -> str:
+    """`rlnb` imports its names on first use, where no editor or type checker can see them."""
+    lines = ["# Made by .ci/api.py from rlnb/compat/table.py, for editors and type checkers.", "# ruff: noqa: I001", ""]
+    for module, names in {**HOMES, "version": "__version__"}.items():
+        lines += [f"from rlnb.{module} import {name} as {name}" for name in names.split()]
+    lines += ["", *(f"{name} = {same}" for name, same in SYNONYMS.items()), ""]
+    return "\n".join(lines)
+
+
+FILES = {"docs/api.md": reference, "rlnb/__init__.pyi": stub}
+
+if __name__ == "__main__":
+    for path, make in FILES.items():
+        (ROOT / path).write_text(make(), encoding="utf-8")
