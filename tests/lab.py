@@ -22,7 +22,7 @@ def find_chromium():
 
 
 @contextmanager
-def jupyterlab(folder):
+def jupyterlab(folder, launcher=(sys.executable, "-m", "jupyterlab")):
     """Yields a function that opens a notebook of the given cells."""
     token, home = secrets.token_hex(), folder / ".jupyter"
     places = (
@@ -33,15 +33,8 @@ def jupyterlab(folder):
         "IPYTHONDIR",
     )
     command = [
-        *(
-            sys.executable,
-            "-m",
-            "jupyterlab",
-            "--no-browser",
-            "--allow-root",
-            "--expose-app-in-browser",
-            "--ip=127.0.0.1",
-        ),
+        *launcher,
+        *("--no-browser", "--allow-root", "--expose-app-in-browser", "--ip=127.0.0.1"),
         *("--port=0", f"--IdentityProvider.token={token}", "--LabApp.news_url=", "--LabApp.extension_manager=readonly"),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
