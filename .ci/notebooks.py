@@ -44,6 +44,7 @@ EXTRAS = (
 # Ray reaches for the network when it starts, so no notebook may need it.
 NEVER = ("ray",)
 MACHINE_PATH = re.compile(r"(?<![\w.~/-])/(?:tmp|home|root|work|usr|opt|var|Users)/[\w./-]*")
+FIRST_RUN_ONLY = re.compile(r"^rlnb: compiling the fused engine.*\n", re.MULTILINE)
 CELL_SECONDS = 1800
 
 
@@ -129,7 +130,7 @@ def prepare_for_storing(notebook: NotebookNode, folder: Path) -> None:
             if "execution_count" in output:
                 output.execution_count = count
             if "text" in output:
-                output.text = without_paths(output.text, folder)
+                output.text = without_paths(FIRST_RUN_ONLY.sub("", output.text), folder)
             if "traceback" in output:
                 output.traceback = [without_paths(line, folder) for line in output.traceback]
             for kind, content in list(output.get("data", {}).items()):
@@ -139,6 +140,7 @@ def prepare_for_storing(notebook: NotebookNode, folder: Path) -> None:
                     output.data[kind] = smaller_png(content)
                 elif kind.startswith("text/"):
                     output.data[kind] = without_paths(content, folder)
+        cell.outputs = [output for output in cell.outputs if output.get("text") != ""]
 
 
 def run(job: Job) -> tuple[float, float, str]:
