@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11
+  - python>=3.11,<3.14  # as far as pygame has wheels
   - anywidget>=0.9,<1
   - cloudpickle>=3,<4
   - gymnasium>=1.1,<2
@@ -21,9 +21,11 @@ dependencies:
   - psutil>=5.9
   - pytorch-cpu>=2.6,<3
   - scipy>=1.13,<2
+  - setuptools<82  # TensorBoard 2.20 imports pkg_resources, which later ones lack
   - tensorboard>=2.18,<3
   - threadpoolctl>=3.5,<4
   - tqdm>=4.66,<5
   - pip
   - pip:
+      # This also fetches pygame or pygame-ce, whichever this version of Gymnasium draws with.
       - --editable .

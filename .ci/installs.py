@@ -70,11 +70,12 @@ def use(python: Path, folder: Path, screenshot: Path | None) -> str:
     course.mkdir()
     with jupyterlab(course, launcher=(python.with_name("rlnb"), "lab", course, "--")) as open_notebook:
         notebook = open_notebook(TRAIN, PLAY)
-        notebook.page.set_viewport_size({"width": 1200, "height": 1900})
+        notebook.page.set_viewport_size({"width": 1200, "height": 1500})
         dashboard = notebook.run(0)
         expect(dashboard.locator(".rlnb-panel").first).to_be_visible()
         eventually(lambda: notebook.evaluate("", "model.num_timesteps > model.budget"))
         button(dashboard, "Pause").click()
+        dashboard.get_by_label("x axis").select_option("seconds")
         eventually(lambda: notebook.evaluate("", "run.state") == "paused")
         eventually(lambda: len(where(pixels(dashboard.locator("canvas").first), BLUE)[0]) > 50)
 
