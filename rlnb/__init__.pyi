@@ -114,6 +114,8 @@ from rlnb.nets.q_networks import MultiInputDQNPolicy as MultiInputDQNPolicy
 from rlnb.nets.rmsprop import RMSpropTFLike as RMSpropTFLike
 from rlnb.nets.targets import polyak_update as polyak_update
 from rlnb.notebook.board import tensorboard as tensorboard
+from rlnb.notebook.compare import compare as compare
+from rlnb.notebook.compare import Results as Results
 from rlnb.notebook.curves import plot_curves as plot_curves
 from rlnb.notebook.export_panel import export_panel as export_panel
 from rlnb.notebook.inspector import inspect_normalizer as inspect_normalizer
@@ -123,6 +125,7 @@ from rlnb.notebook.policy_plot import plot_policy as plot_policy
 from rlnb.notebook.recorder import record as record
 from rlnb.notebook.results_plotter import plot_results as plot_results
 from rlnb.notebook.train import train as train
+from rlnb.notebook.tune import tune as tune
 from rlnb.schedules import ConstantSchedule as ConstantSchedule
 from rlnb.schedules import FloatSchedule as FloatSchedule
 from rlnb.schedules import LinearSchedule as LinearSchedule
@@ -170,6 +173,7 @@ from rlnb.vec.normalize import sync_envs_normalization as sync_envs_normalizatio
 from rlnb.vec.normalize import unwrap_vec_normalize as unwrap_vec_normalize
 from rlnb.vec.observations import VecExtractDictObs as VecExtractDictObs
 from rlnb.vec.observations import VecFrameStack as VecFrameStack
+from rlnb.vec.on_ray import RayVecEnv as RayVecEnv
 from rlnb.vec.running_mean_std import RunningMeanStd as RunningMeanStd
 from rlnb.vec.subproc import SubprocVecEnv as SubprocVecEnv
 from rlnb.vec.transpose import VecTransposeImage as VecTransposeImage
