@@ -19,7 +19,7 @@ dependencies:
   - pandas>=2.2,<4
   - pillow>=10.4
   - psutil>=5.9
-  - pytorch-cpu>=2.6,<3
+  - pytorch-cpu>=2.8,<3
   - scipy>=1.13,<2
   - setuptools<82  # TensorBoard 2.20 imports pkg_resources, which later ones lack
   - tensorboard>=2.18,<3

@@ -62,8 +62,16 @@ def test_lab_copies_the_course_from_a_wheel_and_starts_jupyterlab_there(wheel, t
     said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True).splitlines()
     folder, *arguments = json.loads(said[-1])
     assert Path(said[0]).is_relative_to(wheel) and Path(folder).samefile(tmp_path / "rlnb-course")
-    assert arguments == ["--port", "9000", f"--LabApp.default_url=/lab/tree/{FIRST}"]
+    assert arguments == ["--port", "9000", f"--LabApp.default_url=/lab/tree/{FIRST}", f"--ServerApp.root_dir={folder}"]
     assert contents(Path(folder)) == contents(wheel / "rlnb" / "course")
+
+
+def test_lab_inside_a_copy_stays_there_and_imports_none_of_the_students_files(tmp_path):
+    lab.copy_course(tmp_path)
+    (tmp_path / "random.py").write_text("raise SystemExit('the wrong random')")
+    command = [sys.executable, "-P", "-m", "rlnb", "lab", "--", "--version"]
+    assert "Files copied now: 0" in subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert not (tmp_path / "rlnb-course").exists()
 
 
 def test_lab_puts_back_what_is_missing_and_keeps_every_edit(tmp_path, capsys):

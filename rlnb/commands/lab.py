@@ -31,6 +31,11 @@ def find_course() -> Path:
     raise UsageError(f"This installation has lost its notebooks, which belong in {_PLACES[0]}. Install rlnb again.")
 
 
+def usual_folder() -> Path:
+    """Inside a copy of the course it is that copy, or yesterday's work would seem to be gone."""
+    return Path() if Path(_FIRST_LESSON).is_file() else Path("rlnb-course")
+
+
 def course_files(course: Path) -> list[Path]:
     """All but what Jupyter and Python leave about."""
     files = (path.relative_to(course) for path in sorted(course.rglob("*")) if path.is_file())
@@ -80,9 +85,12 @@ def report(folder: Path, copy: Copy) -> str:
 
 def open_jupyterlab(folder: Path, arguments: Sequence[str]) -> int:
     """Hand this process over to JupyterLab, in this Python, showing the first lesson."""
-    command = [sys.executable, "-m", "jupyterlab", *arguments]
+    # -P, or a student's random.py would be imported in place of Python's own.
+    command = [sys.executable, "-P", "-m", "jupyterlab", *arguments]
     if not any(".default_url" in argument for argument in arguments):
         command.append(f"--LabApp.default_url=/lab/tree/{_FIRST_LESSON}")
+    if not any("root_dir" in argument or "notebook-dir" in argument for argument in arguments):
+        command.append(f"--ServerApp.root_dir={folder}")  # Jupyter's own settings may name another.
     os.chdir(folder)
     # So that `!pip` and `%tensorboard` in a cell find this environment's, even if it was never activated.
     os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])

@@ -18,7 +18,7 @@ def _doctor(_: argparse.Namespace) -> int:
 def _lab(parsed: argparse.Namespace) -> int:
     from rlnb.commands import lab
 
-    folder = parsed.folder.expanduser().absolute()
+    folder = (parsed.folder or lab.usual_folder()).expanduser().absolute()
     print(lab.report(folder, lab.copy_course(folder)))
     return 0 if parsed.copy_only else lab.open_jupyterlab(folder, parsed.for_jupyterlab)
 
@@ -34,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
         usage="rlnb lab [folder] [--copy-only] [-- JUPYTERLAB ARGUMENTS]",
         description="Copy the course and open JupyterLab on it. A file that is already there is never written over.",
     )
-    lab.add_argument("folder", nargs="?", type=Path, default=Path("rlnb-course"), help="by default, rlnb-course")
+    lab.add_argument("folder", nargs="?", type=Path, help="by default rlnb-course, or the one that you are in")
     lab.add_argument("--copy-only", action="store_true", help="do not open JupyterLab")
     lab.set_defaults(run=_lab)
     return parser
