@@ -50,7 +50,7 @@ class _Announcer(event.Listener):
 
     def on_start(self, _: Any) -> None:
         if not self.announced:
-            self.announced = True
+            _Announcer.announced = True  # Once in a process, though each algorithm has kernels of its own.
             print(
                 "rlnb: compiling the fused engine for this computer. This takes a few seconds, once.", file=sys.stderr
             )
