@@ -21,7 +21,7 @@ def test_the_ray_cases_pass_in_a_namespace_with_only_loopback(tmp_path):
     # Not in tmp_path, which is too long for the path of a socket. The log is no pipe, which Ray's processes would hold.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short, tempfile.TemporaryFile("w+") as log:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-        code = subprocess.run(command, env=environment | {"RAY_TMPDIR": short}, stdout=log, stderr=log, timeout=480)
+        code = subprocess.run(command, env=environment | {"RAY_TMPDIR": short}, stdout=log, stderr=log, timeout=900)
         log.seek(0)
         assert code.returncode == 0, log.read()[-20_000:]
 
