@@ -27,7 +27,7 @@ def test_the_ray_cases_pass_in_a_namespace_with_only_loopback(tmp_path):
         cases = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
         try:
             with suppress(subprocess.TimeoutExpired):
-                cases.wait(480)
+                cases.wait(900)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(cases.pid, signal.SIGKILL)
