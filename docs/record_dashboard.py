@@ -18,6 +18,8 @@ sys.path.insert(0, str(ROOT / "tests"))
 from lab import Notebook, jupyterlab  # noqa: E402
 
 WIDTH, HEIGHT = 1000, 900
+# Left, top, right and bottom within the cell: the code, the return and the first row of small charts.
+CROP = (72, 0, 785, 575)
 SECONDS_BETWEEN_FRAMES = 0.12
 LAST_FRAME_SECONDS = 2.5
 # Imports and the engine's compiling happen once, and are left out of the film.
@@ -50,7 +52,7 @@ def film(notebook: Notebook) -> list[tuple[float, PIL.Image.Image]]:
     browser.remove_listener("Page.screencastFrame", keep)
     page.wait_for_timeout(500)
 
-    crop = (box["x"], box["y"], box["x"] + box["width"], box["y"] + box["height"])
+    crop = tuple(box[axis] + edge for axis, edge in zip("xyxy", CROP, strict=True))
     kept = []
     for moment, data in sorted(frames):
         if moment < ended and (not kept or moment - kept[-1][0] >= SECONDS_BETWEEN_FRAMES):
