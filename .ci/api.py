@@ -82,7 +82,10 @@ def entry(name: str, thing: Any, indent: str = "") -> str:
 
 def entries(name: str) -> list[str]:
     thing = getattr(rlnb, name)
-    members = {key: getattr(thing, key) for key in vars(thing) if key[0] != "_"} if name in WITH_METHODS else {}
+    # What it inherits from a private class is found nowhere else.
+    private = [base for base in getattr(thing, "__mro__", ()) if base.__name__ not in rlnb.__all__]
+    owners = [thing, *filter(is_defined_here, private)] if name in WITH_METHODS else []
+    members = {key: getattr(thing, key) for owner in owners for key in vars(owner) if key[0] != "_"}
     calls = {key: value for key, value in members.items() if inspect.isroutine(value) or isinstance(value, property)}
     return [entry(name, thing), *(entry(f".{key}", value, "  ") for key, value in calls.items())]
 
