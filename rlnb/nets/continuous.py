@@ -220,16 +220,24 @@ class TD3Policy(_ContinuousPolicy):
 
 
 class SACCnnPolicy(SACPolicy):
+    """`SACPolicy` for images."""
+
     default_extractor = NatureCNN
 
 
 class MultiInputSACPolicy(SACPolicy):
+    """`SACPolicy` for Dict and Tuple observations."""
+
     default_extractor = CombinedExtractor
 
 
 class TD3CnnPolicy(TD3Policy):
+    """`TD3Policy` for images."""
+
     default_extractor = NatureCNN
 
 
 class MultiInputTD3Policy(TD3Policy):
+    """`TD3Policy` for Dict and Tuple observations."""
+
     default_extractor = CombinedExtractor

@@ -18,6 +18,8 @@ def _standard_normal(*like: np.ndarray) -> np.ndarray:
 
 
 class ActionNoise(ABC):
+    """Noise for the actions of SAC, TD3 and DDPG. A subclass defines `__call__`, and `reset` if it has a state."""
+
     @abstractmethod
     def __call__(self) -> np.ndarray:
         """The noise for one step."""

@@ -259,6 +259,7 @@ class BaseAlgorithm(HasHyperparameters):
 
     @property
     def env(self) -> Any:
+        """The vec env that the model trains on, or None."""
         return self._cursor.env
 
     @env.setter
@@ -269,6 +270,7 @@ class BaseAlgorithm(HasHyperparameters):
             self.set_env(env)
 
     def get_env(self) -> VecEnv | None:
+        """The same as `env`."""
         return self.env
 
     def set_env(self, env: Any, force_reset: bool = True) -> None:
@@ -324,6 +326,7 @@ class BaseAlgorithm(HasHyperparameters):
 
     @property
     def history(self) -> History:
+        """All that was measured: `history["rollout/ep_rew_mean"]` gives `(steps, values)`."""
         return self._report.history
 
     @property

@@ -14,11 +14,15 @@ from rlnb.training.replay import with_raw_parts
 
 
 class TrainFrequencyUnit(StrEnum):
+    """What `train_freq` counts."""
+
     STEP = "step"
     EPISODE = "episode"
 
 
 class TrainFreq(NamedTuple):
+    """`train_freq` as a model keeps it: so many steps or episodes between updates."""
+
     frequency: int
     unit: TrainFrequencyUnit
 
