@@ -71,12 +71,13 @@ class Preview:
     def _clip(self, stage: Stage, chooser: Chooser) -> dict[str, Any] | None:
         model, stride = self._model, max(1, round(stage.fps / FRAME_RATE))
         frames: list[bytes] = []
-        steps, seconds = model.num_timesteps, 0.0
+        steps, seconds = 0, 0.0
         while not frames or not (stage.endings[0] or len(frames) >= FRAMES or seconds > LONGEST_CLIP):
             if self._stopping.wait(SLICE):
                 return None
             with stage.turn(unattended=True):
-                began = time.monotonic()
+                # Training goes on between the slices, so a clip is labelled with the policy that ends it.
+                began, steps = time.monotonic(), model.num_timesteps
                 if not frames:
                     stage.reset()
                     frames.append(encode(stage.first_picture(), PIXELS))
