@@ -135,7 +135,9 @@ def test_a_search_runs_on_the_cluster_as_it_does_here(cluster):
 def test_a_comparison_and_a_vec_env_outlive_a_node(cluster, tmp_path):
     doomed = cluster.second.node_id
     on_doomed = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(doomed, soft=True)
-    env = rlnb.RayVecEnv([Echo] * 2, n_workers=1, restart=True, ray_options={"scheduling_strategy": on_doomed})
+    # Ray heeds a soft wish only from an actor that needs something, and a hard one would forbid the restart.
+    options = {"scheduling_strategy": on_doomed, "memory": 1}
+    env = rlnb.RayVecEnv([Echo] * 2, n_workers=1, restart=True, ray_options=options)
     env.reset()
     env.step(np.array([1, 2]))
     env.set_attr("number", 9)
