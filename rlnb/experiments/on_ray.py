@@ -53,7 +53,7 @@ class OnRay(Elsewhere):
         except (AssertionError, TypeError, ValueError) as error:
             raise UsageError(f"ray_options is not valid for a task: {error}") from None
         require_resources(ray, self._options)
-        # On this machine, which is the one that cannot be lost. Ray ignores a soft wish from an actor that needs no CPU.
+        # On this machine, which cannot be lost. Ray ignores a soft wish from an actor that needs no CPU.
         beside = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
         here = beside(own_node(ray), soft=False)
         self._mailbox = ray.remote(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here)(Mailbox).remote()
