@@ -217,3 +217,17 @@ def test_parts_of_the_users_own_get_the_plain_ways():
     env = rlnb.VecNormalize(noise_envs())
     env.obs_rms.update = lambda batch: None
     assert small("PPO", env).learn(32).engine == "fused" and env.obs_rms.count < 1 < env.ret_rms.count
+
+
+@pytest.mark.parametrize("algorithm", ["PPO", "DQN"])
+@pytest.mark.parametrize("container", [tuple, np.array])
+def test_infos_may_come_in_any_sequence(algorithm, container):
+    class Repacked(rlnb.VecEnvWrapper):
+        def reset(self):
+            return self.venv.reset()
+
+        def step_wait(self):
+            *results, infos = self.venv.step_wait()
+            return *results, container(infos)
+
+    assert_same_weights(*(small(algorithm, env).learn(32) for env in (noise_envs(), Repacked(noise_envs()))))

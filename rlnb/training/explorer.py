@@ -59,7 +59,7 @@ class Explorer:
             env_actions = to_env(actions)
             new_obs, rewards, dones, infos, ended = cursor.step(env_actions)
 
-            if infos:
+            if len(infos):
                 state["_raw_obs"] = _store(model, actions, new_obs, rewards, dones, infos, ended)
             else:  # The cursor took its shortcut.
                 buffer._add_uneventful(model._raw_obs, new_obs, actions, rewards)
