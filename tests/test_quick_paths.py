@@ -21,7 +21,7 @@ from rlnb.fast.products import multiply
 
 from helpers import VECTOR, NoiseEnv, actions_for, assert_same_history, assert_same_weights, noise_envs, small, weights
 
-sides = st.sampled_from([1, 2, 3, 4, 5, 15, 16, 17, 31, 32, 33, 64, 70])
+sides = st.sampled_from([1, 2, 3, 4, 5, 8, 15, 16, 17, 31, 32, 33, 40, 64, 70, 136])
 layouts = st.sampled_from(["rows", "columns", "spaced"])
 
 
@@ -36,23 +36,31 @@ def laid_out(values, layout):
     return view, around
 
 
-@given(st.tuples(sides, sides, sides), st.tuples(layouts, layouts, layouts))
-@settings(max_examples=400)
-def test_products_are_numpys_and_touch_nothing_outside_their_arrays(sizes, kinds):
+@given(
+    st.tuples(sides, sides, sides), st.tuples(layouts, layouts, layouts), st.booleans(), st.sampled_from([-np.inf, 0])
+)
+@settings(max_examples=600)
+def test_products_are_numpys_and_touch_nothing_outside_their_arrays(sizes, kinds, is_biased, floor):
     compile_kernels(multiply)
     (rows, inner, columns), generator = sizes, np.random.default_rng(sizes)
     shapes = (rows, inner), (inner, columns), (rows, columns)
     (a, _), (b, _), (out, around) = map(laid_out, map(generator.standard_normal, shapes), kinds)
-    multiply(a, b, out)
-    np.testing.assert_allclose(out, a.astype(float) @ b, atol=2e-5)
+    bias = generator.standard_normal(columns if is_biased else 0, np.float32)
+    multiply(a, b, out, bias, floor)
+    np.testing.assert_allclose(out, np.maximum(a.astype(float) @ b + (bias if is_biased else 0), floor), atol=5e-5)
     assert np.isfinite(around).sum() == out.size
 
+    a[-1, -1] = np.nan
+    multiply(a, b, out, bias, floor)
+    assert np.isnan(out).all(axis=1).tolist() == [False] * (rows - 1) + [True]
 
-@pytest.mark.parametrize(("rows", "widths"), [(128, [130, 128, 129, 3]), (127, [130, 128, 20]), (3, [17, 40, 16])])
-def test_a_pass_is_autograds_on_either_side_of_the_switch_to_blas(rows, widths):
+
+@pytest.mark.parametrize("activation", [torch.nn.Tanh, torch.nn.ReLU])
+@pytest.mark.parametrize(("rows", "widths"), [(512, [514, 512, 513, 3]), (127, [130, 128, 20]), (3, [17, 40, 16])])
+def test_a_pass_is_autograds_on_either_side_of_the_switch_to_blas(rows, widths, activation):
     compile_kernels(*mlp.KERNELS)
     torch.manual_seed(0)
-    network = torch.nn.Sequential(*rlnb.create_mlp(widths[0], widths[-1], widths[1:-1], torch.nn.Tanh))
+    network = torch.nn.Sequential(*rlnb.create_mlp(widths[0], widths[-1], widths[1:-1], activation))
     twin, inputs = copy.deepcopy(network), torch.randn(rows, widths[0], requires_grad=True)
     twin(inputs).sum().backward()
     fused, given_inputs = (

@@ -9,10 +9,10 @@ import numpy as np
 from rlnb.buffers.replay import Transitions
 from rlnb.fast import mlp, squashed
 from rlnb.fast.flat import FlatParameters
-from rlnb.fast.halves import both, part_of
+from rlnb.fast.halves import both
 from rlnb.fast.kernel import Matrix, Vector, compile_kernels, kernel
 from rlnb.fast.off_policy import FusedOffPolicy
-from rlnb.fast.optimizers import FlatOptimizer
+from rlnb.fast.optimizers import FlatOptimizer, blend
 from rlnb.spaces import Obs, get_action_dim
 
 # With fewer multiplications than this in the largest product, a second thread does not earn its waking.
@@ -54,13 +54,11 @@ class FusedCritics(FusedOffPolicy):
         differentiate = type(self)._critic_gradient if network == "critic" else type(self)._actor_gradient
         if rows % 2 or rows * self._largest_layer < THREADED_PRODUCT:
             return differentiate(self, model, batch, noise)
-        halves = (self, slice(rows // 2)), (self._twin, slice(rows // 2, None))
         first, second = both(
-            *(partial(differentiate, engine, model, part_of(batch, half), noise[half]) for engine, half in halves)
+            partial(differentiate, self, model, _rows_of(batch, slice(rows // 2)), noise[: rows // 2]),
+            partial(differentiate, self._twin, model, _rows_of(batch, slice(rows // 2, None)), noise[rows // 2 :]),
         )
-        grads = self.parts[network].flat.grads
-        grads += self._twin.parts[network].flat.grads
-        grads *= 0.5
+        blend(self._twin.parts[network].flat.grads, self.parts[network].flat.grads, 0.5)
         return {name: (first[name] + second[name]) / 2 for name in first}
 
     def _critic_gradient(self, model: Any, batch: Transitions, noise: np.ndarray) -> dict[str, float]:
@@ -83,17 +81,6 @@ class FusedCritics(FusedOffPolicy):
             critic.backward(inputs)
         return {"loss": loss}
 
-    def _judge(self, inputs: np.ndarray, critics: slice) -> tuple[float, np.ndarray]:
-        """Minus the mean of the least of these critics' values, and its derivative by the inputs."""
-        passes, by_input = self.parts["critic"].passes(len(inputs))[critics], np.empty_like(inputs)
-        values = np.array([critic.forward(inputs).ravel() for critic in passes])
-        least = values.argmin(axis=0)
-        for index, critic in enumerate(passes):
-            # Each transition goes back through one critic only.
-            rows = (least == index).nonzero()[0]
-            by_input[rows] = critic.input_gradient(inputs, rows, -1 / len(inputs))
-        return -float(values.min(axis=0).sum()) / len(inputs), by_input
-
 
 class FusedTD3(FusedCritics):
     noisy_losses = ("critic",)
@@ -110,7 +97,10 @@ class FusedTD3(FusedCritics):
 
     def _actor_gradient(self, model: Any, batch: Transitions, noise: np.ndarray) -> dict[str, float]:
         features, actor = batch.observations, self.parts["actor"].passes(len(batch.rewards))[0]
-        loss, by_input = self._judge(np.concatenate([features, actor.forward(features)], axis=1), slice(1))
+        critic = self.parts["critic"].passes(len(features))[0]
+        inputs = np.concatenate([features, actor.forward(features)], axis=1)
+        loss = -float(critic.forward(inputs).sum()) / len(inputs)
+        by_input = critic.input_gradient(inputs, np.arange(len(inputs)), -1 / len(inputs))
         actor.output_grad[:] = by_input[:, features.shape[1] :]
         actor.backward(features)
         return {"loss": loss}
@@ -151,9 +141,21 @@ class FusedSAC(FusedCritics):
         inputs, log_probs = self._sample(batch.next_observations, noise)
         return self._regress(batch, self._least_target_value(inputs) - model._ent_coef() * log_probs, 0.5)
 
+    def _judge(self, inputs: np.ndarray) -> tuple[float, np.ndarray]:
+        """Minus the mean of the least of the critics' values, and its derivative by the inputs."""
+        passes, by_input = self.parts["critic"].passes(len(inputs)), np.empty_like(inputs)
+        values = np.concatenate([critic.forward(inputs) for critic in passes], axis=1)
+        least, total = values.argmin(axis=1), 0.0
+        for index, critic in enumerate(passes):
+            # Each transition goes back through one critic only.
+            rows = (least == index).nonzero()[0]
+            total += sum(values[rows, index].tolist())
+            by_input[rows] = critic.input_gradient(inputs, rows, -1 / len(inputs))
+        return -total / len(inputs), by_input
+
     def _actor_gradient(self, model: Any, batch: Transitions, noise: np.ndarray) -> dict[str, float]:
         (inputs, log_probs), ent_coef = self._sample(batch.observations, noise), model._ent_coef()
-        loss, by_input = self._judge(inputs, slice(None))
+        loss, by_input = self._judge(inputs)
         actor = self.parts["actor"].passes(len(inputs))[0]
         squashed.gradient(actor.output, noise, inputs, by_input, ent_coef / len(inputs), actor.output_grad)
         actor.backward(batch.observations)
@@ -164,6 +166,10 @@ class FusedSAC(FusedCritics):
         before, self._ent_coef.grads[0] = self._ent_coef.weights.item(), gradient
         self._ent_coef_optimizer.step()
         return before
+
+
+def _rows_of(batch: Transitions, rows: slice) -> Transitions:
+    return Transitions(**{name: column[rows] for name, column in vars(batch).items() if column is not None})
 
 
 def _clamp(values: np.ndarray, limit: float) -> np.ndarray:

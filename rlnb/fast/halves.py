@@ -4,29 +4,46 @@ BLAS's own threads share out only the large products. This shares out everything
 activations in its own cache. The halves are the same with one thread, so the thread count never changes a result.
 """
 
+import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from typing import TypeVar
+from functools import cache
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import torch
 
-from rlnb.buffers.replay import Transitions
-
 ResultT = TypeVar("ResultT")
-_helper = ThreadPoolExecutor(1, "rlnb-half")
 
 
-def part_of(batch: Transitions, rows: slice) -> Transitions:
-    return replace(batch, **{name: column[rows] for name, column in vars(batch).items() if column is not None})
+def _serve(jobs: SimpleQueue[Any]) -> None:
+    while True:
+        job, reply = jobs.get()
+        try:
+            reply.put((job(), None))
+        except BaseException as error:
+            reply.put((None, error))
+        del job  # Or the last model trained would never be freed.
+
+
+@cache
+def _jobs_of(process: int) -> SimpleQueue[Any]:
+    """The helper thread's queue, which is far quicker than an executor's futures. A forked process gets its own."""
+    jobs: SimpleQueue[Any] = SimpleQueue()
+    threading.Thread(target=_serve, args=[jobs], name="rlnb-half", daemon=True).start()
+    return jobs
 
 
 def both(first: Callable[[], ResultT], second: Callable[[], ResultT]) -> tuple[ResultT, ResultT]:
     """Kernels release the GIL. `torch.set_num_threads(1)` keeps everything in this thread."""
     if torch.get_num_threads() == 1:
         return first(), second()
-    other = _helper.submit(second)
+    reply: SimpleQueue[Any] = SimpleQueue()
+    _jobs_of(os.getpid()).put((second, reply))
     try:
-        return first(), other.result()
+        own = first()
     finally:
-        other.exception()  # Whatever has happened here, the other half must have stopped writing.
+        other, error = reply.get()  # Whatever has happened here, the other half must have stopped writing.
+    if error is not None:
+        raise error
+    return own, other

@@ -37,22 +37,22 @@ def forward(weights: Vector, layers: Table, inputs: Matrix, outputs: Vector) -> 
         flat = outputs[start : start + rows * width]
         out, bias = flat.reshape(rows, width), weights[first_bias : first_bias + width]
         weight = weights[first_weight : first_weight + width * fan_in].reshape(width, fan_in)
+        floor: Scalar = f32(0) if activation == RELU else f32(-np.inf)
         if rows <= 2 or width <= 2:  # Acting in one env, or an output layer: most of a tile would be wasted.
             for row in range(rows):
                 for unit in range(width):
-                    total = f32(0)
+                    total = bias[unit]
                     for i in range(fan_in):
                         total += inputs[row, i] * weight[unit, i]
-                    out[row, unit] = total
+                    out[row, unit] = floor if total < floor else total
         elif is_for_blas(rows, fan_in, width):
             np.dot(inputs, weight.T, out)
+            for row in range(rows):
+                for unit in range(width):
+                    total = out[row, unit] + bias[unit]
+                    out[row, unit] = floor if total < floor else total
         else:
-            multiply(inputs, weight.T, out)
-        floor = f32(0) if activation == RELU else f32(-np.inf)
-        for row in range(rows):
-            for unit in range(width):
-                value = out[row, unit] + bias[unit]
-                out[row, unit] = floor if value < floor else value
+            multiply(inputs, weight.T, out, bias, floor)
         if activation == TANH:
             for i in range(len(flat)):
                 flat[i] = _tanh(flat[i])
@@ -67,7 +67,7 @@ def backward(
 
     `deltas` is laid out like `outputs`, with the last layer's part filled in.
     """
-    rows, end = len(inputs), len(outputs)
+    rows, end, no_bias = len(inputs), len(outputs), weights[:0]
     for layer in range(len(layers) - 1, -1, -1):
         fan_in, width, first_weight, first_bias, activation = layers[layer]
         start = end - rows * width
@@ -91,16 +91,16 @@ def backward(
             if is_for_blas(width, rows, fan_in):
                 np.dot(delta.T, layer_inputs, weight_grad)
             elif fan_in < min(width, 16):  # Transposed, the longer side fills the lanes.
-                multiply(layer_inputs.T, delta, weight_grad.T)
+                multiply(layer_inputs.T, delta, weight_grad.T, no_bias, -np.inf)
             else:
-                multiply(delta.T, layer_inputs, weight_grad)
+                multiply(delta.T, layer_inputs, weight_grad, no_bias, -np.inf)
         if layer or to_inputs:
             weight = weights[first_weight:last_weight].reshape(width, fan_in)
             input_grad = (deltas[below:start] if layer else grads).reshape(rows, fan_in)
             if is_for_blas(rows, width, fan_in):
                 np.dot(delta, weight, input_grad)
             else:
-                multiply(delta, weight, input_grad)
+                multiply(delta, weight, input_grad, no_bias, -np.inf)
         end = start
 
 

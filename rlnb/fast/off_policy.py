@@ -58,7 +58,7 @@ class FusedOffPolicy:
     @classmethod
     def compile(cls, model: Any) -> None:
         steppers = [optimizers.kernel_for(optimizer) for optimizer in model._optimizers()]
-        compile_kernels(*mlp.KERNELS, optimizers.clip_gradient, optimizers.polyak, sampling.draw, *steppers)
+        compile_kernels(*mlp.KERNELS, optimizers.clip_gradient, optimizers.blend, sampling.draw, *steppers)
 
     def __init__(self, model: Any) -> None:
         self.parts = {name: FlatPart(part) for name, part in parts_of(model.policy).items()}
@@ -89,7 +89,7 @@ class FusedOffPolicy:
     def move_targets(self, tau: float) -> None:
         for part in self.parts.values():
             if len(part.target.weights):
-                optimizers.polyak(part.flat.weights, part.target.weights, tau)
+                optimizers.blend(part.flat.weights, part.target.weights, tau)
 
     def noise(self, shape: tuple[int, ...]) -> np.ndarray:
         """The same numbers that the torch engine would draw here."""

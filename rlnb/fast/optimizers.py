@@ -75,9 +75,10 @@ def rmsprop(
 
 
 @kernel
-def polyak(weights: Vector, targets: Vector, tau: float) -> None:
-    for i in range(len(weights)):
-        targets[i] = f32(1 - tau) * targets[i] + f32(tau) * weights[i]
+def blend(source: Vector, target: Vector, share: float) -> None:
+    """Move `target` that share of the way to `source`, as a Polyak update does."""
+    for i in range(len(source)):
+        target[i] = f32(1 - share) * target[i] + f32(share) * source[i]
 
 
 def kernel_for(optimizer: torch.optim.Optimizer) -> Any:

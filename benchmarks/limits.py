@@ -1,0 +1,149 @@
+"""How far each case of speed.py is from its limit, and where its time goes.
+
+    python benchmarks/limits.py [CASE ...] [--functions]
+
+The limit is the speed of a library that spent time on nothing but the env's own steps and the networks' matrix
+products, at the rate of a large product on this machine. `--functions` lists the costliest functions too. Unix only.
+"""
+
+import argparse
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable
+from statistics import median
+from types import FrameType
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from speed import heading, row
+from speed_cases import CASES, Case, make_model
+from torch.utils.flop_counter import FlopCounterMode
+
+from rlnb.fast import mlp
+from rlnb.seeding import single_threaded_torch
+from rlnb.vec.base import layers
+
+ROUNDS = 5
+# The cases whose products rlnb shares between cores.
+ON_TWO_CORES = ("sac", "ppo-cnn")
+# A sample counts for the first part that has one of its places anywhere on the stack.
+PARTS = {
+    "env": ("gymnasium/", "envs/monitor.py", "envs/atari.py"),
+    "optimiser": ("fast/optimizers.py", "training/adam.py"),
+    "passes": ("fast/mlp.py", "torch/nn/", "torch/autograd/"),
+}
+
+
+def seconds(job: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def flops_per_second() -> float:
+    """Of one core."""
+    matrix = torch.randn(512, 512)
+    with single_threaded_torch():
+        return 2 * 512**3 / median(seconds(lambda: matrix @ matrix) for _ in range(30))
+
+
+def env_seconds(env: Any, steps: int) -> float:
+    """For one step, with its share of the resets."""
+    actions = [env.action_space.sample() for _ in range(steps)]
+
+    def play() -> None:
+        for action in actions:
+            if any(env.step(action)[2:4]):
+                env.reset()
+
+    env.reset()
+    return seconds(play) / steps
+
+
+def flops(learn: Callable[[], Any]) -> int:
+    """torch counts its own products, and the fused engine's are counted from its tables of layers."""
+    counts, forward, backward = [], mlp.forward, mlp.backward
+
+    def counted_forward(weights: Any, table: Any, inputs: Any, *others: Any) -> None:
+        counts.append(len(inputs) * table[:, 0] @ table[:, 1])
+        forward(weights, table, inputs, *others)
+
+    def counted_backward(weights: Any, grads: Any, table: Any, inputs: Any, *others: Any) -> None:
+        sizes, to_inputs = len(inputs) * table[:, 0] * table[:, 1], others[-1]
+        counts.append(sizes.sum() if to_inputs else 2 * sizes.sum() - sizes[0])
+        backward(weights, grads, table, inputs, *others)
+
+    with (
+        patch.multiple(mlp, forward=counted_forward, backward=counted_backward),
+        FlopCounterMode(display=False) as counter,
+    ):
+        learn()
+    return 2 * int(sum(counts)) + counter.get_total_flops()
+
+
+def profile(learn: Callable[[], Any]) -> tuple[Counter[str], Counter[str]]:
+    """The main thread's seconds, by part and by function."""
+    parts: Counter[Any] = Counter()
+    functions: Counter[Any] = Counter()
+    last = time.perf_counter()
+
+    def sample(_: int, frame: FrameType | None) -> None:
+        nonlocal last
+        # Python handles no signal inside a kernel, so a sample stands for all the time since the one before.
+        elapsed, codes = time.perf_counter() - last, []
+        while frame is not None:
+            codes.append(frame.f_code)
+            frame = frame.f_back
+        files = " ".join(code.co_filename for code in codes)
+        parts[next((part for part in PARTS if any(place in files for place in PARTS[part])), "rest")] += elapsed
+        functions[codes[0].co_qualname] += elapsed
+        last = time.perf_counter()
+        signal.setitimer(signal.ITIMER_REAL, 0.0003)
+
+    handler = signal.signal(signal.SIGALRM, sample)
+    signal.setitimer(signal.ITIMER_REAL, 0.0003)
+    learn()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, handler)
+    return parts, functions
+
+
+def report(name: str, case: Case, with_functions: bool) -> str:
+    (model, callback), env = make_model("rlnb", case), layers(make_model("rlnb", case)[0].env)[-1].envs[0]
+
+    def learn() -> None:
+        model.learn(case.steps, callback, reset_num_timesteps=False)
+
+    model.learn(case.warm_up)
+    work, cores = flops(learn) / case.steps, min(torch.get_num_threads(), 2) if name in ON_TWO_CORES else 1
+    # In turns, since a shared machine's speed drifts.
+    rounds = [
+        (seconds(learn) / case.steps, env_seconds(env, 1000), work / flops_per_second() / cores) for _ in range(ROUNDS)
+    ]
+    own, stepping, products = (median(column) for column in zip(*rounds, strict=True))
+    parts, functions = profile(lambda: [learn() for _ in range(ROUNDS)])
+    times = (f"{1e6 * each:,.1f}" for each in (own, stepping, products))
+    shares = (f"{parts[part] / parts.total():.0%}" for part in ("env", "passes", "optimiser", "rest"))
+    costliest = [f"{spent / parts.total():8.1%} {function}" for function, spent in functions.most_common(30)]
+    line = row(name, *times, f"{(stepping + products) / own:.0%}", *shares)
+    return "\n".join([line, *costliest]) if with_functions else line
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--functions", action="store_true")
+    args = parser.parse_args()
+    for name in set(args.cases) - CASES.keys():
+        parser.error(f"there is no case {name!r}; the cases are {', '.join(CASES)}")
+    print(f"One core multiplies matrices at {flops_per_second() / 1e9:.0f} GFLOP/s.\n")
+    times = ("rlnb, µs a step", "The env alone", "The products alone", "Share of the limit")
+    print(heading(*times, "Env", "Passes", "Optimiser", "The rest"))
+    for name in args.cases or CASES:
+        print(report(name, CASES[name], args.functions), flush=True)
+
+
+if __name__ == "__main__":
+    main()
