@@ -168,8 +168,7 @@ def test_the_normalising_kernel_is_vec_normalizes_own_arithmetic(n_envs, space, 
         env.seed(0), env.reset()
     for _ in range(12):
         actions, kept, kept_values = np.zeros(n_envs, int), quick.obs_rms.mean, quick.obs_rms.mean.copy()
-        quick.step_async(actions)
-        ours, theirs = quick._finish_step(normalizing.normalize_step), plain.step(actions)
+        ours, theirs = quick._finish_step(quick.venv.step(actions), normalizing.normalize_step), plain.step(actions)
         np.testing.assert_allclose(np.c_[ours[:2]], np.c_[theirs[:2]], rtol=1e-5, atol=1e-6)
         np.testing.assert_array_equal(kept, kept_values)
     for name in ("obs_rms", "ret_rms"):

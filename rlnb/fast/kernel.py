@@ -31,11 +31,16 @@ _OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "
 _SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
 
 
-def kernel(function: FunctionT) -> FunctionT:
-    dispatcher = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+def kernel(function: FunctionT, allocates: bool = False) -> FunctionT:
+    """One that makes no array needs no reference counts, which cost more than a small kernel's own work."""
+    dispatcher = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, _nrt=allocates, **_OPTIONS)(function)
     # numba would notice a change to the kernel's own file only, and keep old copies of the kernels that it calls.
     dispatcher._cache._cache_file._source_stamp = _SOURCES
     return cast(FunctionT, dispatcher)
+
+
+def allocating_kernel(function: FunctionT) -> FunctionT:
+    return kernel(function, allocates=True)
 
 
 def inlined(function: FunctionT) -> FunctionT:

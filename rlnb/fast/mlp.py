@@ -12,7 +12,7 @@ from torch import nn
 
 from rlnb.fast.flat import FlatParameters, aligned_zeros
 from rlnb.fast.kernel import Indices, Matrix, Scalar, Table, Vector, inlined, kernel
-from rlnb.fast.products import is_for_blas, multiply
+from rlnb.fast.products import blas, is_for_blas, multiply
 
 NONE, TANH, RELU = 0, 1, 2
 ACTIVATIONS = {nn.Tanh: TANH, nn.ReLU: RELU}
@@ -46,7 +46,7 @@ def forward(weights: Vector, layers: Table, inputs: Matrix, outputs: Vector) -> 
                         total += inputs[row, i] * weight[unit, i]
                     out[row, unit] = floor if total < floor else total
         elif is_for_blas(rows, fan_in, width):
-            np.dot(inputs, weight.T, out)
+            blas(inputs, weight.T, out)
             for row in range(rows):
                 for unit in range(width):
                     total = out[row, unit] + bias[unit]
@@ -89,7 +89,7 @@ def backward(
             layer_inputs = outputs[below:start].reshape(rows, fan_in) if layer else inputs
             weight_grad = grads[first_weight:last_weight].reshape(width, fan_in)
             if is_for_blas(width, rows, fan_in):
-                np.dot(delta.T, layer_inputs, weight_grad)
+                blas(delta.T, layer_inputs, weight_grad)
             elif fan_in < min(width, 16):  # Transposed, the longer side fills the lanes.
                 multiply(layer_inputs.T, delta, weight_grad.T, no_bias, -np.inf)
             else:
@@ -98,7 +98,7 @@ def backward(
             weight = weights[first_weight:last_weight].reshape(width, fan_in)
             input_grad = (deltas[below:start] if layer else grads).reshape(rows, fan_in)
             if is_for_blas(rows, width, fan_in):
-                np.dot(delta, weight, input_grad)
+                blas(delta, weight, input_grad)
             else:
                 multiply(delta, weight, input_grad, no_bias, -np.inf)
         end = start

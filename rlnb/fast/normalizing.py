@@ -1,6 +1,7 @@
 """`VecNormalize`'s arithmetic for one step, as one kernel. In NumPy it is forty calls on a handful of numbers."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ def _merged(mean: float, var: float, count: float, samples: Any) -> tuple[float,
 @kernel
 def learn_and_scale(
     obs: DoubleMatrix,
-    moments: DoubleMatrix,
+    means: Doubles,
+    variances: Doubles,
     count: float,
     clip_obs: float,
     rewards: Vector,
@@ -40,9 +42,9 @@ def learn_and_scale(
     scaled_obs: Matrix,
     scaled_rewards: Vector,
 ) -> tuple[float, float]:
-    """Update `moments`, whose rows are the mean and the variance, and `returns`. Gives the returns' new moments."""
+    """Update `means`, `variances` and `returns`. Gives the returns' new moments."""
     for k in range(obs.shape[1]):
-        mean, var = moments[0, k], moments[1, k] = _merged(moments[0, k], moments[1, k], count, obs[:, k])
+        mean, var = means[k], variances[k] = _merged(means[k], variances[k], count, obs[:, k])
         for env in range(len(obs)):
             scaled_obs[env, k] = min(max((obs[env, k] - mean) / math.sqrt(var + epsilon), -clip_obs), clip_obs)
     for env in range(len(obs)):
@@ -53,27 +55,40 @@ def learn_and_scale(
     return return_mean, return_var
 
 
-def normalize_step(normalizer: Any, obs: Any, rewards: Any) -> tuple[Any, Any]:
-    """Stands in for `VecNormalize._learn_and_scale`, and leaves to it all but the commonest case."""
+def scaler(normalizer: Any, shape: tuple[int, ...]) -> Callable[..., None] | None:
+    """A function from one step's raw arrays to scaled ones, which it is handed. None in all but the commonest case.
+
+    It updates the statistics in place. They get new arrays first, as in NumPy: someone may have kept the old ones.
+    """
     own = vars(normalizer)
     obs_rms, ret_rms = own["obs_rms"], own["ret_rms"]
     is_learning = own["training"] and own["norm_obs"] and own["norm_reward"] and own["epsilon"] > 0
-    is_flat = type(obs) is type(rewards) is np.ndarray and obs.ndim == 2 and rewards.shape == obs.shape[:1]
     is_stock = type(obs_rms) is type(ret_rms) is RunningMeanStd and len(vars(obs_rms)) == len(vars(ret_rms)) == 3
-    if not (
-        is_learning and is_flat and is_stock and rewards.dtype == np.float32 and np.shape(obs_rms.mean) == obs.shape[1:]
-    ):
+    if not (is_learning and is_stock):
+        return None
+    means, variances, returns = np.array(obs_rms.mean, float), np.array(obs_rms.var, float), own["returns"].copy()
+    if not (len(shape) == 2 and means.shape == variances.shape == shape[1:] and returns.shape == shape[:1]):
+        return None
+    obs_rms.mean, obs_rms.var, own["returns"] = means, variances, returns
+
+    def scale(obs: np.ndarray, rewards: np.ndarray, scaled_obs: np.ndarray, scaled_rewards: np.ndarray) -> None:
+        mean, var = learn_and_scale(
+            obs.astype(np.float64, "C"), means, variances, obs_rms.count, own["clip_obs"],
+            rewards, returns, float(ret_rms.mean), float(ret_rms.var), ret_rms.count, own["clip_reward"],
+            own["gamma"], own["epsilon"], scaled_obs, scaled_rewards,
+        )  # fmt: skip
+        ret_rms.mean, ret_rms.var = np.float64(mean), np.float64(var)
+        obs_rms.count, ret_rms.count = obs_rms.count + shape[0], ret_rms.count + shape[0]
+
+    return scale
+
+
+def normalize_step(normalizer: Any, obs: Any, rewards: Any) -> tuple[Any, Any]:
+    """Stands in for `VecNormalize._learn_and_scale`, and leaves to it what `scaler` does not cover."""
+    is_plain = type(obs) is type(rewards) is np.ndarray and rewards.shape == obs.shape[:1]
+    if not (is_plain and rewards.dtype == np.float32 and (scale := scaler(normalizer, obs.shape))):
         return normalizer._learn_and_scale(obs, rewards)
-    # New arrays, as in NumPy: someone may have kept the old ones.
-    moments, returns = np.array((obs_rms.mean, obs_rms.var), np.float64), own["returns"].copy()
     scaled = np.empty(obs.shape, np.float32), np.empty(len(obs), np.float32)
-    mean, var = learn_and_scale(
-        *(obs.astype(np.float64, "C"), moments, obs_rms.count, own["clip_obs"]),
-        *(rewards.copy(), returns, float(ret_rms.mean), float(ret_rms.var), ret_rms.count, own["clip_reward"]),
-        *(own["gamma"], own["epsilon"], *scaled),
-    )
-    obs_rms.mean, obs_rms.var, obs_rms.count = moments[0], moments[1], obs_rms.count + len(obs)
-    ret_rms.mean, ret_rms.var, ret_rms.count = np.float64(mean), np.float64(var), ret_rms.count + len(obs)
-    own["returns"] = returns
+    scale(obs, rewards.copy(), *scaled)
     recent.observations.append(scaled[0])
     return scaled

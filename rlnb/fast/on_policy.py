@@ -44,7 +44,7 @@ class FusedActorCritic:
 
     name = "fused"
     running = staticmethod(single_threaded_blas)
-    normalize_step = staticmethod(normalizing.normalize_step)
+    normalize_step, scaler = staticmethod(normalizing.normalize_step), staticmethod(normalizing.scaler)
     loss_kernel: Any
 
     @classmethod

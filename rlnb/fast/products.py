@@ -1,9 +1,11 @@
-"""Small and thin matrix products, on which BLAS spends up to four times as long setting out as multiplying."""
+"""Matrix products of an MLP's sizes. On small and thin ones BLAS spends longer setting out than multiplying."""
+
+from typing import Any
 
 import numpy as np
 from numpy import float32 as f32
 
-from rlnb.fast.kernel import AnyMatrix, Matrix, Vector, inlined, kernel
+from rlnb.fast.kernel import AnyMatrix, Matrix, Vector, allocating_kernel, inlined
 from rlnb.fast.lanes import CPU_FEATURES, LANES, add_scaled, at_least, copy_square, load, prefetch, store, zeros
 
 # `multiply` has been timed on x86 only. Elsewhere BLAS may have a matrix unit to itself, as on Apple's chips.
@@ -13,6 +15,12 @@ _BLAS_FROM = 512 if "+avx2" in CPU_FEATURES else 128
 @inlined
 def is_for_blas(rows: int, inner: int, columns: int) -> bool:
     return min(rows, inner, columns) >= _BLAS_FROM
+
+
+@allocating_kernel
+def blas(a: Any, b: Any, out: Any) -> None:
+    """It has no signature, and is compiled with its callers: BLAS must know which matrices are transposed."""
+    np.dot(a, b, out)
 
 
 @inlined
@@ -39,7 +47,7 @@ def _copy_strip(b: AnyMatrix, left: int, width: int, strip: Matrix) -> None:
                 strip[k, j] = b[k, left + j]
 
 
-@kernel
+@allocating_kernel
 def multiply(a: AnyMatrix, b: AnyMatrix, out: AnyMatrix, bias: Vector, floor: float) -> None:
     """out = max(a @ b + bias, floor), in tiles of four rows by `LANES` columns, whose sums stay in registers.
 

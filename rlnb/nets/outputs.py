@@ -13,6 +13,8 @@ class ActionMap:
     and is stretched to the bounds; any other is clipped to them.
     """
 
+    _last_bounds: tuple[Any, Any] = None, None
+
     def __init__(self, space: Any, squashed: bool) -> None:
         self._space, self._squashed = space, squashed
         self._shape, self._continuous = (-1, *space.shape), isinstance(space, spaces.Box)
@@ -26,9 +28,19 @@ class ActionMap:
         space, actions = self._space, actions.reshape(self._shape)
         if self._continuous:
             actions = self.unscale(actions) if self._squashed else actions
-            return np.minimum(np.maximum(actions, space.low), space.high).astype(space.dtype, copy=False)
+            low, high = self._bounds_for(len(actions))
+            return np.minimum(np.maximum(actions, low), high).astype(space.dtype, copy=False)
         choices = actions.astype(space.dtype)
         return choices + space.start if self._shifted else choices
+
+    def _bounds_for(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each action, since broadcasting would take three times as long. An env may move its bounds."""
+        low, high, (known, bounds) = self._space.low, self._space.high, self._last_bounds
+        if rows > 256:  # Too many to keep.
+            return low, high
+        if known != (key := (rows, low.tobytes(), high.tobytes())):
+            self._last_bounds = key, (bounds := (low[None].repeat(rows, 0), high[None].repeat(rows, 0)))
+        return bounds
 
     def scale(self, action: np.ndarray) -> np.ndarray:
         """From the Box's bounds to [-1, 1]."""

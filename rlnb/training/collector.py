@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.nets.distributions import sampling_with
 from rlnb.spaces import Obs, map_arrays, stack
+from rlnb.training import uneventful
 from rlnb.training.control import Halt
 
 
@@ -31,11 +33,14 @@ class Collector:
             self.noise = engine.draw_noise(model._generator, steps, n_envs)
         noise = [None] * steps if self.noise is None else self.noise
         state, use_sde = vars(model), model.use_sde  # The model's __setattr__ would be a twentieth of a step.
-        cursor.allow_shortcut(callback is None and type(buffer) is RolloutBuffer and "add" not in vars(buffer))
-        cursor.normalize_by(engine.normalize_step)
+        is_unwatched = callback is None and type(buffer) is RolloutBuffer and "add" not in vars(buffer)
+        cursor.allow_shortcut(is_unwatched)
+        to_take: Any = zip(range(buffer.pos, steps), repeat(None))
+        if cursor.normalize_by(engine.normalize_step) and is_unwatched and uneventful.is_plain(cursor.env.venv):
+            to_take, self.values_missing = uneventful.eventful_steps(model, engine, noise), True
 
-        for step in range(buffer.pos, steps):
-            if cursor.stale:
+        for step, taken in to_take:
+            if taken is None and cursor.stale:
                 if model.env.num_envs != n_envs:
                     raise Halt
                 self.start_episodes(model)
@@ -45,7 +50,7 @@ class Collector:
             obs = cursor.obs
             actions, values, log_probs = engine.act(obs, noise[step])
             env_actions = to_env(actions)
-            new_obs, rewards, dones, infos, ended = cursor.step(env_actions)
+            new_obs, rewards, dones, infos, ended = cursor.step(env_actions, taken)
 
             if (stand_ins := cursor.stand_ins) is None:
                 buffer.add(obs, actions, rewards, cursor.episode_starts, values, log_probs)

@@ -16,7 +16,7 @@ from rlnb.vec.normalize import VecNormalize
 from rlnb.vec.stand_ins import StandIns
 
 mirrored(DummyVecEnv, ["step", "step_async", "step_wait"])
-mirrored(VecNormalize, ["step", "step_wait", "normalize_obs", "normalize_reward"])
+mirrored(VecNormalize, ["step", "step_async", "step_wait", "normalize_obs", "normalize_reward"])
 _NOT_DONE = np.zeros(1, bool)
 _NOT_DONE.flags.writeable = False
 _NUMBERS = frozenset((float, int, np.float64, np.float32))
@@ -88,19 +88,25 @@ class EnvCursor:
             if type(space) is spaces.Box and len(space.shape) == 1 and space.shape[0] <= 64 and not why_overridden(env):
                 self._shortcut = space.shape, space.dtype
 
-    def normalize_by(self, normalize_step: Any) -> None:
-        """Let an engine's function do the arithmetic of a stock `VecNormalize` that is the outermost wrapper."""
+    def normalize_by(self, normalize_step: Any) -> bool:
+        """Let an engine's function do the arithmetic of a stock, outermost `VecNormalize`. Says whether it will."""
         is_stock = type(self.env) is VecNormalize and not why_overridden(self.env)
         self._normalize_step = normalize_step if is_stock else None
+        return self._normalize_step is not None
 
-    def step(self, actions: np.ndarray) -> tuple[Obs, Any, np.ndarray, Any, Any]:
-        """The env's step, checked, and the envs whose episodes ended. The place is lost until `advance` is called."""
+    def step(self, actions: np.ndarray, taken: Any = None) -> tuple[Obs, Any, np.ndarray, Any, Any]:
+        """The env's step, checked, and the envs whose episodes ended. The place is lost until `advance` is called.
+
+        `taken` holds the results of the vec env inside the normaliser, where the caller has stepped it already.
+        """
         if actions.dtype.kind == "f" and not all_finite(actions):
             raise diverged({}, "the action to be taken")
         self._moves_expected = None
         if self._normalize_step is not None:
-            self.env.step_async(actions)
-            obs, rewards, dones, infos = self.env._finish_step(self._normalize_step)
+            if taken is None:
+                self.env.step_async(actions)
+                taken = self.env.venv.step_wait()
+            obs, rewards, dones, infos = self.env._finish_step(taken, self._normalize_step)
         elif self._shortcut is None:
             obs, rewards, dones, infos = self.env.step(actions)
         else:

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Real
@@ -29,11 +29,11 @@ def safe_mean(arr: Any) -> float:
 
 def means(rows: Iterable[dict[str, Any]]) -> dict[str, float]:
     """The mean of each diagnostic, over the updates that gave it. One with a value for each transition is averaged."""
-    columns: dict[str, list[float]] = {}
+    columns: dict[str, list[float]] = defaultdict(list)
     for row in rows:
         for name, value in row.items():
             is_number = type(value) is float or isinstance(value, Tensor)  # Tensors are summed where they are.
-            columns.setdefault(name, []).append(value if is_number else float(np.mean(value)))
+            columns[name].append(value if is_number else float(np.mean(value)))
     return {name: float(sum(column)) / len(column) for name, column in columns.items()}
 
 

@@ -133,15 +133,13 @@ class VecNormalize(VecEnvWrapper):
         return self._observe(obs)
 
     def step_wait(self) -> VecEnvStepReturn:
-        return self._finish_step(VecNormalize._learn_and_scale)
+        return self._finish_step(self.venv.step_wait(), VecNormalize._learn_and_scale)
 
-    def _finish_step(self, learn_and_scale: Callable[..., tuple[Obs, np.ndarray]]) -> VecEnvStepReturn:
+    def _finish_step(self, raw: VecEnvStepReturn, learn_and_scale: Callable[..., Any]) -> VecEnvStepReturn:
         """The fused engine brings a `learn_and_scale` of its own."""
-        raw_obs, rewards, dones, infos = self.venv.step_wait()
+        raw_obs, rewards, dones, infos = raw
         ended = dones.nonzero()[0].tolist()
-        self._steps += self.num_envs
-        self._finite.step(raw_obs, rewards, ended, infos, self._steps)
-        self.old_obs, self.old_reward = raw_obs, rewards
+        self._take_raw(raw_obs, rewards, ended, infos)
         obs, rewards = learn_and_scale(self, raw_obs, rewards)
         for index in ended:
             self.returns[index] = 0.0
@@ -149,6 +147,11 @@ class VecNormalize(VecEnvWrapper):
                 self._raw_terminal[index] = last = infos[index]["terminal_observation"]
                 infos[index]["terminal_observation"] = self._transform(self._standardize, last)
         return obs, rewards, dones, infos
+
+    def _take_raw(self, obs: Obs, rewards: np.ndarray, ended: Any, infos: Any) -> None:
+        self._steps += self.num_envs
+        self._finite.step(obs, rewards, ended, infos, self._steps)
+        self.old_obs, self.old_reward = obs, rewards
 
     def _learn_and_scale(self, obs: Obs, rewards: np.ndarray) -> tuple[Obs, np.ndarray]:
         if self.training:
