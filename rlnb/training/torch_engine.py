@@ -13,11 +13,24 @@ from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.errors import UsageError
 from rlnb.fast.coverage import why_not_modules, why_not_observations, why_overridden
 from rlnb.nets.distributions import sampling_with
+from rlnb.nets.extractors import BaseFeaturesExtractor
 from rlnb.nets.inputs import obs_as_tensor
 from rlnb.nets.targets import follow
-from rlnb.seeding import seeded_torch
-from rlnb.spaces import Obs
+from rlnb.seeding import seeded_torch, single_threaded_torch
+from rlnb.spaces import Obs, leaves, pick
 from rlnb.training.adam import adam_step, gradient_norm, why_not_quick_adam
+
+# With fewer multiplications than this in the largest product, more threads gain nothing. Beside a busy process they
+# wait for one another, and an update takes several times as long.
+THREADED_PRODUCT = 2**23
+
+
+def _largest_layer(policy: Any) -> float:
+    """In weights. What an extractor with weights of its own costs, as a CNN, cannot be told from their number."""
+    extractors = (each for each in policy.modules() if isinstance(each, BaseFeaturesExtractor))
+    if any(list(extractor.parameters()) for extractor in extractors):
+        return math.inf
+    return max((parameter.numel() for parameter in policy.parameters()), default=0)
 
 
 class TorchEngine:
@@ -29,6 +42,13 @@ class TorchEngine:
     def __init__(self, model: Any) -> None:
         self._policy, self._generator, self._device = model.policy, model._generator, model.device
         self._traits = self._has_dropout, self._quick_optimizers, self._is_stock = self._traits_of(model)
+        self._largest_layer = _largest_layer(self._policy)
+        self._first_leaf = next(iter(leaves(model.observation_space)))[0]
+        # Inference mode is quicker, but a tensor made in it cannot be trained with, so nothing may keep one.
+        keeps_nothing = self._is_stock and not model.policy.use_sde
+        self._without_gradients: Any = torch.inference_mode if keeps_nothing else torch.no_grad
+        # The context that the update under way runs in.
+        self._threads: Any = nullcontext
 
     @staticmethod
     def _traits_of(model: Any) -> tuple[bool, list[Any], bool]:
@@ -45,18 +65,24 @@ class TorchEngine:
     def fits(self, model: Any) -> bool:
         return model.policy is self._policy and model.device == self._device and self._traits == self._traits_of(model)
 
-    @contextmanager
-    def _acting(self) -> Iterator[None]:
-        if self._policy.training:
-            self._policy.set_training_mode(False)
-        with torch.no_grad(), sampling_with(self._generator):
-            yield
+    def _threads_for(self, rows: int) -> Any:
+        return single_threaded_torch if rows * self._largest_layer < THREADED_PRODUCT else nullcontext
 
     @contextmanager
-    def _learning(self) -> Iterator[None]:
+    def _acting(self, obs: Obs) -> Iterator[Any]:
+        """Gives the observations as tensors."""
+        if self._policy.training:
+            self._policy.set_training_mode(False)
+        rows = len(pick(obs, self._first_leaf))
+        with self._without_gradients(), sampling_with(self._generator), self._threads_for(rows)():
+            yield obs_as_tensor(obs, self._device)
+
+    @contextmanager
+    def _learning(self, rows: int) -> Iterator[None]:
+        self._threads = self._threads_for(rows)
         if not self._policy.training:
             self._policy.set_training_mode(True)
-        with torch.enable_grad(), sampling_with(self._generator), ExitStack() as stack:
+        with torch.enable_grad(), sampling_with(self._generator), self._threads(), ExitStack() as stack:
             if self._has_dropout:
                 stack.enter_context(seeded_torch(int(self._generator.integers(2**63))))
             yield
@@ -102,8 +128,7 @@ class TorchActorCritic(TorchEngine):
         """The policy's distributions draw their own."""
 
     def act(self, obs: Obs, noise: Any) -> tuple[np.ndarray, torch.Tensor | None, torch.Tensor]:
-        with self._acting():
-            inputs = obs_as_tensor(obs, self._device)
+        with self._acting(obs) as inputs:
             if self._is_stock:  # The values can wait, and be worked out for the whole rollout at once.
                 distribution = self._policy.get_distribution(inputs)
                 actions, values = distribution.sample(), None
@@ -113,8 +138,8 @@ class TorchActorCritic(TorchEngine):
         return actions.cpu().numpy(), values, log_probs
 
     def values(self, obs: Obs) -> np.ndarray:
-        with self._acting():
-            return self._policy.predict_values(obs_as_tensor(obs, self._device)).cpu().numpy().ravel()
+        with self._acting(obs) as inputs:
+            return self._policy.predict_values(inputs).cpu().numpy().ravel()
 
     def compute_returns(self, buffer: RolloutBuffer, last_values: np.ndarray, dones: np.ndarray) -> None:
         buffer.compute_returns_and_advantage(torch.from_numpy(last_values), dones)
@@ -124,19 +149,20 @@ class TorchActorCritic(TorchEngine):
 
     def gradient(self, model: Any, batch: Any) -> dict[str, float]:
         samples = self._buffer._get_samples(batch) if isinstance(batch, np.ndarray) else batch
-        with self._learning():
+        with self._learning(getattr(model, "batch_size", None) or self._buffer.rewards.size):
             return self._backward(model.loss(samples), self._policy.optimizer)
 
     def step(self, model: Any) -> bool:
-        return self._step(self._policy.optimizer, model.max_grad_norm)
+        with self._threads():
+            return self._step(self._policy.optimizer, model.max_grad_norm)
 
 
 class TorchOffPolicy(TorchEngine):
     """`network` is "actor", "critic" or "q_net". DQN has only the last, so its `loss` is not told which."""
 
     def act(self, obs: Obs) -> np.ndarray:
-        with self._acting():
-            return self._policy._predict(obs_as_tensor(obs, self._device), deterministic=False).cpu().numpy()
+        with self._acting(obs) as inputs:
+            return self._policy._predict(inputs, deterministic=False).cpu().numpy()
 
     def sample(self, model: Any, batch_size: int) -> Any:
         return model.replay_buffer.sample(batch_size, env=model._normalizer)
@@ -145,17 +171,19 @@ class TorchOffPolicy(TorchEngine):
         return self._policy.optimizer if network == "q_net" else getattr(self._policy, network).optimizer
 
     def gradient(self, model: Any, batch: Any, network: str) -> dict[str, Any]:
-        with self._learning():
+        with self._learning(model.batch_size):
             result = model.loss(batch) if network == "q_net" else model.loss(batch, network)
             return self._backward(result, self._optimizer(network))
 
     def step(self, network: str, max_norm: float) -> bool:
-        return self._step(self._optimizer(network), max_norm)
+        with self._threads():
+            return self._step(self._optimizer(network), max_norm)
 
     def step_ent_coef(self, model: Any, gradient: float) -> float:
         """Step SAC's log-coefficient, and return what it was before."""
         before, model.log_ent_coef.grad = model.log_ent_coef.item(), torch.full_like(model.log_ent_coef, gradient)
-        model.ent_coef_optimizer.step()
+        with self._threads():
+            model.ent_coef_optimizer.step()
         return before
 
     def move_targets(self, tau: float) -> None:
