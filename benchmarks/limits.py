@@ -26,6 +26,7 @@ from rlnb.seeding import single_threaded_torch
 from rlnb.vec.base import layers
 
 ROUNDS = 5
+TICK, PROFILED_SECONDS = 0.001, 5
 # The cases whose products rlnb shares between cores.
 ON_TWO_CORES = ("sac", "ppo-cnn")
 # A sample counts for the first part that has one of its places anywhere on the stack.
@@ -84,27 +85,25 @@ def flops(learn: Callable[[], Any]) -> int:
 
 
 def profile(learn: Callable[[], Any]) -> tuple[Counter[str], Counter[str]]:
-    """The main thread's seconds, by part and by function."""
+    """The main thread's time in ticks, by part and by function."""
     parts: Counter[Any] = Counter()
     functions: Counter[Any] = Counter()
-    last = time.perf_counter()
 
     def sample(_: int, frame: FrameType | None) -> None:
-        nonlocal last
-        # Python handles no signal inside a kernel, so a sample stands for all the time since the one before.
-        elapsed, codes = time.perf_counter() - last, []
+        # Python handles no signal inside a kernel, so a sample stands for every tick since the one before.
+        ticks, codes = int((time.perf_counter() - start) / TICK) - parts.total(), []
         while frame is not None:
             codes.append(frame.f_code)
             frame = frame.f_back
         files = " ".join(code.co_filename for code in codes)
-        parts[next((part for part in PARTS if any(place in files for place in PARTS[part])), "rest")] += elapsed
-        functions[codes[0].co_qualname] += elapsed
-        last = time.perf_counter()
-        signal.setitimer(signal.ITIMER_REAL, 0.0003)
+        parts[next((part for part in PARTS if any(place in files for place in PARTS[part])), "rest")] += ticks
+        functions[codes[0].co_qualname] += ticks
 
     handler = signal.signal(signal.SIGALRM, sample)
-    signal.setitimer(signal.ITIMER_REAL, 0.0003)
-    learn()
+    start = time.perf_counter()
+    signal.setitimer(signal.ITIMER_REAL, TICK, TICK)
+    while time.perf_counter() - start < PROFILED_SECONDS:
+        learn()
     signal.setitimer(signal.ITIMER_REAL, 0)
     signal.signal(signal.SIGALRM, handler)
     return parts, functions
@@ -123,7 +122,7 @@ def report(name: str, case: Case, with_functions: bool) -> str:
         (seconds(learn) / case.steps, env_seconds(env, 1000), work / flops_per_second() / cores) for _ in range(ROUNDS)
     ]
     own, stepping, products = (median(column) for column in zip(*rounds, strict=True))
-    parts, functions = profile(lambda: [learn() for _ in range(ROUNDS)])
+    parts, functions = profile(learn)
     times = (f"{1e6 * each:,.1f}" for each in (own, stepping, products))
     shares = (f"{parts[part] / parts.total():.0%}" for part in ("env", "passes", "optimiser", "rest"))
     costliest = [f"{spent / parts.total():8.1%} {function}" for function, spent in functions.most_common(30)]

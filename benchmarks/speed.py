@@ -4,7 +4,7 @@
     python benchmarks/speed.py [CASE ...] --steady
 
 Each measurement is a fresh process, and the libraries take turns. A peer is first tried on 1, 2, 4 ... threads, and
-keeps the best; rlnb runs as it comes. Run nothing else meanwhile. `--steady` runs rlnb alone, ten times as long.
+keeps the best; rlnb runs as it comes. Run nothing else meanwhile. `--steady` runs rlnb alone, 100 times as long.
 """
 
 import argparse
@@ -24,9 +24,9 @@ Figures = dict[str, Any]
 THREAD_COUNTS = [count for count in (1, 2, 4, 8, 16) if count <= (os.cpu_count() or 1)]
 
 
-def in_fresh_process(package: str, name: str, threads: int, device: str, stretches: int = 1) -> Figures:
+def in_fresh_process(package: str, name: str, threads: int, device: str, *flags: str) -> Figures:
     script = Path(__file__).with_name("speed_cases.py")
-    command = [sys.executable, str(script), package, name, str(threads), device, str(stretches)]
+    command = [sys.executable, str(script), package, name, str(threads), device, *flags]
     result = subprocess.run(command, capture_output=True, text=True)
     if "rlnb: compiling" in result.stderr:  # That happens once for a computer, and is timed elsewhere.
         result = subprocess.run(command, capture_output=True, text=True)
@@ -36,7 +36,7 @@ def in_fresh_process(package: str, name: str, threads: int, device: str, stretch
 
 
 def rate(run: Figures) -> float:
-    return run["rates"][0]
+    return run["rate"]
 
 
 def spread(ratios: list[float]) -> str:
@@ -66,12 +66,12 @@ def compare(name: str, peers: list[str], repeats: int, device: str) -> tuple[str
         ]
 
     seconds = f"{median(run['seconds'] for run in runs['rlnb']):.1f}"
-    short = [seconds, *ahead(lambda run: 1 / run["seconds"]), *each(lambda run: run["megabytes"][0])]
+    short = [seconds, *ahead(lambda run: 1 / run["seconds"]), *each(lambda run: run["megabytes"])]
     return row(name, *each(rate), *ahead(rate)), row(name, *short)
 
 
 def steadiness(name: str, device: str) -> str:
-    run = in_fresh_process("rlnb", name, 0, device, stretches=100)
+    run = in_fresh_process("rlnb", name, 0, device, "long")
     early, late = median(run["rates"][:10]), median(run["rates"][-10:])
     memory = (f"{run['megabytes'][index]:,.0f}" for index in (9, -1))
     return row(name, f"{100 * CASES[name].steps:,}", f"{late / early:.2f}", *memory)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 SB3 = "stable_baselines3"
+LEAST_SECONDS = 2.5
 
 
 @dataclass
@@ -108,25 +109,44 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def measure(package: str, case: Case, threads: int, device: str, stretches: int) -> dict[str, Any]:
-    """`threads=0` leaves the library's own choice. Each stretch is `case.steps` more steps of the same model."""
+def timed_stretch(model: Any, callback: Any, case: Case) -> tuple[int, float]:
+    """The steps taken, and their seconds."""
+    first_step, start = model.num_timesteps, time.perf_counter()
+    model.learn(case.steps, callback, reset_num_timesteps=False)
+    return model.num_timesteps - first_step, time.perf_counter() - start
+
+
+def warm_model(package: str, case: Case, device: str) -> tuple[Any, Any]:
+    model, callback = make_model(package, case, device)
+    return model.learn(case.warm_up), callback
+
+
+def measure(package: str, case: Case, threads: int, device: str) -> dict[str, Any]:
+    """`threads=0` leaves the library's own choice."""
     if threads == 1 and package == "sbx" and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # XLA sizes its pool by the cores that it may use.
     began = time.perf_counter()
     if threads:
         importlib.import_module("torch").set_num_threads(threads)
-    model, callback = make_model(package, case, device)
-    model.learn(case.warm_up)
-    rates, megabytes, short_run = [], [], 0.0
-    for _ in range(stretches):
-        first_step, start = model.num_timesteps, time.perf_counter()
-        model.learn(case.steps, callback, reset_num_timesteps=False)
-        rates.append((model.num_timesteps - first_step) / (time.perf_counter() - start))
-        megabytes.append(peak_megabytes())
-        short_run = short_run or time.perf_counter() - began
-    return {"rates": rates, "megabytes": megabytes, "seconds": short_run, "updates": optimiser_steps(package, model)}
+    model, callback = warm_model(package, case, device)
+    stretches = [timed_stretch(model, callback, case)]
+    first_ended = time.perf_counter()
+    first = {"seconds": first_ended - began, "megabytes": peak_megabytes(), "updates": optimiser_steps(package, model)}
+    # A tenth of a second is too short to time on a shared machine. New models keep the work the same for everyone.
+    while time.perf_counter() - first_ended + stretches[0][1] < LEAST_SECONDS:
+        stretches.append(timed_stretch(*warm_model(package, case, device), case))
+    steps, seconds = map(sum, zip(*stretches, strict=True))
+    return first | {"rate": steps / seconds}
+
+
+def measure_long_run(case: Case, device: str) -> dict[str, Any]:
+    """A hundred stretches of one rlnb model."""
+    model, callback = warm_model("rlnb", case, device)
+    rows = [(*timed_stretch(model, callback, case), peak_megabytes()) for _ in range(100)]
+    return {"rates": [steps / seconds for steps, seconds, _ in rows], "megabytes": [row[2] for row in rows]}
 
 
 if __name__ == "__main__":
-    package, name, threads, device, stretches = sys.argv[1:]
-    print(json.dumps(measure(package, CASES[name], int(threads), device, int(stretches))))
+    package, name, threads, device, *long = sys.argv[1:]
+    case = CASES[name]
+    print(json.dumps(measure_long_run(case, device) if long else measure(package, case, int(threads), device)))
