@@ -51,20 +51,24 @@ def flops_per_second() -> float:
 
 
 def env_seconds(env: Any, steps: int) -> float:
-    """For one step, with its share of the resets."""
-    actions = [env.action_space.sample() for _ in range(steps)]
+    """For one step. Resets are left out: how many there are depends on the policy."""
+    actions, resets = [env.action_space.sample() for _ in range(steps)], []
 
     def play() -> None:
         for action in actions:
             if any(env.step(action)[2:4]):
-                env.reset()
+                resets.append(seconds(env.reset))
 
     env.reset()
-    return seconds(play) / steps
+    return (seconds(play) - sum(resets)) / steps
 
 
-def flops(learn: Callable[[], Any]) -> int:
+def flops(learn: Callable[[], Any], engine: str) -> int:
     """torch counts its own products, and the fused engine's are counted from its tables of layers."""
+    if engine == "torch":  # The counter's hooks would send any model to that engine.
+        with FlopCounterMode(display=False) as counter:
+            learn()
+        return counter.get_total_flops()
     counts, forward, backward = [], mlp.forward, mlp.backward
 
     def counted_forward(weights: Any, table: Any, inputs: Any, *others: Any) -> None:
@@ -76,12 +80,9 @@ def flops(learn: Callable[[], Any]) -> int:
         counts.append(sizes.sum() if to_inputs else 2 * sizes.sum() - sizes[0])
         backward(weights, grads, table, inputs, *others)
 
-    with (
-        patch.multiple(mlp, forward=counted_forward, backward=counted_backward),
-        FlopCounterMode(display=False) as counter,
-    ):
+    with patch.multiple(mlp, forward=counted_forward, backward=counted_backward):
         learn()
-    return 2 * int(sum(counts)) + counter.get_total_flops()
+    return 2 * int(sum(counts))
 
 
 def profile(learn: Callable[[], Any]) -> tuple[Counter[str], Counter[str]]:
@@ -116,7 +117,10 @@ def report(name: str, case: Case, with_functions: bool) -> str:
         model.learn(case.steps, callback, reset_num_timesteps=False)
 
     model.learn(case.warm_up)
-    work, cores = flops(learn) / case.steps, min(torch.get_num_threads(), 2) if name in ON_TWO_CORES else 1
+    work, cores = (
+        flops(learn, model.engine) / case.steps,
+        min(torch.get_num_threads(), 2) if name in ON_TWO_CORES else 1,
+    )
     # In turns, since a shared machine's speed drifts.
     rounds = [
         (seconds(learn) / case.steps, env_seconds(env, 1000), work / flops_per_second() / cores) for _ in range(ROUNDS)

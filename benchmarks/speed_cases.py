@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 SB3 = "stable_baselines3"
-LEAST_SECONDS = 2.5
+LEAST_SECONDS = 2
 
 
 @dataclass
@@ -130,10 +130,10 @@ def measure(package: str, case: Case, threads: int, device: str) -> dict[str, An
         importlib.import_module("torch").set_num_threads(threads)
     model, callback = warm_model(package, case, device)
     stretches = [timed_stretch(model, callback, case)]
-    first_ended = time.perf_counter()
-    first = {"seconds": first_ended - began, "megabytes": peak_megabytes(), "updates": optimiser_steps(package, model)}
+    short_run = time.perf_counter() - began
+    first = {"seconds": short_run, "megabytes": peak_megabytes(), "updates": optimiser_steps(package, model)}
     # A tenth of a second is too short to time on a shared machine. New models keep the work the same for everyone.
-    while time.perf_counter() - first_ended + stretches[0][1] < LEAST_SECONDS:
+    while sum(seconds for _, seconds in stretches) < LEAST_SECONDS:
         stretches.append(timed_stretch(*warm_model(package, case, device), case))
     steps, seconds = map(sum, zip(*stretches, strict=True))
     return first | {"rate": steps / seconds}

@@ -56,11 +56,9 @@ def generators_put_back() -> Iterator[None]:
 @contextmanager
 def single_threaded_torch() -> Iterator[None]:
     """How torch shares out a sum or a factorisation among threads changes its rounding."""
-    # Each thread has its own count, but a new one starts from the last that was set. So none is set needlessly.
-    if (threads := torch.get_num_threads()) > 1:
-        torch.set_num_threads(1)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     try:
         yield
     finally:
-        if threads > 1 or torch.get_num_threads() > 1:
-            torch.set_num_threads(threads)
+        torch.set_num_threads(threads)

@@ -77,6 +77,19 @@ class CountingEnv(gym.Env):
         return self.obs, 1.0, over and self.terminates, over and not self.terminates, self.info
 
 
+class Odd(gym.Wrapper):
+    """Passes every step's result from step `start` on through `change`."""
+
+    def __init__(self, env, change, start=40):
+        super().__init__(env)
+        self.change, self.start, self.count = change, start, 0
+
+    def step(self, action):
+        self.count += 1
+        result = self.env.step(action)
+        return self.change(*result) if self.count >= self.start else result
+
+
 class AtStep(gym.Wrapper):
     """Calls `action` in the middle of the env's n-th step, for each n in `steps`."""
 

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -19,7 +18,17 @@ from rlnb.fast import mlp, normalizing, squashed
 from rlnb.fast.kernel import compile_kernels
 from rlnb.fast.products import multiply
 
-from helpers import VECTOR, NoiseEnv, actions_for, assert_same_history, assert_same_weights, noise_envs, small, weights
+from helpers import (
+    VECTOR,
+    NoiseEnv,
+    Odd,
+    actions_for,
+    assert_same_history,
+    assert_same_weights,
+    noise_envs,
+    small,
+    weights,
+)
 
 sides = st.sampled_from([1, 2, 3, 4, 5, 8, 15, 16, 17, 31, 32, 33, 40, 64, 70, 136])
 layouts = st.sampled_from(["rows", "columns", "spaced"])
@@ -93,19 +102,6 @@ def test_a_cached_kernel_is_dropped_when_a_file_that_it_calls_into_changes(tmp_p
         (package / "inner.py").write_text(inner.format(answer))
         command = [sys.executable, "-c", "from kernels.outer import outer; print(outer())"]
         assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == answer
-
-
-class Odd(gym.Wrapper):
-    """Passes every step's result from the 40th on through `change`."""
-
-    def __init__(self, env, change):
-        super().__init__(env)
-        self.change, self.count = change, 0
-
-    def step(self, action):
-        self.count += 1
-        result = self.env.step(action)
-        return self.change(*result) if self.count >= 40 else result
 
 
 SHARED = np.zeros(3, np.float32)
@@ -238,3 +234,15 @@ def test_infos_may_come_in_any_sequence(algorithm, container):
             return *results, container(infos)
 
     assert_same_weights(*(small(algorithm, env).learn(32) for env in (noise_envs(), Repacked(noise_envs()))))
+
+
+def test_a_hook_that_a_callback_adds_gets_tensors_that_can_be_trained_with():
+    model, kept = small("PPO", engine="torch").learn(16), []
+
+    def add_hook(*_):
+        if model.num_timesteps == 3:
+            model.policy.action_net.register_forward_hook(lambda layer, inputs, output: kept.append(inputs[0]))
+        return True
+
+    model.learn(16, add_hook)
+    assert kept and not any(each.is_inference() for each in kept)

@@ -1,6 +1,8 @@
 """How many threads training uses, and what it leaves behind."""
 
 import multiprocessing
+import signal
+import sys
 import threading
 import time
 
@@ -11,8 +13,6 @@ from gymnasium import spaces
 
 import rlnb
 from rlnb.fast.halves import both
-from rlnb.seeding import single_threaded_torch
-from rlnb.training.run import Run
 
 from helpers import AtStep, NoiseEnv, actions_for, noise_envs, small
 
@@ -33,6 +33,7 @@ def thread_counts(model, steps=16):
     return counts
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="torch's OpenMP cannot be reached there")
 @pytest.mark.parametrize("algorithm", ["PPO", "A2C", "DQN", "SAC", "TD3"])
 def test_a_small_network_trains_on_one_thread_and_the_env_keeps_its_own(algorithm):
     in_env = set()
@@ -56,26 +57,19 @@ def test_a_failing_loss_gives_the_threads_back():
     assert torch.get_num_threads() == 2
 
 
-def test_a_background_run_has_the_threads_of_whoever_started_it():
-    class Unseen:
-        open = close = staticmethod(lambda run: None)
+def test_a_thread_that_starts_during_an_update_has_its_usual_count():
+    counts = []
 
-    def hold():
-        with single_threaded_torch():
-            held.set()
-            done.wait(10)
+    class Spawning(rlnb.PPO):
+        def loss(self, batch):
+            thread = threading.Thread(target=lambda: counts.append(torch.get_num_threads()))
+            thread.start()
+            thread.join()
+            return super().loss(batch)
 
-    held, done, counts = threading.Event(), threading.Event(), []
-    holder = threading.Thread(target=hold)
-    holder.start()
-    held.wait(10)
-    model = small("PPO")
-    run = Run(model, Unseen(), background=True)
-    run._start(lambda: counts.append(torch.get_num_threads()) or model.learn(16))
-    run.wait()
-    done.set()
-    holder.join()
-    assert counts == [2]
+    before = torch.__config__.parallel_info()
+    small(Spawning).learn(16)
+    assert set(counts) == {2} and torch.__config__.parallel_info() == before
 
 
 def test_the_halves_run_in_two_threads():
@@ -102,3 +96,19 @@ def test_a_forked_process_gets_a_helper_of_its_own():
     child.join(20)
     child.kill()
     assert child.exitcode == 0
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs signals to a thread")
+def test_an_interrupt_waits_for_the_other_half():
+    def slow():
+        time.sleep(0.05)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.05)
+        ended.append(1)
+
+    ended = []
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("signals go to the main thread")
+    with pytest.raises(KeyboardInterrupt):
+        both(int, slow)
+    assert ended

@@ -1,6 +1,9 @@
 """The shortcut through a normalised rollout, against the collector's own loop, which any callback turns back on."""
 
-import gymnasium as gym
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -8,22 +11,20 @@ from gymnasium import spaces
 import rlnb
 from rlnb.nets.outputs import ActionMap
 
-from helpers import ACTION_SPACES, VECTOR, AtStep, NoiseEnv, assert_same_history, assert_same_weights, small
+from helpers import (
+    ACTION_SPACES,
+    VECTOR,
+    AtStep,
+    NoiseEnv,
+    Odd,
+    assert_same_history,
+    assert_same_weights,
+    small,
+    weights,
+)
 
+BOX = ACTION_SPACES["box"]
 SHARED = np.zeros(3, np.float32)
-
-
-class Changed(gym.Wrapper):
-    """Passes every step's result from the 20th on through `change`."""
-
-    def __init__(self, env, change):
-        super().__init__(env)
-        self.change, self.count = change, 0
-
-    def step(self, action):
-        self.count += 1
-        result = self.env.step(action)
-        return self.change(*result) if self.count >= 20 else result
 
 
 def normalized(make, n_envs=3, monitored=True, **options):
@@ -88,67 +89,89 @@ RESULTS = {
 
 @pytest.mark.parametrize("change", RESULTS.values(), ids=RESULTS)
 def test_odd_results_end_the_same(change):
-    assert both_ways(lambda: small("PPO", normalized(lambda: Changed(NoiseEnv(), change))), learn) > 0
+    assert both_ways(lambda: small("PPO", normalized(lambda: Odd(NoiseEnv(), change, 20))), learn) > 0
 
 
-@pytest.mark.parametrize("at", range(17, 25))
-@pytest.mark.parametrize("event", ["raise", "stop", "freeze"])
-def test_whatever_happens_inside_a_step_the_run_goes_on_the_same(event, at):
-    def make_model():
-        def happen():
-            if event == "raise":
-                raise OSError("The robot is unplugged.")
-            model._control.stop() if event == "stop" else setattr(model.env, "training", False)
+def unplug(model):
+    raise OSError("The robot is unplugged.")
 
-        model = small("PPO", normalized(lambda: AtStep(NoiseEnv(), [at], happen), 1))
+
+EVENTS = {
+    "raise": unplug,
+    "stop": lambda model: model._control.stop(),
+    "freeze": lambda model: setattr(model.env, "training", False),
+    "raw rewards": lambda model: setattr(model.env, "norm_reward", False),
+    "new mean": lambda model: setattr(model.env.obs_rms, "mean", [1, 2, 3]),
+    "new statistics": lambda model: rlnb.sync_envs_normalization(normalized(NoiseEnv), model.env),
+    "edited weights": lambda model: model.policy.action_net.bias.data.add_(0.5),
+}
+
+
+@pytest.mark.parametrize("event", EVENTS.values(), ids=EVENTS)
+def test_whatever_happens_inside_a_step_the_run_goes_on_the_same(event):
+    def make_model(at):
+        model = small("PPO", normalized(lambda: AtStep(NoiseEnv(VECTOR, BOX), [at], lambda: event(model)), 1))
         return model
 
     def train(model, callback):
-        try:
+        with suppress(OSError):
             model.learn(48, callback)
-        except OSError:
-            assert event == "raise"
-        reached = model.num_timesteps
-        if reached < 48:
+        if (reached := model.num_timesteps) < 48:
             model.resume()
         return reached
+
+    for at in range(17, 25):  # An episode ends in at least one of these.
+        assert both_ways(partial(make_model, at), train) > 0
+
+
+@pytest.mark.parametrize("n_envs", [1, 3])
+def test_a_run_saved_in_the_middle_of_a_rollout_goes_on_the_same(n_envs, tmp_path):
+    def make_model():
+        model = small("PPO", normalized(lambda: AtStep(NoiseEnv(), [21], lambda: model._control.stop()), 1))
+        return model
+
+    def train(model, callback):
+        model.learn(96, callback).save(tmp_path / "model")
+        return weights(rlnb.load(tmp_path / "model", normalized(NoiseEnv, n_envs)).resume(callback=callback))
 
     assert both_ways(make_model, train) > 0
 
 
 @pytest.mark.parametrize(
-    "make_env",
+    ("make_env", "is_covered"),
     [
-        lambda: normalized(NoiseEnv, monitored=False),
-        lambda: normalized(NoiseEnv, norm_reward=False),
-        lambda: normalized(lambda: NoiseEnv(spaces.Box(-1, 1, (2, 2), np.float32))),
-        lambda: rlnb.VecNormalize(rlnb.VecCheckNan(rlnb.make_vec_env(NoiseEnv, 2))),
+        (lambda: normalized(NoiseEnv, norm_reward=False), True),
+        (lambda: normalized(lambda: NoiseEnv(spaces.Box(-1, 1, (2, 2), np.float32))), True),
+        (lambda: normalized(lambda: NoiseEnv(spaces.Discrete(4)), norm_obs=False), True),
+        (lambda: normalized(lambda: NoiseEnv(spaces.Dict({"place": VECTOR}))), False),
+        (lambda: normalized(NoiseEnv, monitored=False), False),
+        (lambda: rlnb.VecNormalize(rlnb.VecCheckNan(rlnb.make_vec_env(NoiseEnv, 2))), False),
     ],
 )
-def test_what_it_does_not_cover_takes_the_plain_way(make_env):
-    assert both_ways(lambda: small("PPO", make_env()), learn) == 0
+def test_other_envs_end_the_same_with_the_shortcut_or_without(make_env, is_covered):
+    assert (both_ways(lambda: small("PPO", make_env()), learn) > 0) == is_covered
 
 
-def test_an_env_sees_the_step_count_and_may_keep_its_actions():
+def test_an_env_sees_the_step_count_and_may_keep_what_it_sees():
     seen = []
 
     class Keeping(NoiseEnv):
         def step(self, action):
-            seen.append((model.num_timesteps, action, action.copy()))
+            arrays = action, model.env.obs_rms.mean
+            seen.append((model.num_timesteps, arrays, deepcopy(arrays)))
             return super().step(action)
 
-    model = small("PPO", normalized(lambda: Keeping(VECTOR, ACTION_SPACES["box"]), 1))
-    kept, values = model.learn(16).env.obs_rms.mean, model.env.obs_rms.mean.copy()
-    model.learn(16, reset_num_timesteps=False)
-    steps, actions, copies = zip(*seen, strict=True)
-    np.testing.assert_equal((steps, actions, kept), (tuple(range(32)), copies, values))
+    model = small("PPO", normalized(lambda: Keeping(VECTOR, BOX), 1))
+    model.learn(32)
+    steps, kept, copies = zip(*seen, strict=True)
+    np.testing.assert_equal((steps, kept), (tuple(range(32)), copies))
 
 
 def test_an_action_that_is_not_finite_never_reaches_the_env():
     def spoil():
         model.policy.action_net.bias.data[:] = np.nan
 
-    model = small("PPO", normalized(lambda: AtStep(NoiseEnv(VECTOR, ACTION_SPACES["box"]), [3], spoil), 1))
+    model = small("PPO", normalized(lambda: AtStep(NoiseEnv(VECTOR, BOX), [3], spoil), 1))
     with pytest.raises(rlnb.DivergenceError, match="action"):
         model.learn(16)
     assert model.num_timesteps == 3
@@ -160,3 +183,5 @@ def test_actions_are_clipped_to_bounds_that_the_env_has_moved():
     for rows, high in [(3, 1), (3, 0.5), (1, 0.5), (300, 0.25), (3, 0.25)]:
         space.high[0] = high
         np.testing.assert_array_equal(to_env(np.full((rows, 2), 9, np.float32)), [[high, 1]] * rows)
+    for space.high in (0.5, [0.5], np.float32(0.5), np.array(0.5)):
+        np.testing.assert_array_equal(to_env(np.full((3, 2), 9, np.float32)), np.full((3, 2), 0.5), strict=False)

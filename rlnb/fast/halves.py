@@ -18,12 +18,13 @@ ResultT = TypeVar("ResultT")
 
 def _serve(jobs: SimpleQueue[Any]) -> None:
     while True:
-        job, reply = jobs.get()
+        job, reply, busy = jobs.get()
         try:
-            reply.put((job(), None))
+            reply += job(), None
         except BaseException as error:
-            reply.put((None, error))
-        del job  # Or the last model trained would never be freed.
+            reply += None, error
+        del job, reply  # Or the last model trained would never be freed.
+        busy.release()
 
 
 @cache
@@ -38,12 +39,16 @@ def both(first: Callable[[], ResultT], second: Callable[[], ResultT]) -> tuple[R
     """Kernels release the GIL. `torch.set_num_threads(1)` keeps everything in this thread."""
     if torch.get_num_threads() == 1:
         return first(), second()
-    reply: SimpleQueue[Any] = SimpleQueue()
-    _jobs_of(os.getpid()).put((second, reply))
+    reply: list[Any] = []
+    (busy := threading.Lock()).acquire()
+    _jobs_of(os.getpid()).put((second, reply, busy))
     try:
         own = first()
+        with busy:
+            other, error = reply
     finally:
-        other, error = reply.get()  # Whatever has happened here, the other half must have stopped writing.
+        with busy:  # Even after an error here or an interrupt above, the other half must have stopped writing.
+            pass
     if error is not None:
         raise error
     return own, other

@@ -44,7 +44,7 @@ class FusedActorCritic:
 
     name = "fused"
     running = staticmethod(single_threaded_blas)
-    normalize_step, scaler = staticmethod(normalizing.normalize_step), staticmethod(normalizing.scaler)
+    normalize_step = staticmethod(normalizing.normalize_step)
     loss_kernel: Any
 
     @classmethod

@@ -34,9 +34,9 @@ class ActionMap:
         return choices + space.start if self._shifted else choices
 
     def _bounds_for(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """A row for each action, since broadcasting would take three times as long. An env may move its bounds."""
+        """For a few actions a row each, since broadcasting takes three times as long. An env may move its bounds."""
         low, high, (known, bounds) = self._space.low, self._space.high, self._last_bounds
-        if rows > 256:  # Too many to keep.
+        if rows > 256 or not (type(low) is type(high) is np.ndarray and low.ndim == high.ndim == len(self._shape) - 1):
             return low, high
         if known != (key := (rows, low.tobytes(), high.tobytes())):
             self._last_bounds = key, (bounds := (low[None].repeat(rows, 0), high[None].repeat(rows, 0)))

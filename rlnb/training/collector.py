@@ -39,8 +39,8 @@ class Collector:
         if cursor.normalize_by(engine.normalize_step) and is_unwatched and uneventful.is_plain(cursor.env.venv):
             to_take, self.values_missing = uneventful.eventful_steps(model, engine, noise), True
 
-        for step, taken in to_take:
-            if taken is None and cursor.stale:
+        for step, begun in to_take:
+            if begun is None and cursor.stale:
                 if model.env.num_envs != n_envs:
                     raise Halt
                 self.start_episodes(model)
@@ -48,8 +48,11 @@ class Collector:
                 with sampling_with(model._generator):
                     model.policy.reset_noise(n_envs)
             obs = cursor.obs
-            actions, values, log_probs = engine.act(obs, noise[step])
-            env_actions = to_env(actions)
+            if begun is None:
+                actions, values, log_probs = engine.act(obs, noise[step])
+                env_actions, taken = to_env(actions), None
+            else:
+                (actions, values, log_probs), env_actions, taken = begun
             new_obs, rewards, dones, infos, ended = cursor.step(env_actions, taken)
 
             if (stand_ins := cursor.stand_ins) is None:

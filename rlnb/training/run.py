@@ -5,8 +5,6 @@ import threading
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, Self
 
-import torch
-
 from rlnb.errors import UsageError
 
 State = Literal["running", "paused", "stopped", "finished", "failed"]
@@ -36,7 +34,6 @@ class Run:
         self._outcome: State | None = None
         self._error: BaseException | None = None
         self._thread = threading.current_thread()
-        self._torch_threads = torch.get_num_threads()
         self._accepted = False
         self._begun, self._opened, self._done = threading.Event(), threading.Event(), threading.Event()
         self._first_step, self._last = 0, (0, 0, 0.0)
@@ -113,8 +110,6 @@ class Run:
 
     def _train(self, learn: Callable[[], Any]) -> None:
         outcome: State
-        if torch.get_num_threads() != self._torch_threads:  # This thread began while another run was held to one.
-            torch.set_num_threads(self._torch_threads)
         self.model._control.on_start = self._on_accepted
         try:
             learn()

@@ -16,9 +16,10 @@ from rlnb.nets.distributions import sampling_with
 from rlnb.nets.extractors import BaseFeaturesExtractor
 from rlnb.nets.inputs import obs_as_tensor
 from rlnb.nets.targets import follow
-from rlnb.seeding import seeded_torch, single_threaded_torch
+from rlnb.seeding import seeded_torch
 from rlnb.spaces import Obs, leaves, pick
 from rlnb.training.adam import adam_step, gradient_norm, why_not_quick_adam
+from rlnb.training.one_thread import OneThread
 
 # With fewer multiplications than this in the largest product, more threads gain nothing. Beside a busy process they
 # wait for one another, and an update takes several times as long.
@@ -41,18 +42,18 @@ class TorchEngine:
 
     def __init__(self, model: Any) -> None:
         self._policy, self._generator, self._device = model.policy, model._generator, model.device
-        self._traits = self._has_dropout, self._quick_optimizers, self._is_stock = self._traits_of(model)
+        self._traits = self._has_dropout, self._quick_optimizers, self._is_stock, is_watched = self._traits_of(model)
         self._largest_layer = _largest_layer(self._policy)
         self._first_leaf = next(iter(leaves(model.observation_space)))[0]
-        # Inference mode is quicker, but a tensor made in it cannot be trained with, so nothing may keep one.
-        keeps_nothing = self._is_stock and not model.policy.use_sde
+        # Inference mode is quicker, but its tensors cannot be trained with. gSDE or a callback's hook could keep one.
+        keeps_nothing = self._is_stock and not model.policy.use_sde and not is_watched
         self._without_gradients: Any = torch.inference_mode if keeps_nothing else torch.no_grad
         # The context that the update under way runs in.
         self._threads: Any = nullcontext
 
     @staticmethod
-    def _traits_of(model: Any) -> tuple[bool, list[Any], bool]:
-        """Whether torch's generator is drawn from, the optimisers that `adam_step` serves, and if all is stock."""
+    def _traits_of(model: Any) -> tuple[bool, list[Any], bool, bool]:
+        """Whether torch's generator is used, the optimisers that `adam_step` serves, if all is stock, if watched."""
         policy, buffer = model.policy, getattr(model, "rollout_buffer", None)
         return (
             any(isinstance(layer, nn.modules.dropout._DropoutNd | nn.RReLU) for layer in policy.modules()),
@@ -60,13 +61,14 @@ class TorchEngine:
             not (
                 why_overridden(buffer) or why_not_modules(policy) or why_not_observations(policy.observation_space, [])
             ),
+            model._budget.callback is not None,
         )
 
     def fits(self, model: Any) -> bool:
         return model.policy is self._policy and model.device == self._device and self._traits == self._traits_of(model)
 
     def _threads_for(self, rows: int) -> Any:
-        return single_threaded_torch if rows * self._largest_layer < THREADED_PRODUCT else nullcontext
+        return OneThread if rows * self._largest_layer < THREADED_PRODUCT else nullcontext
 
     @contextmanager
     def _acting(self, obs: Obs) -> Iterator[Any]:
