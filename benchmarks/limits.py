@@ -11,6 +11,8 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
+from operator import matmul
 from statistics import median
 from types import FrameType
 from typing import Any
@@ -22,6 +24,7 @@ from speed_cases import CASES, Case, make_model
 from torch.utils.flop_counter import FlopCounterMode
 
 from rlnb.fast import mlp
+from rlnb.fast.threads import single_threaded_blas
 from rlnb.seeding import single_threaded_torch
 from rlnb.vec.base import layers
 
@@ -44,10 +47,11 @@ def seconds(job: Callable[[], Any]) -> float:
 
 
 def flops_per_second() -> float:
-    """Of one core."""
+    """Of one core, with the quicker of torch's BLAS and NumPy's."""
     matrix = torch.randn(512, 512)
-    with single_threaded_torch():
-        return 2 * 512**3 / median(seconds(lambda: matrix @ matrix) for _ in range(30))
+    with single_threaded_torch(), single_threaded_blas():
+        times = [median(seconds(partial(matmul, each, each)) for _ in range(30)) for each in (matrix, matrix.numpy())]
+    return 2 * 512**3 / min(times)
 
 
 def env_seconds(env: Any, steps: int) -> float:
@@ -92,7 +96,7 @@ def profile(learn: Callable[[], Any]) -> tuple[Counter[str], Counter[str]]:
 
     def sample(_: int, frame: FrameType | None) -> None:
         # Python handles no signal inside a kernel, so a sample stands for every tick since the one before.
-        ticks, codes = int((time.perf_counter() - start) / TICK) - parts.total(), []
+        ticks, codes = max(0, int((time.perf_counter() - start) / TICK) - parts.total()), []
         while frame is not None:
             codes.append(frame.f_code)
             frame = frame.f_back

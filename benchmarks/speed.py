@@ -72,9 +72,8 @@ def compare(name: str, peers: list[str], repeats: int, device: str) -> tuple[str
 
 def steadiness(name: str, device: str) -> str:
     run = in_fresh_process("rlnb", name, 0, device, "long")
-    early, late = median(run["rates"][:10]), median(run["rates"][-10:])
     memory = (f"{run['megabytes'][index]:,.0f}" for index in (9, -1))
-    return row(name, f"{100 * CASES[name].steps:,}", f"{late / early:.2f}", *memory)
+    return row(name, f"{100 * CASES[name].steps:,}", f"{median(run['speeds']):.2f}", *memory)
 
 
 def row(name: str, *cells: str) -> str:
@@ -101,7 +100,7 @@ def main() -> None:
     for name in set(args.cases) - CASES.keys():
         parser.error(f"there is no case {name!r}; the cases are {', '.join(CASES)}")
     if args.steady:
-        print(heading("Steps", "Speed: last tenth over first", "Peak MB after a tenth", "At the end"))
+        print(heading("Steps", "Speed then, over a new run's", "Peak MB after a tenth", "At the end"))
         for name in args.cases or CASES:
             print(steadiness(name, args.device), flush=True)
         return

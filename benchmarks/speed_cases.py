@@ -140,10 +140,14 @@ def measure(package: str, case: Case, threads: int, device: str) -> dict[str, An
 
 
 def measure_long_run(case: Case, device: str) -> dict[str, Any]:
-    """A hundred stretches of one rlnb model."""
-    model, callback = warm_model("rlnb", case, device)
-    rows = [(*timed_stretch(model, callback, case), peak_megabytes()) for _ in range(100)]
-    return {"rates": [steps / seconds for steps, seconds, _ in rows], "megabytes": [row[2] for row in rows]}
+    """After a hundred stretches, an rlnb model takes turns with a new one, since the machine's own speed drifts."""
+    old, megabytes = warm_model("rlnb", case, device), []
+    for _ in range(100):
+        timed_stretch(*old, case)
+        megabytes.append(peak_megabytes())
+    new = warm_model("rlnb", case, device)
+    speeds = [timed_stretch(*new, case)[1] / timed_stretch(*old, case)[1] for _ in range(10)]
+    return {"speeds": speeds, "megabytes": megabytes}
 
 
 if __name__ == "__main__":
