@@ -1,4 +1,4 @@
-"""How many threads training uses, and what it leaves behind."""
+"""How many threads training and acting use, and what they leave behind."""
 
 import multiprocessing
 import signal
@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 import rlnb
 from rlnb.fast.halves import both
+from rlnb.notebook.thoughts import think
 
 from helpers import AtStep, NoiseEnv, actions_for, noise_envs, small
 
@@ -22,13 +23,18 @@ def two_threads():
     torch.set_num_threads(2)
 
 
-def thread_counts(model, steps=16):
-    """Those under which any layer ran or any optimiser stepped."""
+def watch_threads(model):
+    """A set that gains the counts under which any layer runs or any optimiser steps."""
     counts = set()
     for layer in (each for each in model.policy.modules() if isinstance(each, torch.nn.Linear)):
         layer.register_forward_hook(lambda *_: counts.add(torch.get_num_threads()))
     for optimizer in model._optimizers():
         optimizer.register_step_post_hook(lambda *_: counts.add(torch.get_num_threads()))
+    return counts
+
+
+def thread_counts(model, steps=16):
+    counts = watch_threads(model)
     model.learn(steps)
     return counts
 
@@ -40,6 +46,61 @@ def test_a_small_network_trains_on_one_thread_and_the_env_keeps_its_own(algorith
     env = AtStep(NoiseEnv(action_space=actions_for(algorithm)), range(99), lambda: in_env.add(torch.get_num_threads()))
     assert thread_counts(small(algorithm, env)) == {1}
     assert in_env == {2} == {torch.get_num_threads()}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="torch's OpenMP cannot be reached there")
+@pytest.mark.parametrize("algorithm", ["PPO", "DQN", "SAC", "TD3"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda model, batch: model.predict(batch),
+        lambda model, batch: model.policy.predict(batch[0]),
+        lambda model, batch: model.act(batch),
+        lambda model, batch: rlnb.evaluate_policy(model, model.env, 1),
+        think,
+    ],
+    ids=["predict", "policy.predict", "act", "evaluate_policy", "widgets"],
+)
+def test_a_small_network_acts_on_one_thread(algorithm, use):
+    model = small(algorithm, NoiseEnv(action_space=actions_for(algorithm)))
+    counts = watch_threads(model)
+    use(model, np.stack([model.observation_space.sample()] * 10))
+    assert counts == {1} and torch.get_num_threads() == 2
+
+
+def test_the_batch_decides_how_many_threads_predict_uses():
+    space = spaces.Dict(position=spaces.Box(-1, 1, (2,)))
+    model = small("PPO", noise_envs(space), "MultiInputPolicy", policy_kwargs={"net_arch": [256, 256]})
+    model.predict(space.sample())
+    counts = watch_threads(model)
+    model.predict({"position": np.zeros((128, 2), np.float32)})
+    assert counts == {2}
+
+
+def test_a_convolution_outside_the_extractor_keeps_its_threads():
+    model = small("PPO")
+    layers = torch.nn.Unflatten(1, (1, -1)), torch.nn.Conv1d(1, 1, 1), torch.nn.Flatten()
+    model.policy.mlp_extractor.policy_net.extend(layers)
+    counts = watch_threads(model)
+    model.predict(model.observation_space.sample())
+    assert counts == {2}
+
+
+@pytest.mark.parametrize("layer", [lambda: torch.nn.Linear(2, 3), lambda: torch.nn.LazyLinear(3)])
+@pytest.mark.parametrize("pack", [torch.as_tensor, lambda rows: {"other": torch.as_tensor(rows)}, np.ndarray.tolist])
+def test_a_policy_of_the_users_own_predicts_whatever_its_inputs_and_layers(layer, pack):
+    class Own(rlnb.BasePolicy):
+        def obs_to_tensor(self, observation):
+            return pack(observation["position"]), True
+
+        def _predict(self, observation, deterministic=False):
+            rows = observation["other"] if isinstance(observation, dict) else observation
+            return self.layer(torch.as_tensor(rows)).argmax(1)
+
+    policy = Own(spaces.Dict(position=spaces.Box(-1, 1, (2,))), spaces.Discrete(3))
+    policy.layer, positions = layer(), np.eye(2, dtype=np.float32)
+    actions, _ = policy.predict({"position": positions})
+    assert actions.tolist() == policy.layer(torch.eye(2)).argmax(1).tolist()
 
 
 def test_wide_and_convolutional_networks_keep_their_threads():

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from rlnb.errors import UsageError
 from rlnb.nets.extractors import BaseFeaturesExtractor, FlattenExtractor
 from rlnb.nets.inputs import as_batch, obs_as_tensor, preprocess_obs
 from rlnb.nets.outputs import ActionMap
+from rlnb.nets.threads import ThreadChoice
 from rlnb.spaces import Obs, map_arrays
 
 
@@ -48,6 +50,10 @@ class BasePolicy(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    @cached_property
+    def _thread_choice(self) -> ThreadChoice:
+        return ThreadChoice(self)
 
     def make_features_extractor(self) -> BaseFeaturesExtractor:
         extractor, kwargs = self.features_extractor_class, dict(self.features_extractor_kwargs)
@@ -102,7 +108,7 @@ class BasePolicy(nn.Module):
         if self.training:
             self.set_training_mode(False)
         batch, was_batch = self.obs_to_tensor(observation)
-        with torch.no_grad():
+        with torch.no_grad(), self._thread_choice.for_batch(batch)():
             actions = self._action_map(self._predict(batch, deterministic=deterministic).cpu().numpy())
         return (actions if was_batch else actions.squeeze(axis=0)), state
 

@@ -41,8 +41,8 @@ def _evaluating(policy: Any) -> Iterator[None]:
 def think(model: Any, inputs: Obs) -> Thoughts:
     """`inputs` is a batch as `predict` takes it."""
     policy = model.policy
-    with _evaluating(policy):
-        obs = policy.obs_to_tensor(inputs)[0]
+    obs = policy.obs_to_tensor(inputs)[0]
+    with _evaluating(policy), policy._thread_choice.for_batch(obs)():
         if hasattr(policy, "q_net"):
             q_values = _array(policy.q_net(obs))
             return Thoughts("Q-values", q_values, q_values.max(axis=1))

@@ -13,25 +13,12 @@ from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.errors import UsageError
 from rlnb.fast.coverage import why_not_modules, why_not_observations, why_overridden
 from rlnb.nets.distributions import sampling_with
-from rlnb.nets.extractors import BaseFeaturesExtractor
 from rlnb.nets.inputs import obs_as_tensor
 from rlnb.nets.targets import follow
+from rlnb.nets.threads import ThreadChoice
 from rlnb.seeding import seeded_torch
-from rlnb.spaces import Obs, leaves, pick
+from rlnb.spaces import Obs
 from rlnb.training.adam import adam_step, gradient_norm, why_not_quick_adam
-from rlnb.training.one_thread import OneThread
-
-# With fewer multiplications than this in the largest product, more threads gain nothing. Beside a busy process they
-# wait for one another, and an update takes several times as long.
-THREADED_PRODUCT = 2**23
-
-
-def _largest_layer(policy: Any) -> float:
-    """In weights. What an extractor with weights of its own costs, as a CNN, cannot be told from their number."""
-    extractors = (each for each in policy.modules() if isinstance(each, BaseFeaturesExtractor))
-    if any(list(extractor.parameters()) for extractor in extractors):
-        return math.inf
-    return max((parameter.numel() for parameter in policy.parameters()), default=0)
 
 
 class TorchEngine:
@@ -43,8 +30,7 @@ class TorchEngine:
     def __init__(self, model: Any) -> None:
         self._policy, self._generator, self._device = model.policy, model._generator, model.device
         self._traits = self._has_dropout, self._quick_optimizers, self._is_stock, is_watched = self._traits_of(model)
-        self._largest_layer = _largest_layer(self._policy)
-        self._first_leaf = next(iter(leaves(model.observation_space)))[0]
+        self._thread_choice = ThreadChoice(self._policy)
         # Inference mode is quicker, but its tensors cannot be trained with. gSDE or a callback's hook could keep one.
         keeps_nothing = self._is_stock and not model.policy.use_sde and not is_watched
         self._without_gradients: Any = torch.inference_mode if keeps_nothing else torch.no_grad
@@ -67,21 +53,17 @@ class TorchEngine:
     def fits(self, model: Any) -> bool:
         return model.policy is self._policy and model.device == self._device and self._traits == self._traits_of(model)
 
-    def _threads_for(self, rows: int) -> Any:
-        return OneThread if rows * self._largest_layer < THREADED_PRODUCT else nullcontext
-
     @contextmanager
     def _acting(self, obs: Obs) -> Iterator[Any]:
         """Gives the observations as tensors."""
         if self._policy.training:
             self._policy.set_training_mode(False)
-        rows = len(pick(obs, self._first_leaf))
-        with self._without_gradients(), sampling_with(self._generator), self._threads_for(rows)():
+        with self._without_gradients(), sampling_with(self._generator), self._thread_choice.for_batch(obs)():
             yield obs_as_tensor(obs, self._device)
 
     @contextmanager
     def _learning(self, rows: int) -> Iterator[None]:
-        self._threads = self._threads_for(rows)
+        self._threads = self._thread_choice.for_rows(rows)
         if not self._policy.training:
             self._policy.set_training_mode(True)
         with torch.enable_grad(), sampling_with(self._generator), self._threads(), ExitStack() as stack:

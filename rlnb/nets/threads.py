@@ -1,0 +1,63 @@
+"""Keeping small networks to one torch thread, for the calling thread alone.
+
+`torch.set_num_threads(1)` would not do: any thread that first used torch meanwhile would keep that count for good.
+"""
+
+import ctypes
+import math
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+
+from rlnb.nets.extractors import BaseFeaturesExtractor
+from rlnb.spaces import Obs
+
+# With fewer multiplications than this in the largest product, more threads gain nothing. Beside a busy process they
+# wait for one another, and a pass takes several times as long.
+THREADED_PRODUCT = 2**23
+
+
+def _setter(name: str) -> Any:
+    """A function of the libraries that torch has loaded. Where there is none to be found, as on Windows, a no-op."""
+    try:
+        return getattr(ctypes.PyDLL(torch._C.__file__), name)
+    except (AttributeError, OSError):
+        return lambda count: 0
+
+
+_set_openmp, _set_mkl = _setter("omp_set_num_threads"), _setter("MKL_Set_Num_Threads_Local")
+
+
+class OneThread:
+    def __enter__(self) -> None:
+        self._openmp = torch.get_num_threads()  # First, since it is also what makes torch set up a new thread.
+        self._mkl = _set_mkl(1)
+        _set_openmp(1)
+
+    def __exit__(self, *_: Any) -> None:
+        _set_openmp(self._openmp)
+        _set_mkl(self._mkl)
+
+
+class ThreadChoice:
+    """Gives the kind of context to run a policy in: `OneThread`, or one that changes nothing."""
+
+    def __init__(self, policy: Any) -> None:
+        parameters = list(policy.parameters())
+        extractors = (each for each in policy.modules() if isinstance(each, BaseFeaturesExtractor))
+        # What a convolution or an extractor's own layers cost cannot be told from the number of their weights.
+        unknown = any(list(each.parameters()) for each in extractors) or any(
+            torch.nn.parameter.is_lazy(each) or each.ndim > 2 for each in parameters
+        )
+        self._largest_layer = math.inf if unknown else max((each.numel() for each in parameters), default=0)
+
+    def for_rows(self, rows: int) -> Any:
+        return OneThread if rows * self._largest_layer < THREADED_PRODUCT else nullcontext
+
+    def for_batch(self, batch: Obs) -> Any:
+        """A policy's own `obs_to_tensor` may give any structure, whatever the space."""
+        if isinstance(batch, dict | tuple) and batch:
+            return self.for_batch(next(iter(batch.values() if isinstance(batch, dict) else batch)))
+        shape = getattr(batch, "shape", ())
+        return self.for_rows(shape[0]) if shape else nullcontext
