@@ -220,15 +220,6 @@ def test_every_kind_of_action_is_learnt(algorithm, space):
     assert rlnb.evaluate_policy(model.learn(24_000), model.env, 100)[0] > -0.15
 
 
-def reaches(model, score, env_id, stretch, within):
-    """A policy that has learnt can dip for a while, and when it does depends on how the processor rounds."""
-    while model.num_timesteps < within:
-        model.learn(stretch, reset_num_timesteps=False)
-        if rlnb.evaluate_policy(model, rlnb.make_vec_env(env_id, 20, seed=9), 20)[0] > score:
-            return True
-    return False
-
-
 def test_ppo_balances_cartpole(engine):
     options = {
         "n_steps": 32,
@@ -245,5 +236,12 @@ def test_ppo_balances_cartpole(engine):
 def test_ppo_with_gsde_swings_the_pendulum_up():
     env = rlnb.make_vec_env("Pendulum-v1", 4)
     options = {"n_steps": 512, "batch_size": 128, "gamma": 0.9, "learning_rate": 2e-3, "sde_sample_freq": 4}
-    model = rlnb.PPO("MlpPolicy", env, use_sde=True, seed=0, **options)
-    assert reaches(model, -300, "Pendulum-v1", stretch=8192, within=65_536)
+    # A policy that has learnt can dip for a while, and when it does depends on how the processor rounds.
+    judge = rlnb.EvalCallback(
+        rlnb.make_vec_env("Pendulum-v1", 20, seed=9),
+        callback_on_new_best=rlnb.StopTrainingOnRewardThreshold(-300),
+        n_eval_episodes=20,
+        eval_freq=2048,
+    )
+    rlnb.PPO("MlpPolicy", env, use_sde=True, seed=0, **options).learn(40_000, callback=judge)
+    assert judge.best_mean_reward > -300
