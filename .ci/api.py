@@ -26,7 +26,7 @@ TASKS = {
     "Make and check envs": ("environments.md", "vec.make vec.dummy vec.subproc vec.on_ray envs.checker envs.monitor"),
     "Normalise and wrap vec envs": ("environments.md", "vec envs.make"),
     "Callbacks": ("training.md", "training.callbacks training.periodic training.stopping"),
-    "Schedules, noise and seeds": ("training.md", "schedules nets.noise seeding training.explorer"),
+    "Schedules, noise and seeds": ("training.md", "schedules nets.noise seeding training.replay_storage"),
     "Buffers": ("replay.md", "buffers"),
     "Policies and networks": ("algorithms.md", "nets"),
     "Write an algorithm": ("algorithms.md", "training spaces"),

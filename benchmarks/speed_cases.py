@@ -26,6 +26,8 @@ class Case:
     normalize: bool = False
     callback: bool = False
     engine: str = "auto"
+    own_loss: bool = False
+    own_extractor: bool = False
     # SBX has no A2C and no images for PPO, and the last cases ask about rlnb's slower paths.
     with_sbx: bool = True
 
@@ -46,7 +48,46 @@ CASES = {
     "ppo-torch": Case("PPO", "CartPole-v1", 4096, 2048, engine="torch", with_sbx=False),
     "ppo-cnn": Case("PPO", "PongNoFrameskip-v4", 512, 512, 8, ATARI, "CnnPolicy", with_sbx=False),
     "ppo-callback": Case("PPO", "CartPole-v1", 4096, 2048, callback=True, with_sbx=False),
+    "ppo-own-loss": Case("PPO", "CartPole-v1", 4096, 2048, own_loss=True, with_sbx=False),
+    "ppo-extractor": Case("PPO", "CartPole-v1", 4096, 2048, own_extractor=True, with_sbx=False),
+    "sac-extractor": Case("SAC", "Pendulum-v1", 400, 150, settings=SMALL, own_extractor=True, with_sbx=False),
+    "ppo-sde": Case("PPO", "Pendulum-v1", 8192, 8192, 4, {"use_sde": True}, with_sbx=False),
 }
+
+
+def with_own_loss(ppo: Any) -> Any:
+    """Lesson 4's: a quadratic penalty in place of clipping. SB3 has no `loss` to override, and runs its own."""
+
+    class PenalisedPPO(ppo):
+        penalty: float = 1.0
+
+        def loss(self, batch: Any) -> Any:
+            values, log_prob, entropy = self.policy.evaluate_actions(batch.observations, batch.actions)
+            advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
+            ratio = (log_prob - batch.old_log_prob).exp()
+            straying = (ratio - 1).square().mean()
+            actor_loss = -(ratio * advantages).mean() + self.penalty * straying - self.ent_coef * entropy.mean()
+            critic_loss = (values.flatten() - batch.returns).square().mean()
+            stats = {"policy_gradient_loss": actor_loss, "value_loss": critic_loss, "straying": straying}
+            return actor_loss + self.vf_coef * critic_loss, stats
+
+    return PenalisedPPO
+
+
+def residual_extractor(common: Any) -> Any:
+    from torch import nn
+
+    class Residual(common("torch_layers").BaseFeaturesExtractor):
+        def __init__(self, observation_space: Any) -> None:
+            super().__init__(observation_space, features_dim=64)
+            self.embed = nn.Linear(observation_space.shape[0], 64)
+            self.block = nn.Sequential(nn.LayerNorm(64), nn.Linear(64, 64), nn.SiLU())
+
+        def forward(self, observations: Any) -> Any:
+            features = self.embed(observations)
+            return features + self.block(features)
+
+    return Residual
 
 
 def reading_callback(common: Any) -> Any:
@@ -87,12 +128,15 @@ def make_model(package: str, case: Case, device: str = "cpu") -> tuple[Any, Any]
     settings = deepcopy(case.settings)
     if case.env_id == "bits":
         settings["replay_buffer_class"] = importlib.import_module(base).HerReplayBuffer
+    if case.own_extractor:
+        settings.setdefault("policy_kwargs", {})["features_extractor_class"] = residual_extractor(common)
     if package == "rlnb":
-        is_captured = device == "cuda" and case.engine == "auto" and case.algorithm != "A2C"  # RMSprop is not.
-        settings["engine"] = "cuda-graph" if is_captured else case.engine
+        settings["engine"] = "cuda-graph" if device == "cuda" and case.engine == "auto" else case.engine
     elif package == "sbx" and case.algorithm == "DQN":
         settings["target_update_interval"] = 10_000  # SB3's default.
     algorithm = getattr(importlib.import_module(package), case.algorithm)
+    if case.own_loss and package == "rlnb":
+        algorithm = with_own_loss(algorithm)
     model = algorithm(case.policy, make_env(common, case), seed=0, device=device, **settings)
     return model, reading_callback(common) if case.callback else None
 

@@ -142,9 +142,9 @@ from rlnb.training.callbacks import ConvertCallback as ConvertCallback
 from rlnb.training.callbacks import EventCallback as EventCallback
 from rlnb.training.callbacks import ProgressBarCallback as ProgressBarCallback
 from rlnb.training.evaluation import evaluate_policy as evaluate_policy
-from rlnb.training.explorer import TrainFreq as TrainFreq
-from rlnb.training.explorer import TrainFrequencyUnit as TrainFrequencyUnit
-from rlnb.training.fitting import check_for_correct_spaces as check_for_correct_spaces
+from rlnb.training.replay_storage import TrainFreq as TrainFreq
+from rlnb.training.replay_storage import TrainFrequencyUnit as TrainFrequencyUnit
+from rlnb.training.env_setup import check_for_correct_spaces as check_for_correct_spaces
 from rlnb.training.off_policy import OffPolicyAlgorithm as OffPolicyAlgorithm
 from rlnb.training.on_policy import OnPolicyAlgorithm as OnPolicyAlgorithm
 from rlnb.training.periodic import CheckpointCallback as CheckpointCallback

@@ -70,6 +70,19 @@ class FloatSchedule:
         return float(schedule(progress_remaining) if callable(schedule) else schedule)
 
 
+class scheduled:
+    """Decorates a method as a read-only attribute, for a number that changes over a run, or None.
+
+    A loss that reads it is recorded once: the engines compute it before each replay, as they read a hyperparameter.
+    """
+
+    def __init__(self, method: Callable[[Any], float | None]) -> None:
+        self._method = method
+
+    def __get__(self, owner: Any, _: type | None = None) -> Any:
+        return self if owner is None else self._method(owner)
+
+
 def value_at(name: str, schedule: float | Schedule, progress_remaining: float) -> float:
     """The value of a scheduled hyperparameter. A function can only be checked on what it returns."""
     if isinstance(schedule, float):

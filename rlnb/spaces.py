@@ -64,6 +64,16 @@ def stack(space: spaces.Space, observations: list[Obs]) -> Obs:
     return map_leaves(lambda leaf, *parts: np.array(parts, leaf.dtype).reshape(-1, *leaf.shape), space, *observations)
 
 
+def example_batch(space: spaces.Space, rows: int) -> Obs:
+    """A batch of one observation that lies in the space."""
+
+    def example(leaf: Any) -> np.ndarray:
+        value = np.clip(0, leaf.low, leaf.high) if isinstance(leaf, spaces.Box) else getattr(leaf, "start", 0)
+        return np.full((rows, *leaf.shape), value, leaf.dtype)
+
+    return map_leaves(example, space)
+
+
 def categories(space: spaces.Discrete | spaces.MultiDiscrete) -> np.ndarray:
     """The number of choices in each component."""
     return np.array(space.n if isinstance(space, spaces.Discrete) else space.nvec, np.int64).ravel()

@@ -12,7 +12,6 @@ from torch import Tensor
 from rlnb.buffers.rollout import RolloutBufferSamples
 from rlnb.checks import Count, Finite, Flag, Fraction, Limit, NonNegative, Period, Positive
 from rlnb.errors import notice
-from rlnb.fast.coverage import mirrored
 from rlnb.schedules import Rate
 from rlnb.training.agent import learn_with_defaults
 from rlnb.training.hyperparameters import FixedFlag, FixedKeywords
@@ -62,7 +61,6 @@ class A2C(OnPolicyAlgorithm):
     normalize_advantage: Flag = False
 
     learn = learn_with_defaults(log_interval=100, tb_log_name="A2C")
-    _fused_engine = ("rlnb.fast.on_policy", "FusedA2C")
 
     def loss(self, batch: RolloutBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss on the rollout, and diagnostics to log under `train/`. Override it to train on your own."""
@@ -76,7 +74,7 @@ class A2C(OnPolicyAlgorithm):
         for batch in self._minibatches(n_epochs=1, batch_size=None):
             self._gradient(batch)
             self._step()
-        return self._current_sweep().means()
+        return self._update_progress().means()
 
     def _has_own_rmsprop(self) -> bool:
         own = self.use_rms_prop and "optimizer_class" not in (self.policy_kwargs or {})
@@ -95,6 +93,3 @@ class A2C(OnPolicyAlgorithm):
         super()._setting_changed(name)
         if name == "rms_prop_eps" and self._has_own_rmsprop():
             self.policy.optimizer.param_groups[0]["eps"] = self.rms_prop_eps
-
-
-mirrored(A2C, ["loss", "train"])

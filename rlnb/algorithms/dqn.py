@@ -4,8 +4,7 @@ An action's value is its reward plus the discounted value of the best action aft
 equation on transitions drawn at random from memory. The right-hand side comes from a slow copy of the network, so that
 the target holds still. The agent takes the best action, or now and then a random one.
 
-To try another loss, override `DQN.loss` in a subclass. The fused engine has its own copy of this one's gradient, so an
-edit to this file shows only under engine="torch".
+To try another loss, override `DQN.loss` in a subclass.
 """
 
 from typing import Annotated, Any, ClassVar
@@ -19,8 +18,8 @@ from torch.nn import functional
 from rlnb.buffers.prioritized import PrioritizedReplayBuffer
 from rlnb.buffers.replay import ReplayBufferSamples, td_targets
 from rlnb.checks import Count, Flag, Fraction, Limit, NonNegative, Period, Whole
+from rlnb.engines.protocol import Engine
 from rlnb.errors import UsageError
-from rlnb.fast.coverage import mirrored
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.q_networks import DQNCnnPolicy, DQNPolicy, MultiInputDQNPolicy, QNetwork
 from rlnb.schedules import LinearSchedule, Rate
@@ -100,7 +99,6 @@ class DQN(OffPolicyAlgorithm):
     }
     exploration_rate: float
     learn = learn_with_defaults(log_interval=4, tb_log_name="DQN")
-    _fused_engine = ("rlnb.fast.dqn", "FusedDQN")
 
     def loss(self, batch: ReplayBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss on one minibatch, and diagnostics to log under `train/`. Override it to train on your own."""
@@ -109,7 +107,7 @@ class DQN(OffPolicyAlgorithm):
             next_scores = self.q_net(batch.next_observations) if self.double_q else next_values
         return dqn_loss(batch, self.q_net(batch.observations), next_values, next_scores, gamma=self.gamma)
 
-    def _update(self, batch: Any) -> dict[str, float]:
+    def _update(self, batch: ReplayBufferSamples) -> dict[str, float]:
         stats = self._descend("q_net", batch, self.max_grad_norm)
         errors = stats.pop("td_error", None)
         if isinstance(self.replay_buffer, PrioritizedReplayBuffer):
@@ -117,31 +115,25 @@ class DQN(OffPolicyAlgorithm):
                 raise UsageError(
                     "Priorities need each transition's 'td_error' among the diagnostics of loss(). Add it."
                 )
-            self.replay_buffer.update_priorities(batch.indices, errors)
+            self.replay_buffer.update_priorities(batch.indices, errors)  # type: ignore[attr-defined]
         return stats
 
-    def _explore(self, engine: Any, obs: Obs, steps_this_round: int) -> np.ndarray:
-        chance = self.exploration_schedule(self._current_progress_remaining)
-        if chance != self.exploration_rate:
-            vars(self)["exploration_rate"] = chance
+    def _explore(self, engine: Engine, obs: Obs, steps_this_round: int) -> np.ndarray:
+        self.exploration_rate = chance = self.exploration_schedule(self._current_progress_remaining)
         if self.num_timesteps < self.learning_starts:
             chance = 1.0
         elif self._has_own_predict:
             return np.asarray(self.predict(obs, deterministic=False)[0]) - self.action_space.start
-        # Below `chance` a draw is still uniform, so it also chooses the random action.
-        if self.n_envs == 1:
-            draw = self._generator.random()
-            return engine.act(obs) if draw >= chance else np.array([int(draw / chance * self._choices)])
-        draws = self._generator.random(self.n_envs)
-        is_random = draws < chance
-        actions = np.empty(self.n_envs, np.int64) if is_random.all() else engine.act(obs)
-        actions[is_random] = draws[is_random] / chance * self._choices
+        draws = self._generator.random(self.n_envs).tolist()
+        actions = engine.act(obs) if max(draws) >= chance else np.empty(self.n_envs, np.int64)
+        for env, draw in enumerate(draws):
+            if draw < chance:  # Below `chance` a draw is still uniform, so it also chooses the random action.
+                actions[env] = draw / chance * self._choices
         return actions
 
-    def _stepped(self, engine: Any, ended: list[int]) -> None:
-        if (self._steps_before + self.num_timesteps) // self.n_envs % (
-            self.target_update_interval // self.n_envs or 1
-        ) == 0:
+    def _stepped(self, engine: Engine, ended: list[int]) -> None:
+        vec_steps = (self._steps_before + self.num_timesteps) // self.n_envs
+        if vec_steps % (self.target_update_interval // self.n_envs or 1) == 0:
             self._move_targets()
 
     def _restart(self) -> None:
@@ -195,6 +187,3 @@ class DQN(OffPolicyAlgorithm):
     def _restore_loop(self, state: dict[str, Any]) -> None:
         super()._restore_loop(state)
         self._steps_before, self.exploration_rate = state["steps_before"], state["exploration_rate"]
-
-
-mirrored(DQN, ["loss", "train"])

@@ -4,8 +4,7 @@ A policy gradient makes actions that turned out better than expected more likely
 gathered the data, so each rollout would serve for one step. PPO reuses a rollout for several epochs, and removes the
 incentive to stray: once an action's probability has moved by `clip_range` in the helpful direction, it earns no more.
 
-To try another loss, override `PPO.loss` in a subclass. The fused engine has its own copy of this one's gradient, so an
-edit to this file shows only under engine="torch".
+To try another loss, override `PPO.loss` in a subclass.
 """
 
 import torch
@@ -14,8 +13,7 @@ from torch import Tensor
 from rlnb.buffers.rollout import RolloutBufferSamples
 from rlnb.checks import Count, Finite, Flag, Fraction, Limit, NonNegative, OptionalNonNegative, Period
 from rlnb.errors import UsageError, notice
-from rlnb.fast.coverage import mirrored
-from rlnb.schedules import OptionalWidth, Rate, Width, value_at
+from rlnb.schedules import OptionalWidth, Rate, Width, scheduled, value_at
 from rlnb.training.agent import learn_with_defaults
 from rlnb.training.hyperparameters import FixedFlag, FixedKeywords
 from rlnb.training.on_policy import BufferClass, OnPolicyAlgorithm, standardized
@@ -105,48 +103,57 @@ class PPO(OnPolicyAlgorithm):
     target_kl: OptionalNonNegative = None
 
     learn = learn_with_defaults(log_interval=1, tb_log_name="PPO")
-    _fused_engine = ("rlnb.fast.on_policy", "FusedPPO")
 
     def loss(self, batch: RolloutBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss on one minibatch, and diagnostics to log under `train/`. Override it to train on your own."""
         values, log_prob, entropy = self.policy.evaluate_actions(batch.observations, batch.actions)
         if self.normalize_advantage:
             batch = batch._replace(advantages=standardized(batch.advantages))
-        clip_range, clip_range_vf = self._clip_ranges()
         return ppo_loss(
             batch,
             values.flatten(),
             log_prob,
             -log_prob if entropy is None else entropy,
-            clip_range=clip_range,
-            clip_range_vf=clip_range_vf,
+            clip_range=self._clip_range,
+            clip_range_vf=self._clip_range_vf,
             vf_coef=self.vf_coef,
             ent_coef=self.ent_coef,
         )
 
     def _update(self) -> dict[str, float]:
-        for batch in self._minibatches(self.n_epochs, self.batch_size):
-            stats = self._gradient(batch)
-            if self.target_kl is not None and self._kl(stats) > 1.5 * self.target_kl:
-                break
-            self._step()
+        """The last line of algorithm 1: optimise the loss for `n_epochs`, in minibatches."""
+        for epoch in self._epochs(self.n_epochs, self.batch_size):
+            for batch in epoch:
+                stats = self._gradient(batch)
+                if self._exceeds_target_kl(stats):
+                    return self._summary()
+                self._step()
+        return self._summary()
 
-        sweep, (clip_range, clip_range_vf) = self._current_sweep(), self._clip_ranges()
-        summary = sweep.means() | {"loss": float(sweep.epochs[-1][-1]["loss"]), "clip_range": clip_range}
+    def _exceeds_target_kl(self, stats: dict[str, float]) -> bool:
+        if self.target_kl is not None and "approx_kl" not in stats:
+            raise UsageError("target_kl needs 'approx_kl' among the diagnostics that loss() returns. Add it there.")
+        return self.target_kl is not None and stats["approx_kl"] > 1.5 * self.target_kl
+
+    def _summary(self) -> dict[str, float]:
+        progress = self._update_progress()
+        summary = progress.means() | {"loss": float(progress.epochs[-1][-1]["loss"]), "clip_range": self._clip_range}
         if "approx_kl" in summary:
-            summary["approx_kl"] = sweep.means(last_epoch_only=True)["approx_kl"]
-        return summary if clip_range_vf is None else summary | {"clip_range_vf": clip_range_vf}
+            summary["approx_kl"] = progress.means(last_epoch_only=True)["approx_kl"]
+        return summary if self.clip_range_vf is None else summary | {"clip_range_vf": self._clip_range_vf}
+
+    @scheduled
+    def _clip_range(self) -> float:
+        return value_at("clip_range", self.clip_range, self._current_progress_remaining)
+
+    @scheduled
+    def _clip_range_vf(self) -> float | None:
+        schedule = self.clip_range_vf
+        return None if schedule is None else value_at("clip_range_vf", schedule, self._current_progress_remaining)
 
     def _clip_ranges(self) -> tuple[float, float | None]:
-        progress, for_values = self._current_progress_remaining, self.clip_range_vf
-        for_policy = value_at("clip_range", self.clip_range, progress)
-        return for_policy, None if for_values is None else value_at("clip_range_vf", for_values, progress)
-
-    @staticmethod
-    def _kl(stats: dict[str, float]) -> float:
-        if "approx_kl" not in stats:
-            raise UsageError("target_kl needs 'approx_kl' among the diagnostics that loss() returns. Add it there.")
-        return stats["approx_kl"]
+        """For subclasses written against release 0.1."""
+        return self._clip_range, self._clip_range_vf
 
     def _build(self) -> None:
         super()._build()
@@ -161,6 +168,3 @@ class PPO(OnPolicyAlgorithm):
                 f"batch_size={self.batch_size} does not divide the {transitions} transitions of a rollout, so in each "
                 f"epoch there will be a truncated mini-batch of size {transitions % self.batch_size}."
             )
-
-
-mirrored(PPO, ["loss", "train"])

@@ -4,8 +4,7 @@ The agent is paid for reward and for keeping its options open: entropy counts as
 Critics learn that soft value from replayed transitions, and the least of them is believed, since an actor would exploit
 any one's errors. The actor climbs the critics. The rate adjusts itself to hold the entropy at a target.
 
-To try other losses, override `SAC.loss` in a subclass. The fused engine has its own copy of these ones' gradients, so
-an edit to this file shows only under engine="torch".
+To try other losses, override `SAC.loss` in a subclass.
 """
 
 import math
@@ -18,8 +17,8 @@ from torch import Tensor
 from rlnb import checks
 from rlnb.buffers.replay import ReplayBufferSamples, td_targets
 from rlnb.checks import Count, Flag, Fraction, Period, Whole
+from rlnb.engines.protocol import Engine
 from rlnb.errors import UsageError
-from rlnb.fast.coverage import mirrored
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.continuous import MultiInputSACPolicy, SACCnnPolicy, SACPolicy, least
 from rlnb.nets.distributions import sampling_with
@@ -41,7 +40,7 @@ def sac_critic_loss(
     next_log_prob: Tensor,
     *,
     gamma: float,
-    ent_coef: float,
+    ent_coef: float | Tensor,
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """Equation 5, summed over the critics. Values are (batch, 1) for each critic, and `next_log_prob` is (batch,)."""
     soft_value = least(next_values) - ent_coef * next_log_prob[:, None]  # eq. 3
@@ -49,7 +48,7 @@ def sac_critic_loss(
     return 0.5 * (torch.cat(values, dim=1) - targets).square().mean(dim=0).sum(), {}
 
 
-def sac_actor_loss(values: Values, log_prob: Tensor, *, ent_coef: float) -> tuple[Tensor, dict[str, Tensor]]:
+def sac_actor_loss(values: Values, log_prob: Tensor, *, ent_coef: float | Tensor) -> tuple[Tensor, dict[str, Tensor]]:
     """Equation 9, for actions that the actor has just drawn."""
     return (ent_coef * log_prob[:, None] - least(values)).mean(), {"entropy": -log_prob.mean()}
 
@@ -73,7 +72,7 @@ def _target_entropy(name: str, value: Any) -> str | float:
 
 
 class SAC(ContinuousAlgorithm):
-    """Soft Actor-Critic: the first algorithm to try for Box actions when env steps are dear.
+    """Soft Actor-Critic: the first algorithm to try for Box actions when env steps are expensive.
 
     Args:
         tau: How far the target critics move towards the learning ones each time.
@@ -114,7 +113,6 @@ class SAC(ContinuousAlgorithm):
         "MultiInputPolicy": MultiInputSACPolicy,
     }
     learn = learn_with_defaults(log_interval=4, tb_log_name="SAC")
-    _fused_engine = ("rlnb.fast.continuous", "FusedSAC")
 
     def loss(self, batch: ReplayBufferSamples, network: Literal["critic", "actor"]) -> tuple[Tensor, dict[str, Tensor]]:
         """One network's loss on a minibatch, and diagnostics to log under `train/`. A subclass may override it."""
@@ -127,7 +125,7 @@ class SAC(ContinuousAlgorithm):
         values = self.critic(batch.observations, batch.actions)
         return sac_critic_loss(batch, values, next_values, next_log_prob, gamma=self.gamma, ent_coef=self._ent_coef())
 
-    def _update(self, batch: Any) -> dict[str, float]:
+    def _update(self, batch: ReplayBufferSamples) -> dict[str, float]:
         if self.use_sde:
             self._reset_noise(1)
         stats = self._descend("critic", batch) | self._descend("actor", batch)
@@ -136,23 +134,30 @@ class SAC(ContinuousAlgorithm):
         elif "entropy" not in stats:
             raise UsageError("ent_coef='auto' needs 'entropy' among the actor's diagnostics from loss(). Add it.")
         else:
-            surplus = stats["entropy"] - float(self.target_entropy)  # eq. 18's gradient, by the coefficient's logarithm
-            log_ent_coef = self._engines.current.step_ent_coef(self, surplus)
-            stats["ent_coef"], stats["ent_coef_loss"] = math.e**log_ent_coef, log_ent_coef * surplus
+            stats |= self._adjust_ent_coef(stats["entropy"])
         if self._n_updates % self.target_update_interval == 0:
             self._move_targets()
         return stats
 
-    def _ent_coef(self) -> float:
-        # The cap lets a diverging run be reported by its losses, and not as an overflow here.
-        return float(self.ent_coef) if self.log_ent_coef is None else math.exp(min(self.log_ent_coef.item(), 700))
+    def _ent_coef_loss(self, entropy: float) -> tuple[Tensor, dict[str, Tensor]]:
+        """Equation 18, in the coefficient's logarithm: it falls while the entropy is above its target."""
+        return (self.log_ent_coef * (entropy - self.target_entropy)).sum(), {"ent_coef": self.log_ent_coef.exp()}  # type: ignore[operator]
+
+    def _adjust_ent_coef(self, entropy: float) -> dict[str, float]:
+        stats = self._engine.gradient(self._ent_coef_loss, self.ent_coef_optimizer, entropy)
+        self._engine.step(self.ent_coef_optimizer, math.inf)
+        return {"ent_coef": stats["ent_coef"], "ent_coef_loss": stats["loss"]}
+
+    def _ent_coef(self) -> Any:
+        """A number if it is fixed, and a tensor of one number if it is learnt."""
+        return self.ent_coef if self.log_ent_coef is None else self.log_ent_coef.detach().exp()[0]
 
     @property
     def ent_coef_tensor(self) -> Tensor:
         """The entropy coefficient as it stands, whether it is fixed or learnt."""
-        return torch.tensor(self._ent_coef(), device=self.device)
+        return torch.as_tensor(self._ent_coef(), device=self.device)
 
-    def _explore(self, engine: Any, obs: Obs, steps_this_round: int) -> np.ndarray:
+    def _explore(self, engine: Engine, obs: Obs, steps_this_round: int) -> np.ndarray:
         if self.use_sde and steps_this_round % (self.sde_sample_freq if self.sde_sample_freq > 0 else math.inf) == 0:
             self._reset_noise(self.n_envs)
         return super()._explore(engine, obs, steps_this_round)
@@ -202,6 +207,3 @@ class SAC(ContinuousAlgorithm):
         super()._restore_loop(state)
         if self.log_ent_coef is not None and state["log_ent_coef"] is not None:
             self.log_ent_coef.data.fill_(state["log_ent_coef"])
-
-
-mirrored(SAC, ["loss", "train"])

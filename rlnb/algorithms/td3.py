@@ -4,8 +4,7 @@ DDPG is DQN for continuous actions. The best action cannot be found by listing t
 climbing the critic. An actor finds the critic's errors too. TD3 adds three guards: it believes the lesser of two
 critics, blurs the next action with noise, and moves the actor less often than the critics.
 
-To try other losses, override `TD3.loss` in a subclass. The fused engine has its own copy of these ones' gradients, so
-an edit to this file shows only under engine="torch".
+To try other losses, override `TD3.loss` in a subclass.
 """
 
 from typing import Any, ClassVar, Literal
@@ -15,7 +14,6 @@ from torch import Tensor
 
 from rlnb.buffers.replay import ReplayBufferSamples, td_targets
 from rlnb.checks import Count, Fraction, NonNegative, Period, Whole
-from rlnb.fast.coverage import mirrored
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.continuous import DeterministicActor, MultiInputTD3Policy, TD3CnnPolicy, TD3Policy, least
 from rlnb.nets.distributions import normal_noise
@@ -74,7 +72,6 @@ class TD3(ContinuousAlgorithm):
         "MultiInputPolicy": MultiInputTD3Policy,
     }
     learn = learn_with_defaults(log_interval=4, tb_log_name="TD3")
-    _fused_engine = ("rlnb.fast.continuous", "FusedTD3")
 
     def loss(self, batch: ReplayBufferSamples, network: Literal["critic", "actor"]) -> tuple[Tensor, dict[str, Tensor]]:
         """One network's loss on a minibatch, and diagnostics to log under `train/`. A subclass may override it."""
@@ -86,7 +83,7 @@ class TD3(ContinuousAlgorithm):
             next_values = self.critic_target(batch.next_observations, next_actions)
         return td3_critic_loss(batch, self.critic(batch.observations, batch.actions), next_values, gamma=self.gamma)
 
-    def _update(self, batch: Any) -> dict[str, float]:
+    def _update(self, batch: ReplayBufferSamples) -> dict[str, float]:
         stats = self._descend("critic", batch)
         if (self._n_updates + 1) % self.policy_delay == 0:
             stats |= self._descend("actor", batch)
@@ -108,6 +105,3 @@ class DDPG(TD3):
 
     def _policy_arguments(self) -> dict[str, Any]:
         return {"n_critics": 1} | super()._policy_arguments()
-
-
-mirrored(TD3, ["loss", "train"])

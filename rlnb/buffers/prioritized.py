@@ -124,6 +124,9 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         weights = self.to_torch(batch.weights[:, None])
         return PrioritizedReplayBufferSamples._make([*super()._as_tensors(batch), weights, batch.indices])
 
+    # Tensors for an engine too, which tells it that `indices` is to stay an array.
+    _as_samples = _as_tensors
+
     def _state(self) -> dict[str, Any]:
         priorities = self._synced_tree().leaves[: self.size() * self.n_envs]
         return super()._state() | {"priorities": priorities, "highest": self._highest}

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from rlnb import checks
 from rlnb.devices import get_device
 from rlnb.errors import UsageError
-from rlnb.spaces import Obs, get_action_dim, leaves, map_arrays, map_leaves, pick
+from rlnb.spaces import Obs, example_batch, get_action_dim, leaves, map_arrays, map_leaves, pick
 
 
 class ReplayBufferSamples(NamedTuple):
@@ -172,15 +172,6 @@ class ReplayBuffer:
             self._keep_loose(row, next_obs)
         self._added += 1
 
-    def _add_uneventful(self, obs: np.ndarray, next_obs: np.ndarray, action: np.ndarray, reward: float) -> None:
-        """`add` in a third of the time, for one env whose episode goes on."""
-        row = self._added % self.buffer_size
-        if row == len(self.rewards):
-            self._reserve(max(2 * row, 16))
-        self.observations[row], self.next_observations[row], self.actions[row] = obs, next_obs, action
-        self.rewards[row, 0], self.dones[row, 0], self.timeouts[row, 0] = reward, 0, 0
-        self._added += 1
-
     def extend(self, *columns: Any) -> None:
         """`add` for many steps: each argument has one more axis in front."""
         for step in zip(*columns, strict=True):
@@ -203,6 +194,17 @@ class ReplayBuffer:
     def sample(self, batch_size: int, env: Any = None) -> Any:
         """A random minibatch, normalised by the present statistics of the `VecNormalize` given as `env`."""
         return self._as_tensors(self._draw(batch_size, env))
+
+    def _minibatch(self, batch_size: int, env: Any = None) -> Any:
+        """`sample` as arrays, which is what an engine takes."""
+        return self._as_samples(self._draw(batch_size, env))
+
+    def _example(self, space: spaces.Space, rows: int) -> Any:
+        """A made-up minibatch like those of `_minibatch`, with observations from `space`."""
+        zeros, actions = np.zeros(rows, np.float32), np.zeros((rows, self.action_dim), self.actions.dtype)
+        batch = Transitions(example_batch(space, rows), actions, example_batch(space, rows), zeros, zeros)
+        batch.discounts, batch.weights, batch.indices = zeros if self.n_steps > 1 else None, zeros, np.arange(rows)
+        return self._as_samples(batch)
 
     def _draw(self, batch_size: int, normalizer: Any) -> Transitions:
         if reason := self._why_not_ready():
@@ -265,13 +267,15 @@ class ReplayBuffer:
                 pick(following, path)[index] = pick(loose, path)
         return following
 
-    def _as_tensors(self, batch: Transitions) -> Any:
-        def column(values: np.ndarray | None) -> Any:
-            return None if values is None else self.to_torch(values[:, None])
-
-        arrays = map_arrays(self.to_torch, (batch.observations, batch.actions, batch.next_observations))
+    def _as_samples(self, batch: Transitions) -> Any:
         kind: Any = DictReplayBufferSamples if isinstance(batch.observations, dict) else ReplayBufferSamples
-        return kind(*arrays, column(batch.dones), column(batch.rewards), column(batch.discounts))
+        discounts = None if batch.discounts is None else batch.discounts[:, None]
+        columns = batch.dones[:, None], batch.rewards[:, None], discounts
+        return kind(batch.observations, batch.actions, batch.next_observations, *columns)
+
+    def _as_tensors(self, batch: Transitions) -> Any:
+        samples = ReplayBuffer._as_samples(self, batch)
+        return samples._make(None if each is None else map_arrays(self.to_torch, each) for each in samples)
 
     def to_torch(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)

@@ -12,10 +12,13 @@ def generalized_advantages(
     `last_values` (envs,) are those of the observations after the last step.
     """
     discounts = gamma * (1.0 - dones.astype(np.float64))
-    advantages = rewards + discounts * np.vstack([values[1:], last_values]) - values
-    for step in reversed(range(len(rewards) - 1)):
-        advantages[step] += gae_lambda * discounts[step] * advantages[step + 1]
-    return advantages.astype(np.float32)
+    deltas = rewards + discounts * np.concatenate([values[1:], last_values[None]]) - values
+    decays = gae_lambda * discounts
+    decays[-1] = 0  # No advantage follows an env's last step, so the envs can be laid end to end.
+    advantages, advantage = [], 0.0
+    for delta, decay in zip(deltas[::-1].T.ravel().tolist(), decays[::-1].T.ravel().tolist(), strict=True):
+        advantages.append(advantage := delta + decay * advantage)
+    return np.array(advantages, np.float32).reshape(-1, len(rewards)).T[::-1].copy()
 
 
 def explained_variance(y_pred: np.ndarray, y_true: np.ndarray) -> float:

@@ -1,6 +1,8 @@
 """The buffer of PPO and A2C: one rollout, used for one update and then dropped."""
 
+from collections import namedtuple
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from gymnasium import spaces
 from rlnb.buffers.returns import generalized_advantages
 from rlnb.devices import get_device
 from rlnb.errors import UsageError
+from rlnb.overrides import is_overridden
 from rlnb.spaces import Obs, get_action_dim, leaves, map_arrays, map_leaves, pick
 
 
@@ -28,15 +31,28 @@ class DictRolloutBufferSamples(RolloutBufferSamples):
     """A minibatch whose observations are dicts."""
 
 
+class Column(NamedTuple):
+    """What an algorithm stores for each step of each env."""
+
+    shape: tuple[int, ...] = ()
+    dtype: type = np.float32
+
+
+@cache
+def _samples_with(names: tuple[str, ...]) -> Any:
+    return namedtuple("RolloutBufferSamples", RolloutBufferSamples._fields + names)  # type: ignore[misc]
+
+
 def _numpy(values: Any) -> np.ndarray:
-    is_tensor = type(values) is not np.ndarray and isinstance(values, torch.Tensor)  # The second test is slow.
-    return values.detach().cpu().numpy().ravel() if is_tensor else values
+    return (values if type(values) is np.ndarray else torch.as_tensor(values).numpy(force=True)).ravel()
 
 
 class RolloutBuffer:
     """Arrays of shape (buffer_size, n_envs, ...), filled one step at a time. Observations keep their own dtype."""
 
     _ARRAYS = ("observations", "actions", "rewards", "episode_starts", "values", "log_probs", "advantages", "returns")
+    # The columns that the algorithm has declared beyond those. Each is an attribute, and a field of the samples.
+    extra_columns: dict[str, Column] = {}  # noqa: RUF012
 
     def __init__(
         self,
@@ -63,8 +79,18 @@ class RolloutBuffer:
         self.actions = np.zeros((*shape, self.action_dim), np.float32)
         columns = np.zeros((6, *shape), np.float32)
         self.rewards, self.episode_starts, self.values, self.log_probs, self.advantages, self.returns = columns
+        self._allocate_extra_columns()
         self.pos = 0
         self._stores = [(path, pick(self.observations, path)) for path, _ in leaves(self.observation_space)]
+
+    def _declare(self, columns: dict[str, Column]) -> None:
+        if (extra := {name: each for name, each in columns.items() if name not in self._ARRAYS}) != self.extra_columns:
+            self.extra_columns = extra
+            self._allocate_extra_columns()
+
+    def _allocate_extra_columns(self) -> None:
+        for name, column in self.extra_columns.items():
+            setattr(self, name, np.zeros(self.rewards.shape + column.shape, column.dtype))
 
     @property
     def full(self) -> bool:
@@ -93,7 +119,7 @@ class RolloutBuffer:
 
     def compute_returns_and_advantage(self, last_values: Any, dones: np.ndarray) -> None:
         """Fill `advantages` and `returns`, given the values and dones that follow the last step."""
-        ends = np.vstack([self.episode_starts[1:], dones])
+        ends = np.concatenate([self.episode_starts[1:], np.reshape(dones, (1, -1))])
         self.advantages = generalized_advantages(
             self.rewards, self.values, _numpy(last_values), ends, self.gamma, self.gae_lambda
         )
@@ -116,23 +142,34 @@ class RolloutBuffer:
         return self._get_samples(self.generator.integers(self.pos * self.n_envs, size=batch_size))
 
     def _get_samples(self, batch_inds: np.ndarray | slice) -> RolloutBufferSamples:
-        def take(array: np.ndarray) -> torch.Tensor:
-            return torch.from_numpy(array.reshape(-1, *array.shape[2:])[batch_inds]).to(self.device)
+        samples = self._take(np.arange(self.rewards.size)[batch_inds] if isinstance(batch_inds, slice) else batch_inds)
+        return samples._make(map_arrays(lambda array: torch.from_numpy(array).to(self.device), samples))
 
-        columns = (self.observations, self.actions, self.values, self.log_probs, self.advantages, self.returns)
-        kind = DictRolloutBufferSamples if isinstance(self.observations, dict) else RolloutBufferSamples
-        return kind(*map_arrays(take, columns))
+    def _minibatch(self, indices: np.ndarray) -> RolloutBufferSamples:
+        """What an engine is given: arrays, unless a subclass makes its own samples."""
+        return self._get_samples(indices) if is_overridden(self, "_get_samples") else self._take(indices)
+
+    def _take(self, indices: np.ndarray) -> RolloutBufferSamples:
+        def take(array: np.ndarray) -> np.ndarray:
+            return array.take(indices) if array.ndim == 2 else array.reshape(-1, *array.shape[2:]).take(indices, 0)
+
+        kind: Any = DictRolloutBufferSamples if isinstance(self.observations, dict) else RolloutBufferSamples
+        columns = [self.actions, self.values, self.log_probs, self.advantages, self.returns]
+        if self.extra_columns:
+            kind = _samples_with(tuple(self.extra_columns))
+            columns += [getattr(self, name) for name in self.extra_columns]
+        return kind(map_arrays(take, self.observations), *map(take, columns))
 
     def _bytes_held(self) -> int:
         return sum(store[: self.pos].nbytes for _, store in self._stores)
 
     def _state(self) -> dict[str, Any]:
-        return {name: map_arrays(lambda array: array[: self.pos], getattr(self, name)) for name in self._ARRAYS}
+        return {name: map_arrays(lambda array: array[: self.pos], getattr(self, name)) for name in (*self._ARRAYS, *self.extra_columns)}
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.reset()
         self.pos = len(state["rewards"])
         for path, store in self._stores:
             store[: self.pos] = pick(state["observations"], path)
-        for name in self._ARRAYS[1:]:
+        for name in (*self._ARRAYS[1:], *self.extra_columns):
             getattr(self, name)[: self.pos] = state[name]

@@ -55,7 +55,7 @@ def fused(_: Path) -> str:
     from rlnb.algorithms.ppo import PPO
 
     model = PPO("MlpPolicy", "CartPole-v1", n_steps=64, n_epochs=1, seed=0, device="cpu").learn(64)
-    engine, reason = model._engines.describe(model)
+    engine, reason = model._describe_engine()
     if engine != "fused":
         raise Hindrance(f"Training works, but slowly: it is {reason}.")
     return "compiled, and trained PPO for 64 steps"

@@ -19,12 +19,12 @@ from rlnb.envs.make import make_env
 from rlnb.envs.old_gym import adapt, is_env
 from rlnb.errors import UsageError
 from rlnb.experiments.fingerprints import observation_wrappers, scores_changed_rewards, settings_of
-from rlnb.fast.threads import single_threaded_blas
+from rlnb.experiments.blas_threads import single_threaded_blas
 from rlnb.seeding import set_random_seed, single_threaded_torch
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.callbacks import BaseCallback
 from rlnb.training.evaluation import evaluate_policy
-from rlnb.training.fitting import env_for
+from rlnb.training.env_setup import env_for
 from rlnb.vec.failures import users_traceback
 from rlnb.vec.make import as_vec_env, make_vec_env
 from rlnb.vec.normalize import sync_envs_normalization, unwrap_vec_normalize

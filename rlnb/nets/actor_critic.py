@@ -157,6 +157,9 @@ class ActorCriticPolicy(BasePolicy):
         actions = distribution.get_actions(deterministic)
         return actions.reshape(-1, *self.action_space.shape or ()), values, distribution.log_prob(actions)
 
+    def _act(self, obs: Any) -> tuple[Tensor, Tensor, Tensor]:
+        return self(obs)
+
     def evaluate_actions(self, obs: Any, actions: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """Values (batch, 1), the log-probabilities of `actions` (batch,), and entropies (batch,) where known."""
         distribution, values = self._distribution_and_values(obs)
@@ -176,7 +179,7 @@ class ActorCriticPolicy(BasePolicy):
         """Draw new gSDE noise, one for each env."""
         if not self.use_sde:
             raise UsageError("reset_noise() draws gSDE's noise, and this policy has none. Pass use_sde=True.")
-        self._sde.reset(n_envs)
+        self._sde.reset(n_envs, self.log_std)
 
 
 class ActorCriticCnnPolicy(ActorCriticPolicy):

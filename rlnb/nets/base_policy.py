@@ -15,6 +15,7 @@ from rlnb.errors import UsageError
 from rlnb.nets.extractors import BaseFeaturesExtractor, FlattenExtractor
 from rlnb.nets.inputs import as_batch, obs_as_tensor, preprocess_obs
 from rlnb.nets.outputs import ActionMap
+from rlnb.nets.targets import follow
 from rlnb.nets.threads import ThreadChoice
 from rlnb.spaces import Obs, map_arrays
 
@@ -81,6 +82,14 @@ class BasePolicy(nn.Module):
 
     def _predict(self, observation: Any, deterministic: bool = False) -> torch.Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define _predict(observation, deterministic).")
+
+    def _act(self, obs: Any) -> Any:
+        """What the training loop asks of the policy at each step."""
+        return self._predict(obs, deterministic=False)
+
+    def _move_targets(self, tau: float) -> None:
+        for network, target in self.target_pairs():
+            follow(network, target, tau)
 
     def target_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
         """Each network that has a slow copy, with that copy."""

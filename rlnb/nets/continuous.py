@@ -110,7 +110,7 @@ class GaussianActor(Network):
         return self._state_dependent_noise().std(self.log_std)
 
     def reset_noise(self, batch_size: int = 1) -> None:
-        self._state_dependent_noise().reset(batch_size)
+        self._state_dependent_noise().reset(batch_size, self.log_std)
 
 
 class _ContinuousPolicy(BasePolicy):

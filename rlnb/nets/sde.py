@@ -24,14 +24,17 @@ class StateDependentNoise:
 
     def __init__(self, features: int, actions: int, full_std: bool, use_expln: bool) -> None:
         self._shape, self._full_std, self._use_expln = (features, actions), full_std, use_expln
-        self.draws = torch.zeros(1, features, actions)
-        self.reset(1)
+        self._by_count: dict[int, Tensor] = {}
+        self.reset(1, torch.zeros(()))
 
     def new_log_std(self, log_std_init: float) -> nn.Parameter:
         return nn.Parameter(torch.full(self._shape if self._full_std else (self._shape[0], 1), log_std_init))
 
-    def reset(self, n_envs: int) -> None:
-        self.draws = normal_noise((n_envs, *self._shape), self.draws)
+    def reset(self, n_envs: int, like: Tensor) -> None:
+        """Draw into the same tensor as last time, so that a record which reads it stays valid."""
+        noise, kept = normal_noise((n_envs, *self._shape), like), self._by_count.get(n_envs)
+        can_reuse = kept is not None and (kept.device, kept.dtype) == (noise.device, noise.dtype)
+        self.draws = self._by_count[n_envs] = kept.copy_(noise) if kept is not None and can_reuse else noise
 
     def std(self, log_std: Tensor) -> Tensor:
         std = log_std.exp()

@@ -18,7 +18,7 @@ from rlnb.notebook.shield import OwnDice, holding, is_training, models_in_reach
 from rlnb.spaces import Obs, layout
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.evaluation import shares_envs
-from rlnb.training.fitting import env_for, prepare_env
+from rlnb.training.env_setup import env_for, prepare_env
 from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.dummy import DummyVecEnv
 from rlnb.vec.make import as_vec_env

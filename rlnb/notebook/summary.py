@@ -118,7 +118,7 @@ def status(run: Run) -> dict[str, Any]:
     engine = model._engines.current
     return {
         "title": f"{type(model).__name__} on {env_name(model)}",
-        "engine": "" if engine is None else f"{engine.name} engine",
+        "engine": "" if engine is None else f"{engine.name if engine.is_replaying else 'torch'} engine",
         "state": state,
         "steps": steps,
         "total": max(total, steps, 1),

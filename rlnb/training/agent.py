@@ -1,7 +1,6 @@
 """What every algorithm shares: the env, the policy, the generators, and the verbs learn, resume, predict and save."""
 
 import inspect
-import os
 from contextlib import suppress
 from types import FunctionType
 from typing import Annotated, Any, ClassVar, Self
@@ -13,30 +12,31 @@ from rlnb import checks, seeding
 from rlnb.archive import File
 from rlnb.checks import Count, Keywords
 from rlnb.devices import best_device, get_device, get_system_info
+from rlnb.engines.protocol import Engine, LossCall
+from rlnb.engines.selection import EngineChoice
 from rlnb.errors import UsageError, notice
 from rlnb.metrics.history import History
 from rlnb.metrics.logger import Logger
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.inputs import as_batch
-from rlnb.schedules import FloatSchedule, Schedule, value_at
-from rlnb.spaces import Obs, map_arrays, require_trainable
+from rlnb.schedules import FloatSchedule, Schedule, scheduled, value_at
+from rlnb.spaces import Obs, example_batch, map_arrays, require_trainable
 from rlnb.training import checkpoints
-from rlnb.training.control import Control
-from rlnb.training.cursor import EnvCursor, StoredSpaces
+from rlnb.training.control import Control, Halt
+from rlnb.training.callbacks import BaseCallback, StepLocals, as_callback
+from rlnb.training.collector import Collector
 from rlnb.training.describe import describe
-from rlnb.training.engines import EngineChoice
-from rlnb.training.fitting import env_for, prepare_env
-from rlnb.training.hooks import refuse_sb3_hooks
+from rlnb.training.env_setup import StoredSpaces, env_for, prepare_env
+from rlnb.training.sb3_hooks import refuse_sb3_hooks
 from rlnb.training.hyperparameters import FIXED, HasHyperparameters
-from rlnb.training.loop import Budget, run_loop
+from rlnb.training.loop import Budget
 from rlnb.training.policy_choice import choose_policy
 from rlnb.training.report import Reporter
 from rlnb.vec.base import VecEnv, is_vec_env, layers
+from rlnb.vec.finite import NotFiniteError
 from rlnb.vec.frozen import looks_normalized, scalings
 from rlnb.vec.normalize import VecNormalize, recent, unwrap_vec_normalize
 from rlnb.vec.recipe import Recipe, recipe_of, remake
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class BaseAlgorithm(HasHyperparameters):
@@ -54,7 +54,6 @@ class BaseAlgorithm(HasHyperparameters):
     policy_class: Any
     # The steps that `rlnb.train` takes when it is given no total. A preset sets it.
     budget: int | None
-    _engines: EngineChoice
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         set_by_subclass = set(vars(self))
@@ -69,7 +68,8 @@ class BaseAlgorithm(HasHyperparameters):
             refuse_sb3_hooks(cls)
         self.num_timesteps = self._n_updates = 0
         self._budget, self.budget = Budget(), None
-        self._control, self._cursor, self._report = Control(), EnvCursor(), Reporter(self.stats_window_size)
+        self._control, self._report, self._engines = Control(), Reporter(self.stats_window_size), EngineChoice()
+        self._collector = Collector(self._control, self._report)
         self._normalizer: VecNormalize | None = None
         self._env_recipe: Recipe | None = None
         # `_unseen_statistics`: the caller may not know that observations need normalising. `predict` looks out for it.
@@ -86,7 +86,7 @@ class BaseAlgorithm(HasHyperparameters):
             device = get_device(given["device"]) if wants_gpu else best_device(self.policy, given["device"])
             self.policy.to(device).set_training_mode(False)
             self._build()
-        self._engines.request(self, given["engine"])
+        self.engine = given["engine"]
         if not restoring:
             self._attach(env)
             if seed_was_given:
@@ -99,13 +99,13 @@ class BaseAlgorithm(HasHyperparameters):
         return dict(self.policy_kwargs or {})
 
     def _build(self) -> None:
-        """Make the buffer, `_engines` and whatever else the algorithm needs beside the policy."""
+        """Make the buffer and whatever else the algorithm needs beside the policy."""
         raise NotImplementedError
 
     def _prepare(self, steps: int) -> None:
         """Get ready for so many more steps, or refuse them before anything has changed."""
 
-    def _advance(self, callback: Any, step_locals: dict[str, Any]) -> None:
+    def _advance(self, callback: BaseCallback | None, step_locals: StepLocals) -> None:
         """Train until the budget is spent, raising `Halt` at the first safe point after `_control.attention` is set."""
         raise NotImplementedError
 
@@ -123,10 +123,70 @@ class BaseAlgorithm(HasHyperparameters):
     def _has_work(self) -> bool:
         return self.num_timesteps < self._budget.total
 
-    def _overrides(self, method: str) -> bool:
-        """Whether the user has put a method of their own in place of this one."""
-        function = getattr(self, method)
-        return not hasattr(function, "__func__") or not function.__func__.__code__.co_filename.startswith(_PACKAGE)
+    def _example_losses(self) -> list[LossCall]:
+        """A call of each loss on a made-up minibatch, from which an engine can tell whether it could replay it."""
+        return []
+
+    def _examples(self) -> tuple[Obs, list[LossCall]]:
+        return example_batch(self.observation_space, self.n_envs), self._example_losses()
+
+    @property
+    def _engine(self) -> Engine:
+        return self._engines.engine(self.policy, self._generator)
+
+    def _count_step(self, ended: list[int]) -> int:
+        self.num_timesteps += self.n_envs
+        return self.num_timesteps
+
+    def _leave_training_mode(self) -> None:
+        if self.policy.training:
+            self.policy.set_training_mode(False)
+
+    def _run(self, budget: Budget, fresh: bool) -> None:
+        """The frame around `_advance`: set-up, callbacks at both ends, pauses and interrupts."""
+        if self.env is None:
+            self.set_env(self._remade_env(self.n_envs))
+            self._unseen_statistics = self._normalizer is not None
+        control, report = self._control, self._report
+        callback, first_step = as_callback(budget.callback, budget.progress_bar), 0 if fresh else self.num_timesteps
+        control.require_idle()
+        self._prepare(budget.total - first_step)
+        self._engines.warm_up(self.policy, self._generator, self._examples)
+        with control.training():
+            report.begin(fresh, first_step, self.verbose, self.tensorboard_log, budget.tb_log_name)
+            self._budget = budget
+            if fresh:
+                self._restart()
+                self.num_timesteps = 0
+                self._collector.mark_stale()
+            if control.on_start is not None:
+                control.on_start()
+            buffers = {name: getattr(self, name) for name in ("rollout_buffer", "replay_buffer") if hasattr(self, name)}
+            step_locals = StepLocals(self=self, total_timesteps=budget.total, env=self.env, **buffers)
+            with report.listening():
+                if callback is not None:
+                    callback.init_callback(self)
+                try:
+                    if callback is not None:
+                        callback.on_training_start(step_locals, {})
+                    while not self._advance_until_halted(callback, step_locals) and control.carry_on():
+                        pass
+                finally:
+                    if callback is not None:
+                        callback.on_training_end()
+
+    def _advance_until_halted(self, callback: BaseCallback | None, step_locals: StepLocals) -> bool:
+        """Train until the budget is spent (True) or someone wants the loop's attention (False)."""
+        try:
+            with self._report.timing():
+                self._engines.refresh(self.policy, self._generator)
+                self._advance(callback, step_locals)
+        except Halt:
+            return False
+        except NotFiniteError as error:
+            error.step = self.num_timesteps + self.n_envs  # Whoever raised it does not know the model's count.
+            raise
+        return True
 
     def learn(
         self,
@@ -156,7 +216,7 @@ class BaseAlgorithm(HasHyperparameters):
             callback=callback,
             progress_bar=checks.flag("progress_bar", progress_bar),
         )
-        run_loop(self, budget, fresh)
+        self._run(budget, fresh)
         return self
 
     def resume(self, callback: Any = None, progress_bar: bool | None = None) -> Self:
@@ -169,7 +229,7 @@ class BaseAlgorithm(HasHyperparameters):
         if not self._has_work():
             notice(f"All {self._budget.total:,} steps of this run are done. To train more, give a number of steps.")
             return self
-        run_loop(self, self._budget.again(callback, progress_bar), fresh=False)
+        self._run(self._budget.again(callback, progress_bar), fresh=False)
         return self
 
     def predict(
@@ -260,12 +320,12 @@ class BaseAlgorithm(HasHyperparameters):
     @property
     def env(self) -> Any:
         """The vec env that the model trains on, or None."""
-        return self._cursor.env
+        return self._collector.env
 
     @env.setter
     def env(self, env: Any) -> None:
         if env is None:
-            self._cursor.attach(None)
+            self._collector.attach(None)
         else:
             self.set_env(env)
 
@@ -287,7 +347,7 @@ class BaseAlgorithm(HasHyperparameters):
         return remake(self._env_recipe, n_envs, self._normalizer, (self.seed or 0) + self.num_timesteps)
 
     def _attach(self, env: VecEnv, keep_place: bool = False) -> None:
-        self._cursor.attach(env, keep_place)
+        self._collector.attach(env, keep_place)
         self._normalizer, self.n_envs = unwrap_vec_normalize(env), env.num_envs
         self._env_recipe = recipe_of(env)
         if not getattr(layers(env)[-1], "_was_seeded", True):
@@ -318,11 +378,16 @@ class BaseAlgorithm(HasHyperparameters):
     @property
     def engine(self) -> str:
         """What would train the model as it is now: "fused", "cuda-graph" or "torch". The repr says why."""
-        return self._engines.describe(self)[0]
+        return self._describe_engine()[0]
 
     @engine.setter
     def engine(self, name: str) -> None:
-        self._engines.request(self, name)
+        with self._control.hold():
+            self._engines.request(name, self.policy, self._generator, self._examples)
+
+    def _describe_engine(self) -> tuple[str, str]:
+        with self._control.hold():
+            return self._engines.describe(self.policy, self._generator, self._examples)
 
     @property
     def history(self) -> History:
@@ -362,7 +427,7 @@ class BaseAlgorithm(HasHyperparameters):
     def lr_schedule(self, schedule: Schedule) -> None:
         self.learning_rate = schedule
 
-    @property
+    @scheduled
     def _current_progress_remaining(self) -> float:
         # The last rollout may overshoot the budget, which must not turn a decaying rate negative.
         total = self._budget.total

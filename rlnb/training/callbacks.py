@@ -8,6 +8,23 @@ from rlnb.errors import UsageError
 from rlnb.metrics.logger import Logger
 
 
+class StepLocals(dict[str, Any]):
+    """The callbacks' `locals`. The entries named in `lazy` are made only when they are read."""
+
+    def __init__(self, /, **entries: Any) -> None:
+        super().__init__(entries)
+        self.lazy: dict[str, Any] = {}
+
+    def __missing__(self, name: str) -> Any:
+        return self.lazy[name]()
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in self.lazy
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
 class BaseCallback:
     """Subclass this and define any of `_on_training_start`, `_on_rollout_start`, `_on_step`, `_on_rollout_end`
     and `_on_training_end`. `_on_step` returns whether training should go on.
@@ -188,12 +205,12 @@ class ProgressBarCallback(BaseCallback):
             self.pbar.close()
 
 
-def may_change_model(callback: Any) -> bool:
-    """Whether any code of the user's runs in this callback. rlnb's own only look."""
+def may_read_logs(callback: Any) -> bool:
+    """Whether any code of the user's runs in this callback."""
     if callback is None:
         return False
     is_own = type(callback).__module__.startswith("rlnb.") and not isinstance(callback, ConvertCallback)
-    return not is_own or any(map(may_change_model, callback._children()))
+    return not is_own or any(map(may_read_logs, callback._children()))
 
 
 def as_callback(callback: Any, progress_bar: bool = False) -> Any:

@@ -16,7 +16,7 @@ from rlnb.nets.extractors import BaseFeaturesExtractor
 from rlnb.store.sb3_files import is_sb3_file, read_sb3_file
 from rlnb.store.values import class_names, pack, pack_setting, unpack
 from rlnb.training import sb3_import
-from rlnb.training.cursor import StoredSpaces
+from rlnb.training.env_setup import StoredSpaces
 from rlnb.training.loop import Budget
 from rlnb.vec.normalize import VecNormalize
 
@@ -60,7 +60,7 @@ def _users_attributes(model: Any, exclude: set[str], include: set[str]) -> dict[
 def save(model: Any, path: File, exclude: set[str], include: set[str]) -> None:
     attributes = _users_attributes(model, exclude, include)
     with model._control.hold():
-        normalizer, cursor = model._normalizer, model._cursor
+        normalizer, cursor = model._normalizer, model._collector
         state = {
             "system": get_system_info(print_info=False)[1],
             "algorithm": algorithm_name(type(model)),
@@ -179,7 +179,7 @@ def _put_back(model: Any, state: dict[str, Any], reseeded: bool) -> None:
         if not reseeded:
             model._generator.bit_generator.state = state["generator"]
         model._report.restore(state["report"])
-        model._cursor.obs, model._cursor.episode_starts = state["cursor"]["obs"], state["cursor"]["episode_starts"]
+        model._collector.obs, model._collector.episode_starts = state["cursor"]["obs"], state["cursor"]["episode_starts"]
     if state.get("normalizer") is not None:
         model._normalizer, model._unseen_statistics = VecNormalize._from_state(state["normalizer"]), True
     if state.get("replay_buffer") is not None:

@@ -1,113 +1,144 @@
-"""Gathering one rollout. It can be left after any env step and taken up again."""
+"""The one loop that steps the training env, for every algorithm. It can be left after any step and continued."""
 
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import repeat
-from operator import itemgetter
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import torch
 
-from rlnb.buffers.rollout import RolloutBuffer
-from rlnb.nets.distributions import sampling_with
-from rlnb.spaces import Obs, map_arrays, stack
-from rlnb.training import uneventful
-from rlnb.training.control import Halt
+from rlnb.errors import diverged
+from rlnb.spaces import Obs
+from rlnb.training.callbacks import BaseCallback, StepLocals
+from rlnb.training.control import Control, Halt
+from rlnb.training.report import Reporter
+from rlnb.vec.base import VecEnv, layers
+from rlnb.vec.finite import FiniteCheck, all_finite
+from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
+from rlnb.vec.stand_ins import StandIns
+
+# What an algorithm stores for a step, with a row for each env: "actions", and the other columns that it declares.
+Columns = dict[str, np.ndarray]
 
 
-@dataclass
+@dataclass(slots=True)
+class Step:
+    """One step of every env. `ended` lists the envs whose episodes ended."""
+
+    obs: Obs
+    episode_starts: np.ndarray
+    columns: Columns
+    env_actions: np.ndarray
+    new_obs: Obs
+    rewards: np.ndarray
+    dones: np.ndarray
+    infos: Sequence[dict[str, Any]]
+    ended: list[int]
+    # Set where some envs spent the step on a reset, which is no transition.
+    stand_ins: StandIns | None
+
+
+class Storage(Protocol):
+    """Where the steps between two updates go."""
+
+    def is_complete(self) -> bool: ...
+
+    def store(self, step: Step) -> None: ...
+
+    def callback_locals(self, step: Step, step_locals: StepLocals) -> None:
+        """Add what callbacks can read about the step that was stored last."""
+
+    def replace_rewards(self, step: Step) -> None:
+        """A callback has changed that step's rewards in place."""
+
+
+class Actor(NamedTuple):
+    """The algorithm's part in a step."""
+
+    start_episodes: Callable[[], None]
+    choose: Callable[[Obs], Columns]
+    to_env: Callable[[np.ndarray], np.ndarray]
+    # Called with the envs whose episodes ended. Returns the number of env steps so far.
+    count: Callable[[list[int]], int]
+    # Called with those envs, if there are any, once callbacks have seen the step.
+    end_episodes: Callable[[list[int]], None]
+
+
 class Collector:
-    """The part of a rollout under way that is not in the buffer."""
+    """Holds the env, and the observations that the next actions answer.
 
-    # (step, env, the observation that followed) for each episode that was cut short rather than ended.
-    cuts: list[tuple[int, int, Obs]] = field(default_factory=list)
-    noise: np.ndarray | None = None
-    values_missing: bool = False
+    Those are stale once anyone else has stepped or reset the env, or a step has failed halfway.
+    Training then continues from new episodes.
+    """
 
-    def collect(self, model: Any, engine: Any, callback: Any, step_locals: Any) -> None:
-        """Step the env until the buffer is full."""
-        buffer, cursor, control, report = model.rollout_buffer, model._cursor, model._control, model._report
-        to_env, (steps, n_envs) = model.policy._action_map, buffer.rewards.shape
-        if self.noise is None:
-            self.noise = engine.draw_noise(model._generator, steps, n_envs)
-        noise = [None] * steps if self.noise is None else self.noise
-        state, use_sde = vars(model), model.use_sde  # The model's __setattr__ would be a twentieth of a step.
-        is_unwatched = callback is None and type(buffer) is RolloutBuffer and "add" not in vars(buffer)
-        cursor.allow_shortcut(is_unwatched)
-        to_take: Any = zip(range(buffer.pos, steps), repeat(None))
-        if cursor.normalize_by(engine.normalize_step) and is_unwatched and uneventful.is_plain(cursor.env.venv):
-            to_take, self.values_missing = uneventful.eventful_steps(model, engine, noise), True
+    def __init__(self, control: Control, report: Reporter) -> None:
+        self._control, self._report = control, report
+        self.env: Any = None
+        self.obs: Obs = None
+        self.episode_starts = np.ones(0, bool)
+        self._innermost: Any = None
+        self._normalizer: VecNormalize | None = None
+        self._moves_expected: int | None = None
 
-        for step, begun in to_take:
-            if begun is None and cursor.stale:
-                if model.env.num_envs != n_envs:
-                    raise Halt
-                self.start_episodes(model)
-            if use_sde and (step == 0 or (model.sde_sample_freq > 0 and step % model.sde_sample_freq == 0)):
-                with sampling_with(model._generator):
-                    model.policy.reset_noise(n_envs)
-            obs = cursor.obs
-            if begun is None:
-                actions, values, log_probs = engine.act(obs, noise[step])
-                env_actions, taken = to_env(actions), None
-            else:
-                (actions, values, log_probs), env_actions, taken = begun
-            new_obs, rewards, dones, infos, ended = cursor.step(env_actions, taken)
+    def attach(self, env: VecEnv | None, keep_place: bool = False) -> None:
+        self.env, self._innermost, self._moves_expected = env, None if env is None else layers(env)[-1], None
+        if env is not None:
+            self._finite, self._normalizer = FiniteCheck(env.observation_space), unwrap_vec_normalize(env)
+            if keep_place and env.num_envs == len(self.episode_starts):
+                self._moves_expected = getattr(self._innermost, "_moves", 0)
 
-            if (stand_ins := cursor.stand_ins) is None:
-                buffer.add(obs, actions, rewards, cursor.episode_starts, values, log_probs)
-            else:
-                stored = stand_ins.rows(obs, actions, rewards, values, log_probs)
-                buffer.add(*stored[:3], cursor.episode_starts, *stored[3:])
-                self.cuts += [(step, index, last) for index, last in stand_ins.cuts(new_obs, dones, infos)]
-            cursor.advance(new_obs, dones)
-            self.values_missing |= values is None
-            state["num_timesteps"] += n_envs
-            for index in ended:
-                if infos[index].get("TimeLimit.truncated") and "terminal_observation" in infos[index]:
-                    self.cuts.append((step, index, infos[index]["terminal_observation"]))
-            if ended or report._unmonitored is not None:
-                report.stepped(model.num_timesteps, rewards, ended, infos, model._normalizer)
+    @property
+    def stale(self) -> bool:
+        return self._moves_expected != getattr(self._innermost, "_moves", 0)
+
+    def mark_stale(self) -> None:
+        self._moves_expected = None
+
+    def reset(self) -> None:
+        self._moves_expected = None
+        obs = self.env.reset()
+        self._finite.observations(obs)
+        self.obs, self.episode_starts = obs, np.ones(self.env.num_envs, bool)
+        self._moves_expected = getattr(self._innermost, "_moves", 0)
+        self._report.episodes_restarted(self.env)
+
+    def collect(self, actor: Actor, storage: Storage, callback: BaseCallback | None, step_locals: StepLocals) -> None:
+        """Step the env until `storage` is complete."""
+        start_episodes, choose, to_env, count, end_episodes = actor
+        control, report = self._control, self._report
+        while not storage.is_complete():
+            if self.stale:
+                start_episodes()
+            columns = choose(self.obs)
+            step = self._step(columns, to_env(columns["actions"]))
+            storage.store(step)
+            self.obs, self.episode_starts = step.new_obs, step.dones
+            self._moves_expected = getattr(self._innermost, "_moves", 0)
+            num_timesteps = count(step.ended)
+            if step.ended or report.adds_up_episodes:
+                report.stepped(num_timesteps, step.rewards, step.ended, step.infos, self._normalizer)
 
             # The step is stored before callbacks run, so that one which saves, raises or stops finds the model whole.
             if callback is not None:
-                step_locals.update(new_obs=new_obs, rewards=rewards, dones=dones, infos=infos, n_steps=step)
-                step_locals["clipped_actions"] = env_actions
-                step_locals["actions"] = actions.reshape(env_actions.shape).astype(env_actions.dtype)
-                step_locals.lazy["log_probs"] = partial(torch.tensor, buffer.log_probs[step])
-                step_locals.lazy["values"] = partial(_values_as_tensor, engine, obs, values)
+                step_locals.update(new_obs=step.new_obs, rewards=step.rewards, dones=step.dones, infos=step.infos)
+                storage.callback_locals(step, step_locals)
                 callback.update_locals(step_locals)
+                rewards = step.rewards.tobytes()
                 if not callback.on_step():
                     control.stop()
-                # A callback may have shaped them in place.
-                buffer.rewards[step] = rewards if stand_ins is None else rewards[stand_ins.sources]
+                if step.rewards.tobytes() != rewards:
+                    storage.replace_rewards(step)
+            if step.ended:
+                end_episodes(step.ended)
             if control.attention:
                 raise Halt
 
-    def start_episodes(self, model: Any) -> None:
-        """Reset the env. The episodes under way count as cut short at the last stored step."""
-        cursor, last = model._cursor, model.rollout_buffer.pos - 1
-        under_way = (~cursor.episode_starts).nonzero()[0].tolist() if last >= 0 else []
-        cuts = [(last, index, map_arrays(itemgetter(index), cursor.obs)) for index in under_way]
-        cursor.reset()
-        self.cuts += cuts
-        model._report.episodes_restarted(cursor.env)
-
-    def finish(self, model: Any, engine: Any) -> None:
-        """Fill in values, returns and advantages."""
-        buffer, cursor = model.rollout_buffer, model._cursor
-        if self.values_missing:
-            every = map_arrays(lambda array: array.reshape(-1, *array.shape[2:]), buffer.observations)
-            buffer.values[:] = engine.values(every).reshape(buffer.values.shape)
-        if self.cuts:
-            # A time limit is no end of the world: the reward of its last step gains the value of what would follow.
-            steps, envs, observations = zip(*self.cuts, strict=True)
-            values = engine.values(stack(model.observation_space, list(observations)))
-            buffer.rewards[steps, envs] += buffer.gamma * values
-            self.cuts = []
-        engine.compute_returns(buffer, engine.values(cursor.obs), cursor.episode_starts)
-
-
-def _values_as_tensor(engine: Any, obs: Obs, values: torch.Tensor | None) -> torch.Tensor:
-    return torch.from_numpy(engine.values(obs)).unsqueeze(1) if values is None else values
+    def _step(self, columns: Columns, actions: np.ndarray) -> Step:
+        if actions.dtype.kind == "f" and not all_finite(actions):
+            raise diverged({}, "the action to be taken")
+        self._moves_expected = None
+        new_obs, rewards, dones, infos = self.env.step(actions)
+        resetting = getattr(self._innermost, "_resetting", None)
+        ended = (dones if resetting is None else dones & ~resetting).nonzero()[0].tolist()
+        self._finite.step(new_obs, rewards, ended, infos)
+        stand_ins = None if resetting is None else StandIns(resetting)
+        return Step(self.obs, self.episode_starts, columns, actions, new_obs, rewards, dones, infos, ended, stand_ins)

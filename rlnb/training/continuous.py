@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb.buffers.prioritized import PrioritizedReplayBuffer
+from rlnb.engines.protocol import Engine
 from rlnb.errors import UsageError
 from rlnb.nets.continuous import ContinuousCritic
 from rlnb.nets.distributions import sampling_with
@@ -79,7 +80,7 @@ class ContinuousAlgorithm(OffPolicyAlgorithm):
     def _is_warming_up(self) -> bool:
         return self.num_timesteps < self.learning_starts
 
-    def _explore(self, engine: Any, obs: Obs, steps_this_round: int) -> np.ndarray:
+    def _explore(self, engine: Engine, obs: Obs, steps_this_round: int) -> np.ndarray:
         if self._is_warming_up():
             actions = 2 * self._generator.random((self.n_envs, self.replay_buffer.action_dim), np.float32) - 1
         elif self._has_own_predict:
@@ -92,7 +93,7 @@ class ContinuousAlgorithm(OffPolicyAlgorithm):
             noise = np.reshape(self.action_noise(), (self.n_envs, -1))
         return np.minimum(np.maximum(actions + noise, -1), 1, dtype=np.float32)
 
-    def _stepped(self, engine: Any, ended: list[int]) -> None:
+    def _stepped(self, engine: Engine, ended: list[int]) -> None:
         if ended and isinstance(self.action_noise, VectorizedActionNoise):
             self.action_noise.reset(ended)
         elif ended and self.action_noise is not None:

@@ -28,7 +28,7 @@ def describe(model: Any) -> str:
     changed = [
         f"{name}={getattr(value, '__name__', None) or repr(value)}" for name, value in model._changed_settings().items()
     ]
-    engine, reason = model._engines.describe(model)
+    engine, reason = model._describe_engine()
     rows = {
         "policy": f"{policy}, {weights:,} weights, on {model.device}",
         "env": f"{env_name(model)}{copies}{normalised}",

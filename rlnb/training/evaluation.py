@@ -9,7 +9,7 @@ import numpy as np
 from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.training.agent import BaseAlgorithm
-from rlnb.training.fitting import env_for
+from rlnb.training.env_setup import env_for
 from rlnb.vec.base import layers
 from rlnb.vec.make import as_vec_env
 from rlnb.vec.monitor import is_monitored

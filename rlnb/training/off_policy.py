@@ -1,41 +1,38 @@
 """The loop of DQN, SAC and TD3: take a few steps into the replay buffer, learn from random samples of it, repeat."""
 
 import math
-from dataclasses import asdict
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
+from torch.optim import Optimizer
 
 from rlnb import checks
 from rlnb.archive import File, path_to_read, path_to_write, read_archive, write_archive
-from rlnb.buffers.replay import NStepReplayBuffer, ReplayBuffer
+from rlnb.buffers.replay import ReplayBuffer, ReplayBufferSamples
+from rlnb.engines.protocol import Engine, LossCall, Stats
 from rlnb.errors import DivergenceError, diverged, notice
-from rlnb.fast.parts import why_not_off_policy
+from rlnb.overrides import is_overridden
 from rlnb.spaces import Obs, map_arrays
-from rlnb.training import replay
+from rlnb.training import replay_setup
 from rlnb.training.agent import BaseAlgorithm
-from rlnb.training.callbacks import may_change_model
+from rlnb.training.callbacks import BaseCallback, StepLocals, may_read_logs
+from rlnb.training.collector import Actor, Columns
 from rlnb.training.control import Halt
-from rlnb.training.engines import EngineChoice
-from rlnb.training.explorer import Explorer, train_frequency
-from rlnb.training.graph_engine import GraphOffPolicy
-from rlnb.training.hooks import refuse_sb3_hooks
 from rlnb.training.hyperparameters import FIXED
+from rlnb.training.replay_storage import ReplayStorage, train_frequency
 from rlnb.training.report import means
-from rlnb.training.torch_engine import TorchOffPolicy
+from rlnb.training.sb3_hooks import refuse_sb3_hooks
 from rlnb.vec.base import VecEnv
 
 BufferClass = Annotated[type[ReplayBuffer] | None, checks.optional(checks.subclass_of(ReplayBuffer)), FIXED]
 Frequency = Annotated[int | tuple[int, str], train_frequency]
-# An update can take as little as 50 microseconds, so reporting, and looking whether the engine still fits, are done
-# only after this many steps. A callback of the user's gets both at every update.
-REPORT_EVERY, REBIND_EVERY = 200, 2000
+# Progress is reported after this many steps, and sooner to a callback that may read it.
+REPORT_EVERY = 200
 
 
 class OffPolicyAlgorithm(BaseAlgorithm):
     """A subclass declares its hyperparameters and defines `loss`, `_explore` and `_update`."""
 
-    _fused_engine: ClassVar[tuple[str, str] | None] = None
     buffer_size: int
     learning_starts: int
     batch_size: int
@@ -43,16 +40,20 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     gamma: float
     train_freq: Any
     gradient_steps: int
+    replay_buffer_class: type[ReplayBuffer] | None
+    replay_buffer_kwargs: dict[str, Any] | None
+    optimize_memory_usage: bool
     n_steps: int
+    loss: Any
 
-    def _explore(self, engine: Any, obs: Obs, steps_this_round: int) -> np.ndarray:
+    def _explore(self, engine: Engine, obs: Obs, steps_this_round: int) -> np.ndarray:
         """The actions to take, as the buffer stores them: choices counted from 0, or values in [-1, 1]."""
         raise NotImplementedError
 
-    def _stepped(self, engine: Any, ended: list[int]) -> None:
+    def _stepped(self, engine: Engine, ended: list[int]) -> None:
         """Called once each step is stored, with the envs whose episodes it ended."""
 
-    def _update(self, batch: Any) -> dict[str, float]:
+    def _update(self, batch: ReplayBufferSamples) -> dict[str, float]:
         """Learn from one minibatch through `_descend` and `_move_targets`, and return numbers to log."""
         raise NotImplementedError
 
@@ -60,110 +61,66 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         """Numbers to log that come from no update, by their full names."""
         return {}
 
-    def _build(self) -> None:
-        self.replay_buffer = replay.make_buffer(self)
-        refuse_sb3_hooks(type(self.replay_buffer))
-        self._engines = EngineChoice(TorchOffPolicy, GraphOffPolicy, self._fused_engine, why_not_off_policy)
-        self._raw_obs: Obs = None
-        self._said: set[str] = set()
-        self._restart()
+    def _advance(self, callback: BaseCallback | None, step_locals: StepLocals) -> None:
+        storage, has_own_train = self._storage, is_overridden(self, "train")
+        self._has_own_predict, is_watched = is_overridden(self, "predict"), may_read_logs(callback)
+        actor = Actor(self._start_episodes, self._act, self.policy._action_map, self._count_step, self._count_episodes)
+        if storage.updates_due and self.replay_buffer._why_not_ready():
+            storage.updates_due = 0  # They were due on a buffer that was not saved with the model.
+        while self._has_work():
+            if self._control.attention:
+                raise Halt
+            if not storage.updates_due:
+                self._collect(actor, callback, step_locals)
+            if storage.updates_due and has_own_train:
+                # It cannot be entered halfway, so it has no safe points inside.
+                due, storage.updates_due = storage.updates_due, 0
+                self.train(gradient_steps=due, batch_size=self.batch_size)
+            elif storage.updates_due:
+                self._make_due_updates(self.batch_size, interruptible=True)
+            if self.num_timesteps - self._reported_at >= REPORT_EVERY:
+                self._report_progress()
+            elif is_watched:
+                self._report_updates()
+        self._report_progress()
 
-    def _restart(self) -> None:
-        self._episode_num = self._reported_at = self._dumped_at = 0
-        # At most one of these is under way: a round of steps, or the updates that follow it.
-        self._explorer: Explorer | None = None
-        self._updates_due = 0
-        self._measured: list[dict[str, float]] = []
-
-    def _attach(self, env: VecEnv, keep_place: bool = False) -> None:
-        before = self.env, self._normalizer, self.n_envs, self._env_recipe
-        super()._attach(env, keep_place and self._raw_obs is not None)
-        try:
-            replay.fit_to_env(self)
-        except ValueError:
-            self._cursor.attach(before[0])
-            self._normalizer, self.n_envs, self._env_recipe = before[1:]
-            raise
-
-    def _prepare(self, steps: int) -> None:
-        replay.fit_to_env(self)
-        replay.make_room(self.replay_buffer, self.n_envs, steps)
-
-    def _setting_changed(self, name: str) -> None:
-        super()._setting_changed(name)
-        if name == "gamma":
-            self.replay_buffer.gamma = self.gamma
-        elif name == "n_steps":
-            replay.set_n_steps(self.replay_buffer, self.n_steps)
-        elif name == "buffer_size":
-            self.replay_buffer._resize(self.buffer_size)
-
-    def _has_work(self) -> bool:
-        return self._explorer is not None or self._updates_due > 0 or super()._has_work()
-
-    def _advance(self, callback: Any, step_locals: dict[str, Any]) -> None:
-        watched, bound_at = may_change_model(callback), self.num_timesteps
-        engine, own_train = self._engines.bind(self), self._overrides("train")
-        self._has_own_predict, optimizers = self._overrides("predict"), self._optimizers()
-        if self._updates_due and self.replay_buffer._why_not_ready():
-            self._updates_due = 0  # They were due on a buffer that was not saved with the model.
-        self._allow_shortcut(callback is None and not own_train)
-        try:
-            while self.num_timesteps < self._budget.total or self._has_work():
-                if self._control.attention:
-                    raise Halt
-                if not self._updates_due:
-                    self._collect(engine, callback, step_locals)
-                if watched or self.num_timesteps - bound_at >= REBIND_EVERY:
-                    engine, optimizers, bound_at = self._engines.bind(self), self._optimizers(), self.num_timesteps
-                if self._updates_due and own_train:
-                    # An overridden train() cannot be entered halfway, so it has no safe points inside.
-                    due, self._updates_due = self._updates_due, 0
-                    self.train(gradient_steps=due, batch_size=self.batch_size)
-                elif self._updates_due:
-                    self._make_due_updates(engine, optimizers, self.batch_size, True)
-                if self.num_timesteps - self._reported_at >= REPORT_EVERY:
-                    self._report_progress()
-                    self._allow_shortcut(callback is None and not own_train)
-                elif watched:
-                    self._report_updates()
-            self._report_progress()
-        finally:
-            if self.policy.training:
-                self.policy.set_training_mode(False)
-
-    def _allow_shortcut(self, unwatched: bool) -> None:
-        buffer = self.replay_buffer
-        is_stock = type(buffer) in (ReplayBuffer, NStepReplayBuffer) and "add" not in vars(buffer)
-        self._cursor.allow_shortcut(unwatched and is_stock and not buffer.optimize_memory_usage)
-
-    def _collect(self, engine: Any, callback: Any, step_locals: dict[str, Any]) -> None:
-        if (explorer := self._explorer) is None:
-            explorer = vars(self)["_explorer"] = Explorer()
+    def _collect(self, actor: Actor, callback: BaseCallback | None, step_locals: StepLocals) -> None:
+        storage = self._storage
+        if not storage.is_collecting:
+            storage.is_collecting, storage.steps, storage.episodes = True, 0, 0
             if callback is not None:
                 callback.on_rollout_start()
-        explorer.collect(self, engine, callback, step_locals)
-        collected, vars(self)["_explorer"] = explorer.steps * self.n_envs, None
+        storage.train_freq = self.train_freq
+        self._collector.collect(actor, storage, callback, step_locals)
+        storage.is_collecting = False
         if self.num_timesteps > self.learning_starts and self._buffer_is_ready():
-            vars(self)["_updates_due"] = collected if self.gradient_steps == -1 else self.gradient_steps
+            storage.updates_due = storage.steps * self.n_envs if self.gradient_steps == -1 else self.gradient_steps
         if callback is not None:
             callback.on_rollout_end()
 
+    def _act(self, obs: Obs) -> Columns:
+        self._storage.buffer = self.replay_buffer  # A callback may have replaced it.
+        return {"actions": self._explore(self._engine, obs, self._storage.steps)}
+
+    def _count_step(self, ended: list[int]) -> int:
+        num_timesteps = super()._count_step(ended)
+        self._stepped(self._engine, ended)
+        return num_timesteps
+
     def _start_episodes(self) -> None:
-        """Reset the env. The episodes under way count as cut short at the last stored step."""
+        """Reset the env, which truncates the episodes under way at the last stored step."""
         self._prepare(0)
         self.replay_buffer.truncate_last_trajectory()
-        self._cursor.reset()
+        self._collector.reset()
         raw = None if self._normalizer is None else self._normalizer.old_obs
-        self._raw_obs = map_arrays(np.array, replay.with_raw_parts(self._normalizer, self._cursor.obs, raw))
-        self._report.episodes_restarted(self.env)
+        self._storage.raw_obs = map_arrays(np.array, replay_setup.with_raw_parts(self._normalizer, self._collector.obs, raw))
 
-    def _count_episodes(self, count: int) -> None:
+    def _count_episodes(self, ended: list[int]) -> None:
         before, interval = self._episode_num, self._budget.log_interval
-        self._episode_num += count
+        self._episode_num += len(ended)
         if interval is None or self._episode_num // interval == before // interval:
             return
-        # With no one to read them, the dumps of short episodes would be a twentieth of the run.
+        # Dumps that no sink or callback receives only serve `logger.name_to_value`, so they can be rare.
         unread = not self.logger.output_formats and not self._report.logger_is_users and self._budget.callback is None
         if not unread or self.num_timesteps - self._dumped_at >= 5 * REPORT_EVERY:
             self._dumped_at = self.num_timesteps
@@ -180,43 +137,110 @@ class OffPolicyAlgorithm(BaseAlgorithm):
 
     def train(self, gradient_steps: int, batch_size: int | None = None) -> None:
         """Make so many updates from `replay_buffer`, with the model's own `batch_size` unless one is given."""
-        size = self.batch_size if batch_size is None else checks.count("batch_size", batch_size)
+        size, storage = self.batch_size if batch_size is None else checks.count("batch_size", batch_size), self._storage
         with self._control.hold():
-            pending, self._updates_due = self._updates_due, checks.whole("gradient_steps", gradient_steps)
+            pending, storage.updates_due = storage.updates_due, checks.whole("gradient_steps", gradient_steps)
             try:
-                self._make_due_updates(self._engines.bind(self), self._optimizers(), size, interruptible=False)
+                self._engines.refresh(self.policy, self._generator)
+                self._make_due_updates(size, interruptible=False)
                 self._report_updates()
             finally:
-                self._updates_due = pending
-                self._engines.release()
-                self.policy.set_training_mode(False)
+                storage.updates_due = pending
 
-    def _make_due_updates(self, engine: Any, optimizers: list[Any], batch_size: int, interruptible: bool) -> None:
-        self._update_learning_rate(optimizers)
-        self.replay_buffer.progress_remaining, state = self._current_progress_remaining, vars(self)
+    def _make_due_updates(self, batch_size: int, interruptible: bool) -> None:
+        storage, buffer = self._storage, self.replay_buffer
+        self._update_learning_rate(self._optimizers())
+        buffer.progress_remaining = self._current_progress_remaining
+        # An engine takes arrays. Code of the user's that sees the batch before then expects tensors.
+        is_seen = is_overridden(self, "_update") or is_overridden(buffer, "sample")
+        sample = buffer.sample if is_seen else buffer._minibatch
         try:
-            while self._updates_due:
+            while storage.updates_due:
                 if interruptible and self._control.attention:
                     raise Halt
-                self._measured.append(self._update(engine.sample(self, batch_size)))
-                state["_n_updates"] += 1
-                state["_updates_due"] -= 1
+                self._measured.append(self._update(sample(batch_size, env=self._normalizer)))
+                self._n_updates += 1
+                storage.updates_due -= 1
         except DivergenceError:
-            self._updates_due = 0
+            storage.updates_due = 0
             raise
+        finally:
+            self._leave_training_mode()
 
-    def _descend(self, network: str, batch: Any, max_norm: float = math.inf) -> dict[str, Any]:
-        """Step one network down the gradient of its `loss`, found by autograd or by the fused engine."""
-        engine = self._engines.current
-        stats = engine.gradient(self, batch, network)
+    def _loss_call(self, network: str, batch: ReplayBufferSamples) -> tuple[Optimizer, tuple[Any, ...]]:
+        """A policy with one network, "q_net", has one optimiser, and its `loss` is not told which network is meant."""
+        if network == "q_net":
+            return self.policy.optimizer, (batch,)
+        return getattr(self.policy, network).optimizer, (batch, network)
+
+    def _descend(self, network: str, batch: ReplayBufferSamples, max_norm: float = math.inf) -> Stats:
+        """Step one network down the gradient of its `loss`, and return the diagnostics."""
+        engine, (optimizer, arguments) = self._engine, self._loss_call(network, batch)
+        stats = engine.gradient(self.loss, optimizer, *arguments)
         if network != "q_net":
             stats[f"{network}_loss"] = stats.pop("loss")
-        if not engine.step(network, max_norm):
+        if not engine.step(optimizer, max_norm):
             raise diverged(stats, f"the gradient of {network}")
         return stats
 
     def _move_targets(self) -> None:
-        self._engines.current.move_targets(self.tau)
+        self._engine.move_targets(self.tau)
+
+    def _example_losses(self) -> list[LossCall]:
+        batch = self.replay_buffer._example(self.observation_space, self.batch_size)
+        networks = ["critic", "actor"] if hasattr(self.policy, "critic") else ["q_net"]
+        return [LossCall(self.loss, *self._loss_call(network, batch)) for network in networks]
+
+    def _build(self) -> None:
+        self.replay_buffer = self._new_buffer()
+        refuse_sb3_hooks(type(self.replay_buffer))
+        self._storage = ReplayStorage()
+        self._said: set[str] = set()
+        self._restart()
+
+    def _new_buffer(self) -> ReplayBuffer:
+        arguments = self.buffer_size, self.observation_space, self.action_space
+        settings = {"device": self.device, "n_envs": self.n_envs, "optimize_memory_usage": self.optimize_memory_usage}
+        kwargs = self.replay_buffer_kwargs or {}
+        buffer = replay_setup.make_buffer(self.replay_buffer_class, arguments, settings, kwargs, self.n_steps)
+        buffer.generator, buffer.gamma = self._generator, kwargs.get("gamma", self.gamma)
+        return buffer
+
+    def _fit_buffer(self) -> None:
+        space = replay_setup.raw_space(self._normalizer, self.observation_space)
+        replay_setup.fit_to_env(self.replay_buffer, self.env, space, self.n_envs, self.buffer_size)
+        self.replay_buffer.generator, self._storage.normalizer = self._generator, self._normalizer
+
+    def _restart(self) -> None:
+        self._episode_num = self._reported_at = self._dumped_at = 0
+        self._storage.restart()
+        self._measured: list[dict[str, float]] = []
+
+    def _attach(self, env: VecEnv, keep_place: bool = False) -> None:
+        before = self.env, self._normalizer, self.n_envs, self._env_recipe
+        super()._attach(env, keep_place and self._storage.raw_obs is not None)
+        try:
+            self._fit_buffer()
+        except ValueError:
+            self._collector.attach(before[0])
+            self._normalizer, self.n_envs, self._env_recipe = before[1:]
+            raise
+
+    def _prepare(self, steps: int) -> None:
+        self._fit_buffer()
+        replay_setup.make_room(self.replay_buffer, self.n_envs, steps)
+
+    def _setting_changed(self, name: str) -> None:
+        super()._setting_changed(name)
+        if name == "gamma":
+            self.replay_buffer.gamma = self.gamma
+        elif name == "n_steps":
+            replay_setup.set_n_steps(self.replay_buffer, self.n_steps)
+        elif name == "buffer_size":
+            self.replay_buffer._resize(self.buffer_size)
+
+    def _has_work(self) -> bool:
+        return self.num_timesteps < self._budget.total or self._storage.is_collecting or self._storage.updates_due > 0
 
     def _report_updates(self) -> None:
         if self._measured:
@@ -255,15 +279,18 @@ class OffPolicyAlgorithm(BaseAlgorithm):
                 self.replay_buffer.truncate_last_trajectory()
 
     def _restore_buffer(self, state: dict[str, Any]) -> None:
-        buffer = replay.make_buffer(self)
+        buffer = self._new_buffer()
         buffer._restore(state)
         self.replay_buffer = buffer
-        replay.fit_to_env(self)
+        self._fit_buffer()
 
     def _loop_state(self) -> dict[str, Any]:
-        explorer = None if self._explorer is None else asdict(self._explorer)
-        return {"episodes": self._episode_num, "explorer": explorer, "due": self._updates_due, "raw_obs": self._raw_obs}
+        storage = self._storage
+        collected = {"steps": storage.steps, "episodes": storage.episodes} if storage.is_collecting else None
+        return {"episodes": self._episode_num, "explorer": collected, "due": storage.updates_due, "raw_obs": storage.raw_obs}
 
     def _restore_loop(self, state: dict[str, Any]) -> None:
-        self._episode_num, self._updates_due, self._raw_obs = state["episodes"], state["due"], state["raw_obs"]
-        self._explorer = None if state["explorer"] is None else Explorer(**state["explorer"])
+        storage, collected = self._storage, state["explorer"]
+        self._episode_num, storage.updates_due, storage.raw_obs = state["episodes"], state["due"], state["raw_obs"]
+        if collected is not None:
+            storage.is_collecting, storage.steps, storage.episodes = True, collected["steps"], collected["episodes"]

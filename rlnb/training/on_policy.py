@@ -1,30 +1,37 @@
-"""The loop of PPO and A2C: collect a rollout, learn from it, drop it."""
+"""The loop of PPO and A2C: collect a rollout, learn from it, discard it."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from rlnb import checks
 from rlnb.buffers.returns import explained_variance
-from rlnb.buffers.rollout import RolloutBuffer, RolloutBufferSamples
+from rlnb.buffers.rollout import Column, RolloutBuffer, RolloutBufferSamples
+from rlnb.engines.protocol import LossCall, Stats
 from rlnb.errors import DivergenceError, diverged
-from rlnb.fast.coverage import why_not_on_policy
 from rlnb.nets.actor_critic import ActorCriticCnnPolicy, ActorCriticPolicy, MultiInputActorCriticPolicy
 from rlnb.nets.base_policy import BasePolicy
+from rlnb.nets.distributions import sampling_with
+from rlnb.nets.inputs import obs_as_tensor
+from rlnb.overrides import is_overridden
+from rlnb.spaces import Obs, example_batch, map_arrays
 from rlnb.training.agent import BaseAlgorithm
-from rlnb.training.collector import Collector
+from rlnb.training.callbacks import BaseCallback, StepLocals
+from rlnb.training.collector import Actor, Columns
 from rlnb.training.control import Halt
-from rlnb.training.engines import EngineChoice
-from rlnb.training.graph_engine import GraphActorCritic
 from rlnb.training.hyperparameters import FIXED
 from rlnb.training.policy_choice import sde_arguments
 from rlnb.training.report import means
-from rlnb.training.torch_engine import TorchActorCritic
+from rlnb.training.rollout_storage import RolloutStorage
 
 BufferClass = Annotated[type[RolloutBuffer] | None, checks.optional(checks.subclass_of(RolloutBuffer)), FIXED]
+# The indices of a minibatch's transitions, or its samples where the buffer has a `get` of its own.
+Minibatch = np.ndarray | RolloutBufferSamples
 # A larger one, of images say, would make every periodic checkpoint slow and huge.
 LARGEST_SAVED_ROLLOUT = 32 * 2**20
 
@@ -35,15 +42,15 @@ def standardized(advantages: Tensor) -> Tensor:
 
 
 @dataclass
-class Sweep:
-    """Where an update stands: the minibatches left in this epoch, and what each one so far has measured."""
+class UpdateProgress:
+    """Where an update stands: the minibatches left in this epoch, and the diagnostics of each one so far."""
 
-    batches: list[Any] = field(default_factory=list)
-    epochs: list[list[dict[str, float]]] = field(default_factory=list)
+    batches: list[Minibatch] = field(default_factory=list)
+    epochs: list[list[Stats]] = field(default_factory=list)
     interruptible: bool = True
 
     def means(self, last_epoch_only: bool = False) -> dict[str, float]:
-        return means(stats for epoch in (self.epochs[-1:] if last_epoch_only else self.epochs) for stats in epoch)
+        return means(chain.from_iterable(self.epochs[-1:] if last_epoch_only else self.epochs))
 
 
 class OnPolicyAlgorithm(BaseAlgorithm):
@@ -54,11 +61,11 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         "CnnPolicy": ActorCriticCnnPolicy,
         "MultiInputPolicy": MultiInputActorCriticPolicy,
     }
-    _fused_engine: ClassVar[tuple[str, str] | None] = None
     policy: ActorCriticPolicy
     n_steps: int
     gamma: float
     gae_lambda: float
+    max_grad_norm: float
     use_sde: bool
     sde_sample_freq: int
     rollout_buffer_class: type[RolloutBuffer] | None
@@ -69,8 +76,141 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         raise NotImplementedError
 
     def _update(self) -> dict[str, float]:
-        """Learn from the rollout through `_minibatches`, `_gradient` and `_step`, and return numbers to log."""
+        """Learn from the rollout through `_epochs`, `_gradient` and `_step`, and return numbers to log."""
         raise NotImplementedError
+
+    def _columns(self) -> dict[str, Column]:
+        """What is stored for each step beside its action. A column that a subclass adds is also in each minibatch."""
+        return {"values": Column(), "log_probs": Column()}
+
+    def _act(self, obs: Obs) -> Columns:
+        """The actions to take, and an entry for each of `_columns`."""
+        row = self.rollout_buffer.pos
+        if self.use_sde and (row == 0 or (self.sde_sample_freq > 0 and row % self.sde_sample_freq == 0)):
+            with sampling_with(self._generator):
+                self.policy.reset_noise(self.n_envs)
+        actions, values, log_probs = self._engine.act(obs)
+        return {"actions": actions, "values": values, "log_probs": log_probs}
+
+    def _values(self, obs: Obs) -> np.ndarray:
+        return self._engine.evaluate(self.policy.predict_values, obs)
+
+    def _advance(self, callback: BaseCallback | None, step_locals: StepLocals) -> None:
+        buffer = self.rollout_buffer
+        # The user may have reset the buffer, and with it whatever was under way.
+        self._rollout, self._progress = self._rollout if buffer.pos else None, self._progress if buffer.full else None
+        while self._has_work():
+            if self._control.attention:
+                raise Halt
+            if self._progress is None:
+                self._collect(callback, step_locals)
+            if is_overridden(self, "train"):
+                self.train()  # It cannot be entered halfway, so it has no safe points inside.
+                self._progress = None
+            else:
+                self._finish_update()
+
+    def _collect(self, callback: BaseCallback | None, step_locals: StepLocals) -> None:
+        buffer, collector = self.rollout_buffer, self._collector
+        if self._rollout is None or buffer.rewards.shape != (buffer.buffer_size, self.n_envs):
+            buffer.buffer_size, buffer.n_envs = self.n_steps, self.n_envs
+            buffer.reset()
+            self._rollout = RolloutStorage(buffer, truncations=[])
+            if callback is not None:
+                callback.on_rollout_start()
+        actor = Actor(self._start_episodes, self._act, self.policy._action_map, self._count_step, lambda _: None)
+        collector.collect(actor, self._rollout, callback, step_locals)
+        self._rollout.finish(self._values, collector.obs, collector.episode_starts)
+        self._rollout, self._progress = None, UpdateProgress()
+        self._iteration += 1
+        self._report.collected(self.num_timesteps, self._normalizer)
+        if callback is not None:
+            callback.on_rollout_end()
+        if self._budget.log_interval is not None and self._iteration % self._budget.log_interval == 0:
+            self.dump_logs()
+
+    def _start_episodes(self) -> None:
+        if self._rollout is None or self.rollout_buffer.rewards.shape[1] != self.n_envs:
+            raise Halt  # A callback has given the model another number of envs, so the rollout starts again.
+        truncations = self._rollout.truncations_by_reset(self._collector.obs, self._collector.episode_starts)
+        self._collector.reset()
+        self._rollout.truncations += truncations
+
+    def train(self) -> None:
+        """Make one whole update from the rollout in `rollout_buffer`."""
+        with self._control.hold():
+            self._progress = UpdateProgress(interruptible=False)
+            try:
+                self._engines.refresh(self.policy, self._generator)
+                self._finish_update()
+            finally:
+                self._progress = None
+
+    def _finish_update(self) -> None:
+        buffer = self.rollout_buffer
+        buffer.generator = self._generator
+        rate = self._update_learning_rate(self.policy.optimizer)
+        try:
+            stats = self._update()
+        except DivergenceError:
+            self._progress = None  # The same rollout would only fail again.
+            raise
+        finally:
+            self._leave_training_mode()
+        self._progress = None
+        stats["explained_variance"] = explained_variance(buffer.values, buffer.returns)
+        if "log_std" in self.policy._parameters:
+            stats["std"] = float(np.exp(self.policy.log_std.numpy(force=True)).mean())
+        self._report.updated(self.num_timesteps, stats | {"learning_rate": rate, "n_updates": self._n_updates})
+
+    def _epochs(self, n_epochs: int, batch_size: int | None) -> Iterator[Iterator[Minibatch]]:
+        """Each epoch's minibatches, in a new random order. After an interrupt, only those that are left."""
+        progress = self._update_progress()
+        while progress.batches or len(progress.epochs) < n_epochs:
+            yield self._epoch(progress, batch_size)
+
+    def _epoch(self, progress: UpdateProgress, batch_size: int | None) -> Iterator[Minibatch]:
+        buffer = self.rollout_buffer
+        while True:
+            if self._control.attention and progress.interruptible:
+                raise Halt
+            if not progress.batches:
+                sample = buffer.get if is_overridden(buffer, "get") else buffer.shuffled_indices
+                progress.batches = list(sample(batch_size))
+                progress.epochs.append([])
+                self._n_updates += 1
+            yield progress.batches[0]
+            del progress.batches[0]
+            if not progress.batches:
+                return
+
+    def _minibatches(self, n_epochs: int, batch_size: int | None) -> Iterator[Minibatch]:
+        return chain.from_iterable(self._epochs(n_epochs, batch_size))
+
+    def _update_progress(self) -> UpdateProgress:
+        assert self._progress is not None
+        return self._progress
+
+    _current_sweep = _update_progress  # Its name in release 0.1, which subclasses may call.
+
+    def _gradient(self, batch: Minibatch) -> Stats:
+        """Differentiate `loss` on a minibatch, and return its diagnostics."""
+        samples = self.rollout_buffer._minibatch(batch) if isinstance(batch, np.ndarray) else batch
+        stats = self._engine.gradient(self.loss, self.policy.optimizer, samples)
+        self._update_progress().epochs[-1].append(stats)
+        return stats
+
+    def _step(self) -> None:
+        """Clip the gradient to `max_grad_norm` and step the optimiser."""
+        if not self._engine.step(self.policy.optimizer, self.max_grad_norm):
+            raise diverged(self._update_progress().epochs[-1][-1])
+
+    def _example_losses(self) -> list[LossCall]:
+        transitions = self.n_steps * self.n_envs
+        rows = min(getattr(self, "batch_size", None) or transitions, transitions)
+        samples = self.rollout_buffer._take(np.zeros(rows, np.int64))
+        batch = samples._replace(observations=example_batch(self.observation_space, rows))
+        return [LossCall(self.loss, self.policy.optimizer, (batch,))]
 
     def _policy_arguments(self) -> dict[str, Any]:
         return super()._policy_arguments() | sde_arguments(self.use_sde, sde_sample_freq=self.sde_sample_freq > 0)
@@ -82,8 +222,12 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         self.rollout_buffer = buffer_class(
             self.n_steps, self.observation_space, self.action_space, **settings, **kwargs
         )
-        self._engines = EngineChoice(TorchActorCritic, GraphActorCritic, self._fused_engine, why_not_on_policy)
+        self.rollout_buffer._declare(self._columns())
         self._restart()
+
+    def _prepare(self, steps: int) -> None:
+        self.rollout_buffer.generator = self._generator
+        self.rollout_buffer._declare(self._columns())
 
     def _setting_changed(self, name: str) -> None:
         super()._setting_changed(name)
@@ -93,132 +237,40 @@ class OnPolicyAlgorithm(BaseAlgorithm):
     def _restart(self) -> None:
         self._iteration = 0
         # At most one of these is set: the rollout being collected, or the update being made.
-        self._collector: Collector | None = None
-        self._sweep: Sweep | None = None
+        self._rollout: RolloutStorage | None = None
+        self._progress: UpdateProgress | None = None
 
     def _has_work(self) -> bool:
-        return self._collector is not None or self._sweep is not None or super()._has_work()
+        return self._rollout is not None or self._progress is not None or super()._has_work()
 
     def _counters(self) -> dict[str, int]:
         return {"iterations": self._iteration}
 
-    def _advance(self, callback: Any, step_locals: dict[str, Any]) -> None:
-        buffer = self.rollout_buffer
-        buffer.generator = self._generator
-        # The user may have reset the buffer, and with it whatever was under way.
-        self._collector, self._sweep = self._collector if buffer.pos else None, self._sweep if buffer.full else None
-        while self._has_work():
-            if self._control.attention:
-                raise Halt
-            engine = None
-            if self._sweep is None:
-                engine = self._collect(callback, step_locals)
-            if engine is None or callback is not None:
-                engine = self._engines.bind(self)
-            if not self._overrides("train"):
-                self._finish_update(engine)
-            else:
-                # An overridden train() cannot be entered halfway, so it has no safe points inside.
-                self.train()
-                self._sweep = None
-
-    def _collect(self, callback: Any, step_locals: dict[str, Any]) -> Any:
-        buffer = self.rollout_buffer
-        resized = buffer.rewards.shape != (buffer.buffer_size, self.env.num_envs)
-        if self._collector is None or resized:
-            buffer.buffer_size, buffer.n_envs = self.n_steps, self.env.num_envs
-            buffer.reset()
-            self._collector = Collector()
-            if callback is not None:
-                callback.on_rollout_start()
-        engine = self._engines.bind(self)
-        self._collector.collect(self, engine, callback, step_locals)
-        self._collector.finish(self, engine)
-        self._collector, self._sweep = None, Sweep()
-        self._iteration += 1
-        self._report.collected(self.num_timesteps, self._normalizer)
-        if callback is not None:
-            callback.on_rollout_end()
-        if self._budget.log_interval is not None and self._iteration % self._budget.log_interval == 0:
-            self.dump_logs()
-        return engine
-
-    def train(self) -> None:
-        """Make one whole update from the rollout in `rollout_buffer`."""
-        with self._control.hold():
-            self._sweep = Sweep(interruptible=False)
-            try:
-                self._finish_update(self._engines.bind(self))
-            finally:
-                self._sweep = None
-                self._engines.release()
-
-    def _finish_update(self, engine: Any) -> None:
-        buffer = self.rollout_buffer
-        buffer.generator = self._generator
-        rate = self._update_learning_rate(self.policy.optimizer)
-        engine.load(buffer)
-        try:
-            stats = self._update()
-        except DivergenceError:
-            self._sweep = None  # The same rollout would only fail again.
-            raise
-        self._sweep = None
-        if self.policy.training:
-            self.policy.set_training_mode(False)
-        stats["explained_variance"] = explained_variance(buffer.values, buffer.returns)
-        if "log_std" in self.policy._parameters:
-            stats["std"] = float(np.exp(self.policy.log_std.detach().cpu().numpy()).mean())
-        self._report.updated(self.num_timesteps, stats | {"learning_rate": rate, "n_updates": self._n_updates})
-
-    def _minibatches(self, n_epochs: int, batch_size: int | None) -> Iterator[Any]:
-        """The minibatches that this update has not used yet, with a safe point before each."""
-        sweep, buffer, control = self._current_sweep(), self.rollout_buffer, self._control
-        while sweep.batches or len(sweep.epochs) < n_epochs:
-            if control.attention and sweep.interruptible:
-                raise Halt
-            if not sweep.batches:
-                own_sampling = type(buffer).get is not RolloutBuffer.get
-                sweep.batches = list(buffer.get(batch_size) if own_sampling else buffer.shuffled_indices(batch_size))
-                sweep.epochs.append([])
-                self._n_updates += 1
-            yield sweep.batches[0]
-            del sweep.batches[0]
-
-    def _current_sweep(self) -> Sweep:
-        assert self._sweep is not None
-        return self._sweep
-
-    def _gradient(self, batch: Any) -> dict[str, float]:
-        """Differentiate `loss` on a minibatch, by autograd or by the fused engine's kernels."""
-        stats = self._engines.current.gradient(self, batch)
-        self._current_sweep().epochs[-1].append(stats)
-        return stats
-
-    def _step(self) -> None:
-        """Clip the gradient to `max_grad_norm` and step the optimiser."""
-        if not self._engines.current.step(self):
-            raise diverged(self._current_sweep().epochs[-1][-1])
-
     def _loop_state(self) -> dict[str, Any]:
-        state: dict[str, Any] = {"iteration": self._iteration}
+        buffer, state = self.rollout_buffer, dict[str, Any](iteration=self._iteration)
         # A buffer class of the user's own may hold more than can be stored, so its rollout is collected again.
-        is_plain = type(self.rollout_buffer) is RolloutBuffer
-        if is_plain and (self._collector or self._sweep) and self.rollout_buffer._bytes_held() <= LARGEST_SAVED_ROLLOUT:
-            state |= {"rollout": self.rollout_buffer._state(), "shape": self.rollout_buffer.rewards.shape}
-            if self._collector is not None:
-                state["collector"] = asdict(self._collector)
-            elif self._sweep is not None:
-                epochs = [[means([stats]) for stats in epoch] for epoch in self._sweep.epochs]  # As plain numbers.
-                state["sweep"] = {"batches": self._sweep.batches, "epochs": epochs}
+        is_storable = type(buffer) is RolloutBuffer and buffer._bytes_held() <= LARGEST_SAVED_ROLLOUT
+        if is_storable and (self._rollout or self._progress):
+            state |= {"rollout": buffer._state(), "shape": buffer.rewards.shape}
+            if self._rollout is not None:
+                state["collector"] = {"cuts": self._rollout.truncations}
+            elif self._progress is not None:
+                epochs = [[means([stats]) for stats in epoch] for epoch in self._progress.epochs]  # As plain numbers.
+                state["sweep"] = {"batches": self._progress.batches, "epochs": epochs}
         return state
 
     def _restore_loop(self, state: dict[str, Any]) -> None:
-        self._iteration = state["iteration"]
-        if "rollout" in state and type(self.rollout_buffer) is RolloutBuffer:
-            self.rollout_buffer.buffer_size, self.rollout_buffer.n_envs = state["shape"]
-            self.rollout_buffer._restore(state["rollout"])
-            if "sweep" in state:
-                self._sweep = Sweep(state["sweep"]["batches"], state["sweep"]["epochs"])
-            else:
-                self._collector = Collector(**state["collector"])
+        self._iteration, buffer = state["iteration"], self.rollout_buffer
+        if "rollout" not in state or type(buffer) is not RolloutBuffer:
+            return
+        buffer.buffer_size, buffer.n_envs = state["shape"]
+        buffer._restore(state["rollout"])
+        if "sweep" in state:
+            self._progress = UpdateProgress(state["sweep"]["batches"], state["sweep"]["epochs"])
+            return
+        self._rollout = RolloutStorage(buffer, state["collector"]["cuts"])
+        if state["collector"].get("values_missing"):  # Release 0.1 computed them only once a rollout was complete.
+            obs = map_arrays(lambda array: array[: buffer.pos].reshape(-1, *array.shape[2:]), buffer.observations)
+            with torch.no_grad():
+                values = self.policy.predict_values(obs_as_tensor(obs, self.device))
+            buffer.values[: buffer.pos] = values.numpy(force=True).reshape(buffer.pos, -1)

@@ -27,13 +27,16 @@ def safe_mean(arr: Any) -> float:
     return float(np.mean(arr)) if len(arr) else math.nan
 
 
+def _mean(value: Any) -> float:
+    return value.float().mean().item() if isinstance(value, Tensor) else float(np.mean(value))
+
+
 def means(rows: Iterable[dict[str, Any]]) -> dict[str, float]:
     """The mean of each diagnostic, over the updates that gave it. One with a value for each transition is averaged."""
     columns: dict[str, list[float]] = defaultdict(list)
     for row in rows:
         for name, value in row.items():
-            is_number = type(value) is float or isinstance(value, Tensor)  # Tensors are summed where they are.
-            columns[name].append(value if is_number else float(np.mean(value)))
+            columns[name].append(value if type(value) is float else _mean(value))
     return {name: float(sum(column)) / len(column) for name, column in columns.items()}
 
 
@@ -46,7 +49,8 @@ class Reporter:
         self.episodes: deque[dict[str, Any]] = deque(maxlen=window)
         self.successes: deque[float] = deque(maxlen=window)
         self._own_names: set[str] = set()
-        self._unmonitored: np.ndarray | None = None
+        # Without a Monitor, the return and length of each env's episode are added up here.
+        self.adds_up_episodes, self._totals = False, np.zeros((2, 0))
         self._seconds, self._started, self._first_step = 0.0, math.nan, 0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -109,11 +113,11 @@ class Reporter:
         return self._seconds + (0.0 if math.isnan(started) else time.perf_counter() - started)
 
     def episodes_restarted(self, env: Any) -> None:
-        self._unmonitored = None if is_monitored(env) else np.zeros((2, env.num_envs))
+        self.adds_up_episodes, self._totals = not is_monitored(env), np.zeros((2, env.num_envs))
 
     def stepped(self, step: int, rewards: np.ndarray, ended: Any, infos: Any, normalizer: VecNormalize | None) -> None:
         """`ended` holds the indices of the envs whose episodes ended."""
-        totals = self._unmonitored
+        totals = self._totals if self.adds_up_episodes else None
         if totals is not None:
             totals[0] += rewards if normalizer is None else normalizer.old_reward
             totals[1] += 1

@@ -42,13 +42,10 @@ class DummyVecEnv(GroupedVecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         self._moves += 1
-        return self._results(self.actions)
-
-    def _results(self, actions: Any, taken: list[Any] | None = None) -> VecEnvStepReturn:
         plain = self._plain_array
         batch = np.empty(*plain) if plain else new_batch(self.observation_space, self.num_envs)
         rewards = np.empty(self.num_envs, np.float32)
-        dones, infos = self._dones_and_infos(self._group.step(actions, batch, rewards, False, taken))
+        dones, infos = self._dones_and_infos(self._group.step(self.actions, batch, rewards))
         return batch, rewards, dones, infos
 
     def close(self) -> None:

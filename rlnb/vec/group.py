@@ -114,18 +114,15 @@ class EnvGroup:
         self._on_trial = False
         return events
 
-    def step(self, actions: Any, batch: Obs, rewards: Any, on_trial: bool = False, taken: Any = None) -> Events:
-        """Step every env, with its results going to its row of `batch` and `rewards`. Reset those that are done.
-
-        `taken` holds the envs' results where the caller has stepped them already.
-        """
+    def step(self, actions: Any, batch: Obs, rewards: Any, on_trial: bool = False) -> Events:
+        """Step every env, with its results going to its row of `batch` and `rewards`. Reset those that are done."""
         if self._on_trial and not on_trial:
             return self._first_step(actions, batch, rewards)
         events: Events = {}
         at_work, first, shape = self.at_work, self.first, self._shape
         for row, env in enumerate(self.envs):
             at_work[0] = first + row
-            result = env.step(actions[row]) if taken is None else taken[row]
+            result = env.step(actions[row])
             try:
                 obs, reward, terminated, truncated, info = result
                 rewards[row] = float(reward.item() if type(reward) is np.ndarray else reward)

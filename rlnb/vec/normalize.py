@@ -133,31 +133,21 @@ class VecNormalize(VecEnvWrapper):
         return self._observe(obs)
 
     def step_wait(self) -> VecEnvStepReturn:
-        return self._finish_step(self.venv.step_wait(), VecNormalize._learn_and_scale)
-
-    def _finish_step(self, raw: VecEnvStepReturn, learn_and_scale: Callable[..., Any]) -> VecEnvStepReturn:
-        """The fused engine brings a `learn_and_scale` of its own."""
-        raw_obs, rewards, dones, infos = raw
+        raw_obs, rewards, dones, infos = self.venv.step_wait()
         ended = dones.nonzero()[0].tolist()
-        self._take_raw(raw_obs, rewards, ended, infos)
-        obs, rewards = learn_and_scale(self, raw_obs, rewards)
+        self._steps += self.num_envs
+        self._finite.step(raw_obs, rewards, ended, infos, self._steps)
+        self.old_reward = rewards
+        if self.training:
+            self.returns = self.returns * self.gamma + rewards
+            self.ret_rms.update(self.returns)
+        obs, rewards = self._observe(raw_obs), self.normalize_reward(rewards)
         for index in ended:
             self.returns[index] = 0.0
             if "terminal_observation" in infos[index]:
                 self._raw_terminal[index] = last = infos[index]["terminal_observation"]
                 infos[index]["terminal_observation"] = self._transform(self._standardize, last)
         return obs, rewards, dones, infos
-
-    def _take_raw(self, obs: Obs, rewards: np.ndarray, ended: Any, infos: Any) -> None:
-        self._steps += self.num_envs
-        self._finite.step(obs, rewards, ended, infos, self._steps)
-        self.old_obs, self.old_reward = obs, rewards
-
-    def _learn_and_scale(self, obs: Obs, rewards: np.ndarray) -> tuple[Obs, np.ndarray]:
-        if self.training:
-            self.returns = self.returns * self.gamma + rewards
-            self.ret_rms.update(self.returns)
-        return self._observe(obs), self.normalize_reward(rewards)
 
     def _observe(self, obs: Obs) -> Obs:
         self.old_obs = obs

@@ -1,0 +1,1 @@
+"""How the torch code of an algorithm is run: eagerly, or recorded once and replayed."""

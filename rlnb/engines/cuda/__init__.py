@@ -1,0 +1,1 @@
+"""Replaying a record on a GPU, as CUDA graphs."""

@@ -1,0 +1,1 @@
+"""Replaying a record on the CPU, in precompiled kernels."""

@@ -1,0 +1,49 @@
+"""The fused engine: a record becomes a table of instructions, which one compiled call runs."""
+
+from functools import cache
+from importlib import import_module
+
+import torch
+
+from rlnb.engines.fused.decompositions import decompose
+from rlnb.engines.fused.watching import Watch, can_watch
+from rlnb.engines.recording.guards import Guards
+from rlnb.engines.recording.record import Record
+from rlnb.engines.replaying import Program, ReplayingEngine
+
+
+@cache
+def _why_no_numba() -> str | None:
+    try:
+        if import_module("numba").config.DISABLE_JIT:
+            return "NUMBA_DISABLE_JIT is set"
+        import_module("rlnb.engines.fused.program")
+    except Exception as error:
+        return f"numba does not work here ({type(error).__name__}: {error})"
+    return None
+
+
+class FusedEngine(ReplayingEngine):
+    """numba is imported only once there is something to replay, since a model with convolutions never needs it."""
+
+    name = "fused"
+    decompose = decompose
+
+    @staticmethod
+    def why_unavailable(device: torch.device) -> str | None:
+        return None if device.type == "cpu" else f"the policy is on {device}, where engine='cuda-graph' may serve"
+
+    def _why_cannot_build(self) -> str | None:
+        return _why_no_numba()
+
+    def compile(self) -> None:
+        if self._has_records():
+            import_module("rlnb.engines.fused.kernels.interpreter").compiled()
+
+    def _build(self, record: Record) -> Program:
+        return import_module("rlnb.engines.fused.program").build_program(record)
+
+    def _guard_source(self, guards: Guards, is_replayed: bool) -> str:
+        if not (is_replayed and can_watch()):
+            return super()._guard_source(guards, is_replayed)
+        return Watch(guards).source()

@@ -1,0 +1,65 @@
+"""How an instruction is laid out in memory: a row of int64 words, which the kernels read.
+
+Each operand has four words: its address, then its strides in elements between repeats, rows and columns.
+The first operand is the result. All values are float32, including booleans and indices.
+"""
+
+from enum import IntEnum, auto
+
+KERNEL, FUNCTION, REPEATS, ROWS, COLUMNS, INNER, SHARING = range(7)
+ADDRESS, REPEAT_STRIDE, ROW_STRIDE, COLUMN_STRIDE = range(4)
+OUT, A, B, C, D, E, F, G = OPERANDS = range(8, 40, 4)
+WIDTH = 40
+
+# The values of the SHARING word. An OFFERED instruction may run in the helper thread, beside the one that follows it.
+ALONE, OFFERED, FINISHED = range(3)
+
+
+class Kernel(IntEnum):
+    ELEMENTWISE = auto()
+    COPY = auto()
+    REDUCE = auto()
+    INDEX = auto()
+    MATMUL = auto()
+    ADAM = auto()
+    CHECK = auto()
+
+
+class Function(IntEnum):
+    """What a kernel computes, where it can do more than one thing."""
+
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    DIV = auto()
+    MAXIMUM = auto()
+    MINIMUM = auto()
+    GT = auto()
+    GE = auto()
+    EQ = auto()
+    NE = auto()
+    WHERE = auto()
+    ABS = auto()
+    SQRT = auto()
+    FLOOR = auto()
+    ROUND = auto()
+    EXP = auto()
+    LOG = auto()
+    TANH = auto()
+    SIGMOID = auto()
+    ERF = auto()
+    TANH_BACKWARD = auto()
+    THRESHOLD_BACKWARD = auto()
+
+    SUM = auto()
+    SUM_OF_SQUARES = auto()
+    MAX = auto()
+    ARGMAX = auto()
+    CUMSUM = auto()
+
+    GATHER = auto()
+    SCATTER = auto()
+    SCATTER_ADD = auto()
+
+    PRODUCT = auto()
+    PRODUCT_RELU = auto()

@@ -1,0 +1,31 @@
+"""The ATen operations that a fused replay can hold, by name. Every other one must decompose into these."""
+
+from rlnb.engines.fused.kernels.encoding import Function
+from rlnb.engines.recording.operations import CHECK
+
+ELEMENTWISE = {
+    name: Function[name.upper()]
+    for name in "add sub mul div maximum minimum gt ge eq ne where abs sqrt floor round exp log tanh sigmoid erf "
+    "tanh_backward threshold_backward".split()
+}
+# With their arguments exchanged.
+MIRRORED = {"lt": Function.GT, "le": Function.GE}
+REDUCTIONS = {
+    "sum": Function.SUM,
+    "amax": Function.MAX,
+    "argmax": Function.ARGMAX,
+    "linalg_vector_norm": Function.SUM_OF_SQUARES,
+}
+LOWERED = {
+    *ELEMENTWISE,
+    *MIRRORED,
+    *REDUCTIONS,
+    *"clone _to_copy copy_ cat cumsum mm addmm bmm gather scatter scatter_add _fused_adam_ _fused_adamw_".split(),
+    CHECK,
+}
+# A replay calls torch's own kernel for these, and for every random draw. That takes a few microseconds each.
+DELEGATED = frozenset(
+    "sin cos tan asin acos atan atan2 sinh cosh asinh acosh pow erfc erfinv lgamma digamma polygamma remainder fmod "
+    "floor_divide prod cumprod logcumsumexp sort topk searchsorted bucketize _dirichlet_grad _standard_gamma_grad "
+    "linalg_solve_triangular linalg_cholesky_ex _linalg_check_errors".split()
+)

@@ -1,0 +1,145 @@
+"""A record, ready to run: its memory, its table of instructions, and a function that fills the one and runs the other."""
+
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlnb.engines.fused import helper_thread, passes
+from rlnb.engines.fused.instructions import Buffer, Instruction, Step, TorchCall, View
+from rlnb.engines.fused.kernels import encoding
+from rlnb.engines.fused.kernels.interpreter import LENGTH, SLOT, compiled
+from rlnb.engines.fused.kernels.matmul import TILE_ROWS
+from rlnb.engines.fused.kernels.simd import CPU_FEATURES, LANES
+from rlnb.engines.fused.lowering import Lowering
+from rlnb.engines.recording.record import Record
+from rlnb.engines.replaying import FAILED, Program
+from rlnb.engines.trees import map_tree, tensors_in
+from rlnb.nets.threads import THREADED_PRODUCT
+
+# The matmul kernel has been timed on x86 only. Elsewhere BLAS may have a matrix unit to itself, as on Apple's chips.
+SMALLEST_FOR_BLAS = 512 if "+avx2" in CPU_FEATURES else 128
+_CACHE_LINE = 16
+
+
+def _aligned(size: int) -> np.ndarray:
+    """torch aligns to cache lines, and NumPy does not."""
+    return torch.zeros(size, dtype=torch.float32, device="cpu").numpy()
+
+
+def build_program(record: Record) -> Program:
+    return _Assembler(record).function()
+
+
+class _Assembler:
+    def __init__(self, record: Record) -> None:
+        self._record, self._lowering = record, Lowering(record, SMALLEST_FOR_BLAS)
+        ends = [*record.inputs, *(tensor for _, tensor in record.draws), *tensors_in(record.outputs)]
+        self._views = {id(tensor): self._lowering.view(tensor) for tensor in ends}
+        kept = {view.buffer for view in [*self._views.values(), *(each[1] for each in self._lowering.converted)]}
+        steps = passes.without_dead_code(self._lowering.steps, kept)
+        self._steps = passes.without_copies(passes.with_relu_in_products(steps, kept), kept)
+        self._starts, size = passes.memory_plan(self._steps, kept, _CACHE_LINE)
+        self._memory = _aligned(size + 1)
+        for buffer, start in self._starts.items():
+            if buffer.values is not None:
+                self._memory[start : start + buffer.size] = buffer.values
+        self._products = [s.sizes for s in self._steps if isinstance(s, Instruction) and s.kernel == encoding.Kernel.MATMUL]
+        strip = (max((sizes[3] for sizes in self._products), default=0) + TILE_ROWS) * LANES
+        self._scratch = [_aligned(strip), _aligned(strip)]
+        self._externals = {tensor.data_ptr(): tensor for tensor in record.externals}
+        self._namespace: dict[str, Any] = {"FAILED": FAILED, "held": [self._memory, self._scratch, record.externals]}
+
+    def _name(self, value: Any) -> str:
+        self._namespace[name := f"_{len(self._namespace)}"] = value
+        return name
+
+    def _address(self, buffer: Buffer) -> int:
+        return self._memory.ctypes.data + 4 * self._starts[buffer] if buffer.address is None else buffer.address
+
+    def _array(self, view: View) -> np.ndarray:
+        if view.buffer.address is not None:
+            return view.array(self._externals[view.buffer.address].numpy())
+        return view.array(self._memory, self._starts[view.buffer])
+
+    def _table(self, instructions: list[Instruction]) -> np.ndarray:
+        rows = [half for each in instructions for half in passes.in_halves(each, LANES)]
+        table = np.zeros((1 + len(rows), encoding.WIDTH), np.int64)
+        table[0, [LENGTH, SLOT]] = len(rows), helper_thread.SLOT_ADDRESS
+        for row, each in zip(table[1:], rows, strict=True):
+            words = [each.kernel, each.function, *each.sizes, encoding.OFFERED * each.is_offered, 0]
+            words += [word for o in each.operands for word in (self._address(o.buffer) + 4 * o.offset, *o.strides)]
+            words += [self._scratch[each.is_offered].ctypes.data] * (each.kernel == encoding.Kernel.MATMUL)
+            row[: len(words)] = words
+        return table
+
+    def _torch_call(self, call: TorchCall) -> Callable[[], bool]:
+        operation, written = call.operation, call.operation.written()
+        tensors = {key: torch.from_numpy(self._array(view)) for key, view in call.views.items()}
+        outputs = [tensors[id(each)] for each in written or tensors_in(operation.result)]
+        operator, arguments = operation.operator, (operation.args, operation.kwargs)
+        # Only their dtypes are kept, so that the recorded tensors can be freed.
+        template = map_tree(lambda x: _Argument(tensors[id(x)], x.dtype) if isinstance(x, Tensor) else x, arguments)
+
+        def run() -> bool:
+            args, kwargs = map_tree(lambda x: x.tensor.to(x.dtype) if type(x) is _Argument else x, template)
+            try:
+                results = operator(*args, **kwargs)
+            except (RuntimeError, IndexError):
+                return False  # The eager call will raise it again, from the line that is to blame.
+            for output, result in zip(outputs, tensors_in(results), strict=False):
+                output.copy_(result)
+            return True
+
+        return run
+
+    def _step_lines(self, steps: list[Step]) -> list[str]:
+        lines, run = [], self._name(compiled().run)
+        if any(rows * columns * inner >= THREADED_PRODUCT for _, rows, columns, inner in self._products):
+            lines.append(f"{self._name(helper_thread.wake)}()")
+        for kind, group in groupby(steps, type):
+            if kind is TorchCall:
+                lines += [f"if not {self._name(self._torch_call(call))}(): return FAILED" for call in group]  # type: ignore[arg-type]
+            else:
+                self._name(table := self._table(list(group)))  # type: ignore[arg-type]
+                lines.append(f"if not {run}({table.ctypes.data}): return FAILED")
+        return lines
+
+    def _output_source(self, tree: Any) -> str:
+        if isinstance(tree, Tensor):
+            array, dtype = self._name(self._array(self._views[id(tree)])), tree.numpy().dtype
+            return f"{array}.copy()" if dtype == np.float32 else f"{array}.astype({self._name(dtype)})"
+        if isinstance(tree, dict):
+            return "{" + "".join(f"{self._name(k)}: {self._output_source(v)}, " for k, v in tree.items()) + "}"
+        if isinstance(tree, tuple | list):
+            parts = "".join(f"{self._output_source(part)}, " for part in tree)
+            return f"{self._name(type(tree))}({parts})" if hasattr(tree, "_fields") else f"({parts})"
+        return self._name(tree)
+
+    def function(self) -> Program:
+        """Generated as source, because loops over the inputs and outputs would take longer than a small network."""
+        variables = [f"input_{index}" for index in range(len(self._record.inputs))]
+        lines = [f"[{', '.join(variables)}] = values"]
+        for variable, tensor in zip(variables, self._record.inputs, strict=True):
+            lines.append(f"{self._name(self._array(self._views[id(tensor)]))}[...] = {variable}")
+        for method, tensor in self._record.draws:
+            array = self._name(self._array(self._views[id(tensor)]))
+            lines.append(f"generator.{method}(None, {self._name(np.dtype(np.float32))}, {array})")
+        copies = [(self._name(tensor.numpy()), self._name(self._array(view)), is_written) for tensor, view, is_written in self._lowering.converted]
+        lines += [f"{inside}[...] = {outside}" for outside, inside, _ in copies]
+        lines += self._step_lines(self._steps)
+        lines += [f"{outside}[...] = {inside}" for outside, inside, is_written in copies if is_written]
+        lines.append(f"return {self._output_source(self._record.outputs)}")
+        source = "def replay(values, generator):\n" + "".join(f" {line}\n" for line in lines)
+        exec(compile(source, "<rlnb replay>", "exec"), self._namespace)
+        replay = self._namespace.pop("replay")
+        replay.steps = self._steps  # For benchmarks/limits.py to count the products.
+        return replay
+
+
+class _Argument:
+    def __init__(self, tensor: Tensor, dtype: torch.dtype) -> None:
+        self.tensor, self.dtype = tensor, dtype

@@ -1,0 +1,90 @@
+"""Getting an env ready for a model, and refusing one that does not fit it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlnb.errors import UsageError
+from rlnb.spaces import layout, leaves
+from rlnb.vec.base import VecEnv, is_vecenv_wrapped
+from rlnb.vec.make import as_vec_env
+from rlnb.vec.normalize import StatisticsMismatchError, VecNormalize, unwrap_vec_normalize
+from rlnb.vec.recipe import differences, recipe_of, under_statistics
+from rlnb.vec.transpose import VecTransposeImage, has_channels_last
+
+# Older envs wrote float32's largest number where today's write infinity.
+UNBOUNDED = 1e30
+
+
+@dataclass
+class StoredSpaces:
+    """Stands in for the env while a model is rebuilt from a checkpoint."""
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    num_envs: int
+
+
+def prepare_env(env: Any, statistics: VecNormalize | None = None, monitor: bool = True) -> VecEnv:
+    """Any env as a vec env with image channels first, under a copy of `statistics` unless it has its own."""
+    vec_env = as_vec_env(env, monitor)
+    if statistics is not None:
+        own = unwrap_vec_normalize(vec_env)
+        if own is None:
+            vec_env = under_statistics(vec_env, statistics)
+        elif own is not statistics and own._is_fresh():
+            own._take_over(statistics)
+    if has_channels_last(vec_env.observation_space) and not is_vecenv_wrapped(vec_env, VecTransposeImage):
+        vec_env = VecTransposeImage(vec_env)
+    return vec_env
+
+
+def env_for(model: Any, env: Any, to_train: bool = False) -> VecEnv:
+    """`env`, prepared for this model. Unless it is to train on, its bounds may differ, as a variant's do."""
+    given = as_vec_env(env, monitor=to_train)
+    try:
+        prepared = prepare_env(given, model._normalizer)
+    except StatisticsMismatchError as error:
+        raise _mismatch(model, given, "Observation", *error.spaces) from None
+    for kind, ours, theirs in _pairs(model.observation_space, model.action_space, prepared):
+        if _choices(ours) != _choices(theirs) or (to_train and not _same_bounds(ours, theirs)):
+            raise _mismatch(model, given, kind, ours, theirs)
+    return prepared
+
+
+def _pairs(observation_space: spaces.Space, action_space: spaces.Space, env: Any) -> list[tuple[str, Any, Any]]:
+    return [("Observation", observation_space, env.observation_space), ("Action", action_space, env.action_space)]
+
+
+def _choices(space: spaces.Space) -> Any:
+    return layout(space), {path: np.ravel(getattr(leaf, "start", 0)).tolist() for path, leaf in leaves(space)}
+
+
+def _same_bounds(ours: spaces.Space, theirs: spaces.Space) -> bool:
+    """Wherever the model's space has any."""
+    others = dict(leaves(theirs))
+    for path, leaf in leaves(ours):
+        for side in ("low", "high") if isinstance(leaf, spaces.Box) else ():
+            own, other = getattr(leaf, side), getattr(others[path], side, np.nan)
+            if not (np.isclose(own, other) | (np.abs(own.astype(float)) >= UNBOUNDED)).all():
+                return False
+    return True
+
+
+def _mismatch(model: Any, env: VecEnv, kind: str, ours: spaces.Space, theirs: spaces.Space) -> UsageError:
+    changes = differences(model._env_recipe, recipe_of(env))
+    owner = "checkpoint" if model._was_loaded else "model"
+    return UsageError(
+        f"{kind} spaces do not match: the {owner} has {ours}, and this env has {theirs}. "
+        + (f"The envs differ: {'; '.join(changes)}. " if changes else "")
+        + "Make the env with the id, arguments and wrappers that the model was trained with."
+    )
+
+
+def check_for_correct_spaces(env: Any, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+    """Refuse an env whose spaces are not exactly these."""
+    for kind, ours, theirs in _pairs(observation_space, action_space, env):
+        if ours != theirs:
+            raise UsageError(f"{kind} spaces do not match: {ours} was expected, and the env has {theirs}.")
