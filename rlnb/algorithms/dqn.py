@@ -119,16 +119,19 @@ class DQN(OffPolicyAlgorithm):
         return stats
 
     def _explore(self, engine: Engine, obs: Obs, steps_this_round: int) -> np.ndarray:
-        self.exploration_rate = chance = self.exploration_schedule(self._current_progress_remaining)
+        if (chance := self.exploration_schedule(self._current_progress_remaining)) != self.exploration_rate:
+            self.exploration_rate = chance
         if self.num_timesteps < self.learning_starts:
             chance = 1.0
         elif self._has_own_predict:
             return np.asarray(self.predict(obs, deterministic=False)[0]) - self.action_space.start
-        draws = self._generator.random(self.n_envs).tolist()
-        actions = engine.act(obs) if max(draws) >= chance else np.empty(self.n_envs, np.int64)
-        for env, draw in enumerate(draws):
-            if draw < chance:  # Below `chance` a draw is still uniform, so it also chooses the random action.
-                actions[env] = draw / chance * self._choices
+        random_actions = {}
+        for env in range(self.n_envs):
+            if (draw := self._generator.random()) < chance:
+                random_actions[env] = int(draw / chance * self._choices)  # Below `chance` a draw is still uniform.
+        actions = engine.act(obs) if len(random_actions) < self.n_envs else np.empty(self.n_envs, np.int64)
+        for env, action in random_actions.items():
+            actions[env] = action
         return actions
 
     def _stepped(self, engine: Engine, ended: list[int]) -> None:

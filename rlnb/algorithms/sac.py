@@ -144,8 +144,8 @@ class SAC(ContinuousAlgorithm):
         return (self.log_ent_coef * (entropy - self.target_entropy)).sum(), {"ent_coef": self.log_ent_coef.exp()}  # type: ignore[operator]
 
     def _adjust_ent_coef(self, entropy: float) -> dict[str, float]:
-        stats = self._engine.gradient(self._ent_coef_loss, self.ent_coef_optimizer, entropy)
-        self._engine.step(self.ent_coef_optimizer, math.inf)
+        stats = self._engines.current.gradient(self._ent_coef_loss, self.ent_coef_optimizer, entropy)
+        self._engines.current.step(self.ent_coef_optimizer, math.inf)
         return {"ent_coef": stats["ent_coef"], "ent_coef_loss": stats["loss"]}
 
     def _ent_coef(self) -> Any:

@@ -99,8 +99,8 @@ class HerReplayBuffer(ReplayBuffer):
         columns = {"episode_starts": np.zeros(shape, np.int64), "episode_ends": np.zeros(shape, np.int64)}
         return super()._columns(rows) | columns | ({"infos": np.empty(shape, object)} if self.copy_info_dict else {})
 
-    def add(
-        self, obs: Obs, next_obs: Obs, action: Any, reward: Any, done: Any, infos: Sequence[dict[str, Any]]
+    def _store(
+        self, obs: Obs, next_obs: Obs, actions: np.ndarray, rewards: Any, dones: Any, infos: Sequence[dict[str, Any]]
     ) -> None:
         if self.full and self._added - self._finished.min() >= self.buffer_size:
             raise UsageError(
@@ -108,7 +108,7 @@ class HerReplayBuffer(ReplayBuffer):
                 f"its {self.n_envs} envs, and hindsight needs whole episodes. Raise buffer_size, or set a time limit."
             )
         row = self.pos
-        super().add(obs, next_obs, action, reward, done, infos)
+        super()._store(obs, next_obs, actions, rewards, dones, infos)
         if self.copy_info_dict:
             self.infos[row] = [
                 deepcopy({k: v for k, v in info.items() if k != "terminal_observation"}) for info in infos

@@ -151,25 +151,32 @@ class ReplayBuffer:
         self, obs: Obs, next_obs: Obs, action: Any, reward: Any, done: Any, infos: Sequence[dict[str, Any]]
     ) -> None:
         """Store one step of every env. After an episode's last step, `next_obs` is that episode's last observation."""
+        obs, next_obs = (map_leaves(self._as_row, self.observation_space, each) for each in (obs, next_obs))
+        self._store(obs, next_obs, np.reshape(action, (self.n_envs, -1)), reward, done, infos)
+
+    def _as_row(self, space: spaces.Space, values: Any) -> np.ndarray:
+        return np.reshape(values, (self.n_envs, *(space.shape or ())))
+
+    def _store(
+        self, obs: Obs, next_obs: Obs, actions: np.ndarray, rewards: Any, dones: Any, infos: Sequence[dict[str, Any]]
+    ) -> None:
+        """`add` for arrays that have the shapes of the columns' rows."""
         row = self._added % self.buffer_size
         if row == len(self.rewards):
             self._reserve(max(2 * row, 16))
         _write(self.observations, row, obs)
-        if self.next_observations is not None:
-            _write(self.next_observations, row, next_obs)
-        if self.action_dim == 1 and getattr(action, "ndim", 0) == 1:
-            self.actions[row, :, 0] = action
-        else:
-            _write(self.actions, row, action)
-        self.rewards[row], self.dones[row] = reward, done
-        if self._added >= self.buffer_size:
+        self.actions[row] = actions
+        self.rewards[row] = rewards
+        self.dones[row] = dones
+        if row < self._added:
             self.timeouts[row] = 0
-        if self.handle_timeout_termination:
-            for env, info in enumerate(infos):
-                if info.get("TimeLimit.truncated"):
-                    self.timeouts[row, env] = 1
+        for env, info in enumerate(infos):
+            if info.get("TimeLimit.truncated") and self.handle_timeout_termination:
+                self.timeouts[row, env] = 1
         if self.next_observations is None:
             self._keep_loose(row, next_obs)
+        else:
+            _write(self.next_observations, row, next_obs)
         self._added += 1
 
     def extend(self, *columns: Any) -> None:
@@ -319,8 +326,10 @@ class NStepReplayBuffer(ReplayBuffer):
 
 def _write(store: Any, row: int, values: Any) -> None:
     if type(store) is np.ndarray:
-        shape = store.shape[1:]
-        store[row] = values if getattr(values, "shape", None) == shape else np.reshape(values, shape)
+        try:
+            store[row] = values
+        except ValueError:  # Some vec envs give a Discrete observation an axis of its own.
+            store[row] = np.reshape(values, store.shape[1:])
         return
     for key in store if isinstance(store, dict) else range(len(store)):
         _write(store[key], row, values[key])

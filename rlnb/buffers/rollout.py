@@ -104,17 +104,23 @@ class RolloutBuffer:
         self, obs: Obs, action: np.ndarray, reward: np.ndarray, episode_start: np.ndarray, value: Any, log_prob: Any
     ) -> None:
         """Store one step of every env. `value` may be None where `values` is filled in at the end."""
+        if self.full:
+            raise UsageError(f"The rollout buffer is full, with {self.pos} steps. Call reset() before adding more.")
+        values = self.values[self.pos] if value is None else _numpy(value)
+        self._store(obs, action.reshape(-1, self.action_dim), reward, episode_start, values, _numpy(log_prob))
+
+    def _store(
+        self, obs: Obs, actions: np.ndarray, rewards: np.ndarray, episode_starts: np.ndarray, values: np.ndarray, log_probs: np.ndarray
+    ) -> None:
+        """`add` for arrays that have the shapes of the columns' rows."""
         step = self.pos
-        if step == len(self.rewards):
-            raise UsageError(f"The rollout buffer is full, with {step} steps. Call reset() before adding more.")
         for path, store in self._stores:
             store[step] = pick(obs, path) if path else obs
-        self.actions[step] = action if action.ndim == 2 else action.reshape(-1, self.action_dim)
-        self.rewards[step] = reward
-        self.episode_starts[step] = episode_start
-        self.log_probs[step] = _numpy(log_prob)
-        if value is not None:
-            self.values[step] = _numpy(value)
+        self.actions[step] = actions
+        self.rewards[step] = rewards
+        self.episode_starts[step] = episode_starts
+        self.values[step] = values
+        self.log_probs[step] = log_probs
         self.pos = step + 1
 
     def compute_returns_and_advantage(self, last_values: Any, dones: np.ndarray) -> None:

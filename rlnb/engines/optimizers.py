@@ -49,7 +49,7 @@ def prepare_step(guards: Guards, optimizer: Optimizer, device: torch.device) -> 
             return False
     fitting = []
     for parameter in parameters:
-        guards.add("({0}.grad is None) is {1}", "a gradient", parameter, parameter.grad is None)
+        guards.autograd("({0}.grad is None) is {1}", "a gradient", parameter, parameter.grad is None)
         if parameter.grad is not None:
             fitting.append(_prepare_state(guards, optimizer, parameter, device))
     guards.contents(optimizer.state, "the optimiser's state")

@@ -43,6 +43,7 @@ class Variant:
 
     admit: Callable[[tuple[Any, ...]], tuple[Any, ...] | None]
     guards: Guards
+    function: Any
     task: Task
     fixed_numbers: set[str]
     record: Record | None
@@ -78,7 +79,7 @@ class ReplayingEngine(TorchEngine):
     def __init__(self, policy: BasePolicy, generator: np.random.Generator, is_required: bool) -> None:
         super().__init__(policy, generator)
         self._is_required = is_required
-        self._acting = Site()
+        self._acting, self._act, self._policy_attributes = Site(), policy._act, vars(policy)
         self._evaluations: dict[Callable[..., Any], Site] = {}
         self._gradients: dict[Optimizer, Site] = {}
         self._steps: dict[Optimizer, Site] = {}
@@ -99,14 +100,19 @@ class ReplayingEngine(TorchEngine):
         """An expression that is true while the guards hold."""
         return f"{guards.name(guards.hold)}()"
 
+    def _as_function(self, guards: Guards) -> Callable[[], bool]:
+        if self._why_cannot_build():
+            return guards.hold
+        return guards.define("", [f"return {self._guard_source(guards, is_replayed=True)}"], failure="False")
+
     @property
     def is_replaying(self) -> bool:
         return not any(site.was_eager for site in [self._acting, *self._gradients.values()])
 
     def act(self, obs: Obs) -> Any:
-        if self._policy.training:
+        if self._policy_attributes["training"]:
             self._policy.set_training_mode(False)
-        return self._replay(self._acting, Evaluation, self._policy._act, (obs,))
+        return self._replay(self._acting, Evaluation, self._act, (obs,))
 
     def _evaluate(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         site = self._evaluations.get(function) or self._evaluations.setdefault(function, Site())
@@ -130,15 +136,15 @@ class ReplayingEngine(TorchEngine):
         self, site: Site, kind: type[Task], function: Any, arguments: tuple[Any, ...], optimizer: Any = None
     ) -> Any:
         for variant in site.variants:
-            if variant.task.function == function and (values := variant.admit(arguments)) is not None:
+            if variant.function == function and (values := variant.admit(arguments)) is not None:
                 break
         else:
             variant, values = self._on_miss(site, kind, function, arguments, optimizer)
         if variant is not None and (variant.program or self._prepare(site, variant, arguments, values)):
-            outputs = variant.program(values, self._generator)  # type: ignore[arg-type, misc]
-            if outputs is not FAILED:
-                site.replays, site.setback, site.was_eager = site.replays + 1, None, False
-                return variant.task.finish(outputs)
+            if (outputs := variant.program(values, self._generator)) is not FAILED:
+                site.replays += 1
+                site.was_eager = False
+                return outputs if kind is Evaluation else variant.task.finish(outputs)
         site.was_eager = True
         if kind is Step:
             return super().step(optimizer, arguments[0])
@@ -168,7 +174,7 @@ class ReplayingEngine(TorchEngine):
         """None where the outcome says nothing about the next call."""
         for with_symbols in (True, False):
             recording, record, refusal = Recording(self._device, type(self).decompose), None, None
-            task = kind(function, optimizer, self._device, self._grads, self._trained_by_others)
+            task = kind(function, optimizer, self._device, self._grads, self._trained_by_others, self._as_function)
             try:
                 with self._recording_threads(), torch.autograd.set_multithreading_enabled(False):
                     record = task.record(recording, arguments, with_symbols)
@@ -187,7 +193,7 @@ class ReplayingEngine(TorchEngine):
             if refusal is None and (refusal := self._why_cannot_build()):
                 record = None
             admit = recording.admission(self._guard_source(recording.guards, is_replayed=refusal is None))
-            variant = Variant(admit, recording.guards, task, recording.numbers.fixed, record, refusal)
+            variant = Variant(admit, recording.guards, function, task, recording.numbers.fixed, record, refusal)
             site.variants[:], site.setback = [variant, *site.variants[: MOST_VARIANTS - 1]], None
             return variant
         return None
@@ -227,7 +233,7 @@ class ReplayingEngine(TorchEngine):
                 site = self._gradients.setdefault(optimizer, Site())
                 reasons.append(self._examine(site, Gradient, loss, arguments, optimizer))
         with _in_mode(self._policy, False):
-            reasons.append(self._examine(self._acting, Evaluation, self._policy._act, (obs,), None))
+            reasons.append(self._examine(self._acting, Evaluation, self._act, (obs,), None))
             for function, site in self._evaluations.items():
                 if site.example is not None:
                     reasons.append(self._examine(site, Evaluation, function, site.example, None))
@@ -236,11 +242,11 @@ class ReplayingEngine(TorchEngine):
     def _examine(
         self, site: Site, kind: type[Task], function: Any, arguments: tuple[Any, ...], optimizer: Any
     ) -> str | None:
-        if site.example is not None and site.setback is not None:
+        if site.was_eager and site.setback is not None:
             return site.setback
         arguments = site.example or arguments
         fitting = (
-            each for each in site.variants if each.task.function == function and each.admit(arguments) is not None
+            each for each in site.variants if each.function == function and each.admit(arguments) is not None
         )
         variant = next(fitting, None) or self._record(site, kind, function, arguments, optimizer)
         if variant is None and site.example is None:

@@ -13,6 +13,7 @@ from rlnb.engines import optimizers
 from rlnb.engines.eager import loss_and_stats
 from rlnb.engines.protocol import Stats
 from rlnb.engines.recording.functions import as_diagnostic
+from rlnb.engines.recording.guards import Guards
 from rlnb.engines.recording.record import Record, Recording
 from rlnb.engines.recording.refusal import NotReplayable
 from rlnb.engines.torch_internals import HAS_NO_HOOKS, has_hooks
@@ -27,6 +28,7 @@ class Task:
     # The engine's home for each parameter's gradient.
     grads: dict[Tensor, Tensor]
     trained_by_others: Callable[[Optimizer], set[Tensor]]
+    as_function: Callable[[Guards], Callable[[], bool]]
 
     def record(self, recording: Recording, arguments: tuple[Any, ...], with_symbols: bool) -> Record:
         raise NotImplementedError
@@ -85,7 +87,11 @@ class Gradient(Task):
             stats = {name: as_diagnostic(each, recording.numbers, self.device) for name, each in stats.items()}
             return self._outputs(value, stats)
 
-        return recording.run(differentiate)
+        record, guards = recording.run(differentiate), Guards()
+        for parameter, grad in self._assigned:
+            guards.autograd("{0}.grad is {1}", "a gradient", parameter, grad)
+        self._are_assigned = self.as_function(guards)
+        return record
 
     def _find_leaves(self, recording: Recording, others: set[Tensor]) -> None:
         for tensor in list(recording.state.tensors.values()):
@@ -93,7 +99,7 @@ class Gradient(Task):
             if has_hooks(tensor):
                 recording.guards.add(f"not ({HAS_NO_HOOKS})", "a gradient hook", tensor)
                 raise NotReplayable("a parameter has a gradient hook")
-            recording.guards.add(template, "a parameter's requires_grad or hooks", tensor)
+            recording.guards.autograd(template, "a parameter's requires_grad or hooks", tensor)
             if tensor.requires_grad and not tensor.is_leaf:
                 raise NotReplayable("it uses a tensor whose gradient goes back to an earlier computation")
             if tensor.requires_grad and tensor not in others:
@@ -117,8 +123,8 @@ class Gradient(Task):
         return self._outputs(value, {name: torch.as_tensor(each, device=self.device).detach() for name, each in stats.items()})
 
     def finish(self, outputs: tuple[np.ndarray, Stats]) -> Stats:
-        for parameter, grad in self._assigned:
-            if parameter.grad is not grad:
+        if not self._are_assigned():
+            for parameter, grad in self._assigned:
                 parameter.grad = grad
         for parameter, grad in self._accumulated:
             parameter.grad = grad.clone() if parameter.grad is None else parameter.grad.add_(grad)
@@ -131,7 +137,7 @@ class Step(Task):
             raise NotReplayable(f"the optimiser {type(self.optimizer).__name__} takes its own step")
         for parameter in optimizers.guard_parameters(recording.guards, self.optimizer):
             if parameter.grad is not None:
-                recording.guards.add("{0}.grad is {1}", "a gradient", parameter, parameter.grad)
+                recording.guards.autograd("{0}.grad is {1}", "a gradient", parameter, parameter.grad)
                 for tensor in (parameter, parameter.grad, *self.optimizer.state[parameter].values()):
                     recording.state.reach(tensor, "the optimiser's state")
         inputs = recording.take_arguments(arguments)

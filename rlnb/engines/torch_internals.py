@@ -21,12 +21,23 @@ _CPU = torch._C.DispatchKey.CPU
 C_MODULES = ("torch._C._nn", "torch._C._linalg", "torch._C._special", "torch._C._fft")
 # An expression for a guard, in a tensor `{0}`.
 HAS_NO_HOOKS = "not ({0}._backward_hooks or {0}._post_accumulate_grad_hooks)"
+# So many bytes of each C++ object can be read: TensorImpl, StorageImpl and AutogradMeta.
+LEAST_SIZES = {"tensor": 168, "storage": 48, "autograd": 144}
 # Where `nn.Module.__getattr__` looks.
 MODULE_REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
 def has_hooks(tensor: Tensor) -> bool:
     return bool(tensor._backward_hooks or tensor._post_accumulate_grad_hooks)
+
+
+def has_had_hooks(tensor: Tensor) -> bool:
+    return tensor._backward_hooks is not None or tensor._post_accumulate_grad_hooks is not None
+
+
+def addresses_of(tensor: Tensor) -> tuple[int, int]:
+    """Those of the C++ objects behind a tensor and its storage."""
+    return tensor._cdata, storage_id(tensor)
 
 
 def step_hooks(optimizer: torch.optim.Optimizer) -> list[dict[Any, Any]]:

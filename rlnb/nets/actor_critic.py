@@ -158,7 +158,9 @@ class ActorCriticPolicy(BasePolicy):
         return actions.reshape(-1, *self.action_space.shape or ()), values, distribution.log_prob(actions)
 
     def _act(self, obs: Any) -> tuple[Tensor, Tensor, Tensor]:
-        return self(obs)
+        """Actions (batch, action size), and their values and log-probabilities (batch,), as a rollout stores them."""
+        actions, values, log_probs = self(obs)
+        return actions.reshape(len(actions), -1), values.flatten(), log_probs.flatten()
 
     def evaluate_actions(self, obs: Any, actions: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """Values (batch, 1), the log-probabilities of `actions` (batch,), and entropies (batch,) where known."""

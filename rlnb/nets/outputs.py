@@ -23,8 +23,7 @@ class ActionMap:
 
     def __call__(self, actions: np.ndarray) -> np.ndarray:
         if self._as_they_are:
-            is_ready = actions.ndim == 1 and actions.dtype is self._space.dtype
-            return actions if is_ready else actions.ravel().astype(self._space.dtype)
+            return actions.ravel() if actions.dtype is self._space.dtype else actions.ravel().astype(self._space.dtype)
         space, actions = self._space, actions.reshape(self._shape)
         if self._continuous:
             actions = self.unscale(actions) if self._squashed else actions

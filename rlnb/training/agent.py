@@ -130,13 +130,8 @@ class BaseAlgorithm(HasHyperparameters):
     def _examples(self) -> tuple[Obs, list[LossCall]]:
         return example_batch(self.observation_space, self.n_envs), self._example_losses()
 
-    @property
-    def _engine(self) -> Engine:
-        return self._engines.engine(self.policy, self._generator)
-
-    def _count_step(self, ended: list[int]) -> int:
-        self.num_timesteps += self.n_envs
-        return self.num_timesteps
+    def _count_step(self, ended: list[int]) -> None:
+        self.__dict__["num_timesteps"] += self.n_envs  # It is no hyperparameter, so `__setattr__` has nothing to check.
 
     def _leave_training_mode(self) -> None:
         if self.policy.training:
@@ -384,6 +379,7 @@ class BaseAlgorithm(HasHyperparameters):
     def engine(self, name: str) -> None:
         with self._control.hold():
             self._engines.request(name, self.policy, self._generator, self._examples)
+            self._engines.engine(self.policy, self._generator)
 
     def _describe_engine(self) -> tuple[str, str]:
         with self._control.hold():

@@ -4,22 +4,25 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
+import torch
+
 from rlnb.errors import UsageError
 from rlnb.metrics.logger import Logger
 
 
 class StepLocals(dict[str, Any]):
-    """The callbacks' `locals`. The entries named in `lazy` are made only when they are read."""
+    """The callbacks' `locals`. A rollout's columns become tensors, as in SB3, only when they are read."""
 
     def __init__(self, /, **entries: Any) -> None:
         super().__init__(entries)
-        self.lazy: dict[str, Any] = {}
+        self.columns: dict[str, np.ndarray] = {}
 
-    def __missing__(self, name: str) -> Any:
-        return self.lazy[name]()
+    def __missing__(self, name: str) -> torch.Tensor:
+        return torch.as_tensor(self.columns[name][:, None] if name == "values" else self.columns[name])
 
     def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or name in self.lazy
+        return super().__contains__(name) or name in self.columns
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401

@@ -1,7 +1,6 @@
 """The one loop that steps the training env, for every algorithm. It can be left after any step and continued."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -20,8 +19,7 @@ from rlnb.vec.stand_ins import StandIns
 Columns = dict[str, np.ndarray]
 
 
-@dataclass(slots=True)
-class Step:
+class Step(NamedTuple):
     """One step of every env. `ended` lists the envs whose episodes ended."""
 
     obs: Obs
@@ -57,8 +55,9 @@ class Actor(NamedTuple):
     start_episodes: Callable[[], None]
     choose: Callable[[Obs], Columns]
     to_env: Callable[[np.ndarray], np.ndarray]
-    # Called with the envs whose episodes ended. Returns the number of env steps so far.
-    count: Callable[[list[int]], int]
+    # Called with the envs whose episodes ended.
+    count: Callable[[list[int]], None]
+    num_timesteps: Callable[[], int]
     # Called with those envs, if there are any, once callbacks have seen the step.
     end_episodes: Callable[[list[int]], None]
 
@@ -75,20 +74,22 @@ class Collector:
         self.env: Any = None
         self.obs: Obs = None
         self.episode_starts = np.ones(0, bool)
-        self._innermost: Any = None
+        self._innermost: Any = VecEnv
         self._normalizer: VecNormalize | None = None
         self._moves_expected: int | None = None
 
     def attach(self, env: VecEnv | None, keep_place: bool = False) -> None:
-        self.env, self._innermost, self._moves_expected = env, None if env is None else layers(env)[-1], None
+        innermost = None if env is None else layers(env)[-1]
+        # Another library's vec env does not count its moves, and the class's own values then stand for it.
+        self.env, self._innermost, self._moves_expected = env, innermost if isinstance(innermost, VecEnv) else VecEnv, None
         if env is not None:
             self._finite, self._normalizer = FiniteCheck(env.observation_space), unwrap_vec_normalize(env)
             if keep_place and env.num_envs == len(self.episode_starts):
-                self._moves_expected = getattr(self._innermost, "_moves", 0)
+                self._moves_expected = self._innermost._moves
 
     @property
     def stale(self) -> bool:
-        return self._moves_expected != getattr(self._innermost, "_moves", 0)
+        return self._moves_expected != self._innermost._moves
 
     def mark_stale(self) -> None:
         self._moves_expected = None
@@ -98,47 +99,46 @@ class Collector:
         obs = self.env.reset()
         self._finite.observations(obs)
         self.obs, self.episode_starts = obs, np.ones(self.env.num_envs, bool)
-        self._moves_expected = getattr(self._innermost, "_moves", 0)
+        self._moves_expected = self._innermost._moves
         self._report.episodes_restarted(self.env)
 
     def collect(self, actor: Actor, storage: Storage, callback: BaseCallback | None, step_locals: StepLocals) -> None:
         """Step the env until `storage` is complete."""
-        start_episodes, choose, to_env, count, end_episodes = actor
+        start_episodes, choose, to_env, count, num_timesteps, end_episodes = actor
         control, report = self._control, self._report
-        while not storage.is_complete():
-            if self.stale:
+        for _ in iter(storage.is_complete, True):  # Python 3.11 does not optimise a function for a `while` loop.
+            if self._moves_expected != self._innermost._moves:
                 start_episodes()
             columns = choose(self.obs)
-            step = self._step(columns, to_env(columns["actions"]))
+            actions = to_env(columns["actions"])
+            if actions.dtype.kind == "f" and not all_finite(actions):
+                raise diverged({}, "the action to be taken")
+
+            self._moves_expected = None
+            new_obs, rewards, dones, infos = self.env.step(actions)
+            resetting = self._innermost._resetting
+            stand_ins = None if resetting is None else StandIns(resetting)
+            ended = (dones if resetting is None else dones & ~resetting).nonzero()[0].tolist() if any(dones.tobytes()) else []
+            self._finite.step(new_obs, rewards, ended, infos)
+
+            step = tuple.__new__(Step, (self.obs, self.episode_starts, columns, actions, new_obs, rewards, dones, infos, ended, stand_ins))
             storage.store(step)
-            self.obs, self.episode_starts = step.new_obs, step.dones
-            self._moves_expected = getattr(self._innermost, "_moves", 0)
-            num_timesteps = count(step.ended)
-            if step.ended or report.adds_up_episodes:
-                report.stepped(num_timesteps, step.rewards, step.ended, step.infos, self._normalizer)
+            self.obs, self.episode_starts, self._moves_expected = new_obs, dones, self._innermost._moves
+            count(ended)
+            if ended or report.adds_up_episodes:
+                report.stepped(num_timesteps(), rewards, ended, infos, self._normalizer)
 
             # The step is stored before callbacks run, so that one which saves, raises or stops finds the model whole.
             if callback is not None:
-                step_locals.update(new_obs=step.new_obs, rewards=step.rewards, dones=step.dones, infos=step.infos)
+                step_locals.update(new_obs=new_obs, rewards=rewards, dones=dones, infos=infos)
                 storage.callback_locals(step, step_locals)
                 callback.update_locals(step_locals)
-                rewards = step.rewards.tobytes()
+                before = rewards.tobytes()
                 if not callback.on_step():
                     control.stop()
-                if step.rewards.tobytes() != rewards:
+                if rewards.tobytes() != before:
                     storage.replace_rewards(step)
-            if step.ended:
-                end_episodes(step.ended)
+            if ended:
+                end_episodes(ended)
             if control.attention:
                 raise Halt
-
-    def _step(self, columns: Columns, actions: np.ndarray) -> Step:
-        if actions.dtype.kind == "f" and not all_finite(actions):
-            raise diverged({}, "the action to be taken")
-        self._moves_expected = None
-        new_obs, rewards, dones, infos = self.env.step(actions)
-        resetting = getattr(self._innermost, "_resetting", None)
-        ended = (dones if resetting is None else dones & ~resetting).nonzero()[0].tolist()
-        self._finite.step(new_obs, rewards, ended, infos)
-        stand_ins = None if resetting is None else StandIns(resetting)
-        return Step(self.obs, self.episode_starts, columns, actions, new_obs, rewards, dones, infos, ended, stand_ins)

@@ -64,12 +64,13 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     def _advance(self, callback: BaseCallback | None, step_locals: StepLocals) -> None:
         storage, has_own_train = self._storage, is_overridden(self, "train")
         self._has_own_predict, is_watched = is_overridden(self, "predict"), may_read_logs(callback)
-        actor = Actor(self._start_episodes, self._act, self.policy._action_map, self._count_step, self._count_episodes)
+        actor = Actor(self._start_episodes, self._act, self.policy._action_map, self._count_step, lambda: self.num_timesteps, self._count_episodes)
         if storage.updates_due and self.replay_buffer._why_not_ready():
             storage.updates_due = 0  # They were due on a buffer that was not saved with the model.
         while self._has_work():
             if self._control.attention:
                 raise Halt
+            self._engines.engine(self.policy, self._generator)
             if not storage.updates_due:
                 self._collect(actor, callback, step_locals)
             if storage.updates_due and has_own_train:
@@ -90,7 +91,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
             storage.is_collecting, storage.steps, storage.episodes = True, 0, 0
             if callback is not None:
                 callback.on_rollout_start()
-        storage.train_freq = self.train_freq
+        storage.aim_at(self.replay_buffer, self._normalizer, self.train_freq)
         self._collector.collect(actor, storage, callback, step_locals)
         storage.is_collecting = False
         if self.num_timesteps > self.learning_starts and self._buffer_is_ready():
@@ -99,13 +100,11 @@ class OffPolicyAlgorithm(BaseAlgorithm):
             callback.on_rollout_end()
 
     def _act(self, obs: Obs) -> Columns:
-        self._storage.buffer = self.replay_buffer  # A callback may have replaced it.
-        return {"actions": self._explore(self._engine, obs, self._storage.steps)}
+        return {"actions": self._explore(self._engines.current, obs, self._storage.steps)}
 
-    def _count_step(self, ended: list[int]) -> int:
-        num_timesteps = super()._count_step(ended)
-        self._stepped(self._engine, ended)
-        return num_timesteps
+    def _count_step(self, ended: list[int]) -> None:
+        super()._count_step(ended)
+        self._stepped(self._engines.current, ended)
 
     def _start_episodes(self) -> None:
         """Reset the env, which truncates the episodes under way at the last stored step."""
@@ -175,7 +174,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
 
     def _descend(self, network: str, batch: ReplayBufferSamples, max_norm: float = math.inf) -> Stats:
         """Step one network down the gradient of its `loss`, and return the diagnostics."""
-        engine, (optimizer, arguments) = self._engine, self._loss_call(network, batch)
+        engine, (optimizer, arguments) = self._engines.current, self._loss_call(network, batch)
         stats = engine.gradient(self.loss, optimizer, *arguments)
         if network != "q_net":
             stats[f"{network}_loss"] = stats.pop("loss")
@@ -184,7 +183,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         return stats
 
     def _move_targets(self) -> None:
-        self._engine.move_targets(self.tau)
+        self._engines.current.move_targets(self.tau)
 
     def _example_losses(self) -> list[LossCall]:
         batch = self.replay_buffer._example(self.observation_space, self.batch_size)
@@ -209,7 +208,8 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     def _fit_buffer(self) -> None:
         space = replay_setup.raw_space(self._normalizer, self.observation_space)
         replay_setup.fit_to_env(self.replay_buffer, self.env, space, self.n_envs, self.buffer_size)
-        self.replay_buffer.generator, self._storage.normalizer = self._generator, self._normalizer
+        self.replay_buffer.generator = self._generator
+        self._storage.aim_at(self.replay_buffer, self._normalizer, self.train_freq)
 
     def _restart(self) -> None:
         self._episode_num = self._reported_at = self._dumped_at = 0

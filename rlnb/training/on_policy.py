@@ -89,11 +89,11 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         if self.use_sde and (row == 0 or (self.sde_sample_freq > 0 and row % self.sde_sample_freq == 0)):
             with sampling_with(self._generator):
                 self.policy.reset_noise(self.n_envs)
-        actions, values, log_probs = self._engine.act(obs)
+        actions, values, log_probs = self._engines.current.act(obs)
         return {"actions": actions, "values": values, "log_probs": log_probs}
 
     def _values(self, obs: Obs) -> np.ndarray:
-        return self._engine.evaluate(self.policy.predict_values, obs)
+        return self._engines.current.evaluate(self.policy.predict_values, obs)
 
     def _advance(self, callback: BaseCallback | None, step_locals: StepLocals) -> None:
         buffer = self.rollout_buffer
@@ -102,6 +102,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         while self._has_work():
             if self._control.attention:
                 raise Halt
+            self._engines.engine(self.policy, self._generator)
             if self._progress is None:
                 self._collect(callback, step_locals)
             if is_overridden(self, "train"):
@@ -118,7 +119,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
             self._rollout = RolloutStorage(buffer, truncations=[])
             if callback is not None:
                 callback.on_rollout_start()
-        actor = Actor(self._start_episodes, self._act, self.policy._action_map, self._count_step, lambda _: None)
+        actor = Actor(self._start_episodes, self._act, self.policy._action_map, self._count_step, lambda: self.num_timesteps, lambda _: None)
         collector.collect(actor, self._rollout, callback, step_locals)
         self._rollout.finish(self._values, collector.obs, collector.episode_starts)
         self._rollout, self._progress = None, UpdateProgress()
@@ -196,13 +197,13 @@ class OnPolicyAlgorithm(BaseAlgorithm):
     def _gradient(self, batch: Minibatch) -> Stats:
         """Differentiate `loss` on a minibatch, and return its diagnostics."""
         samples = self.rollout_buffer._minibatch(batch) if isinstance(batch, np.ndarray) else batch
-        stats = self._engine.gradient(self.loss, self.policy.optimizer, samples)
+        stats = self._engines.current.gradient(self.loss, self.policy.optimizer, samples)
         self._update_progress().epochs[-1].append(stats)
         return stats
 
     def _step(self) -> None:
         """Clip the gradient to `max_grad_norm` and step the optimiser."""
-        if not self._engine.step(self.policy.optimizer, self.max_grad_norm):
+        if not self._engines.current.step(self.policy.optimizer, self.max_grad_norm):
             raise diverged(self._update_progress().epochs[-1][-1])
 
     def _example_losses(self) -> list[LossCall]:

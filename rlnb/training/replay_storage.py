@@ -8,6 +8,7 @@ import numpy as np
 from rlnb import checks
 from rlnb.buffers.replay import ReplayBuffer
 from rlnb.errors import UsageError
+from rlnb.overrides import is_overridden
 from rlnb.spaces import Obs, leaves, map_arrays, pick
 from rlnb.training.callbacks import StepLocals
 from rlnb.training.collector import Step
@@ -41,11 +42,7 @@ def train_frequency(name: str, value: Any) -> TrainFreq:
 
 
 class ReplayStorage:
-    """The model keeps `buffer`, `normalizer` and `train_freq` up to date."""
-
-    buffer: ReplayBuffer
-    train_freq: TrainFreq
-    normalizer: VecNormalize | None = None
+    """Counts a round's steps. The model tells it at the start of each round where they go."""
 
     def __init__(self) -> None:
         # The observations that the next actions answer.
@@ -56,25 +53,35 @@ class ReplayStorage:
         # A round collects steps of the vec env until `train_freq` is met, and is followed by its updates.
         self.is_collecting, self.steps, self.episodes, self.updates_due = False, 0, 0, 0
 
+    def aim_at(self, buffer: ReplayBuffer, normalizer: VecNormalize | None, train_freq: TrainFreq) -> None:
+        self.buffer, self.normalizer = buffer, normalizer
+        self._frequency, self._counts_steps = train_freq.frequency, train_freq.unit == "step"
+        self._add = self._add_as_given if is_overridden(buffer, "add") else buffer._store
+
+    def _add_as_given(self, obs: Obs, next_obs: Obs, actions: np.ndarray, *rest: Any) -> None:
+        """An `add` of the user's gets Discrete actions as a vector, as in SB3."""
+        self.buffer.add(obs, next_obs, actions if self.buffer.action_space.shape else actions[:, 0], *rest)
+
     def is_complete(self) -> bool:
-        frequency, unit = self.train_freq
-        return (self.steps if unit == "step" else self.episodes) >= frequency
+        return (self.steps if self._counts_steps else self.episodes) >= self._frequency
 
     def store(self, step: Step) -> None:
-        buffer, obs, rewards, actions = self.buffer, step.new_obs, step.rewards, step.columns["actions"]
+        _, _, columns, _, obs, rewards, dones, infos, ended, stand_ins = step
+        buffer, actions = self.buffer, columns["actions"].reshape(len(dones), -1)
         if self.normalizer is not None:
             obs, rewards = with_raw_parts(self.normalizer, obs, self.normalizer.old_obs), self.normalizer.old_reward
-        next_obs = self._with_terminal_observations(obs, step) if step.ended else obs
-        if (stand_ins := step.stand_ins) is None:
-            buffer.add(self.raw_obs, next_obs, actions, rewards, step.dones, step.infos)
+        next_obs = self._with_terminal_observations(obs, step) if ended else obs
+        if stand_ins is None:
+            self._add(self.raw_obs, next_obs, actions, rewards, dones, infos)
         else:
-            infos = [step.infos[source] for source in stand_ins.sources]
-            buffer.add(*stand_ins.rows(self.raw_obs, next_obs, actions, rewards), step.dones, infos)
-            unended = stand_ins.idle[~step.dones[stand_ins.sources[stand_ins.idle]]]
+            infos = [infos[source] for source in stand_ins.sources]
+            self._add(*stand_ins.rows(self.raw_obs, next_obs, actions, rewards), dones, infos)
+            unended = stand_ins.idle[~dones[stand_ins.sources[stand_ins.idle]]]
             buffer.timeouts[(buffer.pos - 1) % buffer.buffer_size, unended] = 1
-        self.raw_obs = map_arrays(np.array, obs)  # Copied, as a vec env may write its next step into the same arrays.
+        # Copied, as a vec env may write its next step into the same arrays.
+        self.raw_obs = obs.copy() if type(obs) is np.ndarray else map_arrays(np.array, obs)
         self.steps += 1
-        self.episodes += len(step.ended)
+        self.episodes += len(ended)
 
     def _with_terminal_observations(self, raw_obs: Obs, step: Step) -> Obs:
         """What each env's action led to. Where an episode ended, `raw_obs` already belongs to the next one."""

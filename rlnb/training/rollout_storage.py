@@ -1,7 +1,6 @@
 """Storing an on-policy rollout, and bootstrapping its truncated episodes."""
 
 from collections.abc import Callable
-from functools import partial
 from operator import itemgetter
 
 import numpy as np
@@ -20,32 +19,35 @@ Truncation = tuple[int, int, Obs]
 class RolloutStorage:
     def __init__(self, buffer: RolloutBuffer, truncations: list[Truncation]) -> None:
         self.buffer, self.truncations = buffer, truncations
-        self._wants_tensors = is_overridden(buffer, "add")  # An `add` that was written for SB3 expects them.
+        self._add = self._add_tensors if is_overridden(buffer, "add") else buffer._store
 
     def is_complete(self) -> bool:
-        return self.buffer.full
+        return self.buffer.pos == len(self.buffer.rewards)
 
     def store(self, step: Step) -> None:
-        buffer, row, obs, rewards, columns = self.buffer, self.buffer.pos, step.obs, step.rewards, step.columns
-        if step.stand_ins is not None:
-            obs, rewards, columns = step.stand_ins.rows(obs, rewards, columns)
-            self.truncations += [(row, *each) for each in step.stand_ins.cuts(step.new_obs, step.dones, step.infos)]
-        values, log_probs = columns["values"], columns["log_probs"]
-        if self._wants_tensors:
-            values, log_probs = torch.as_tensor(values), torch.as_tensor(log_probs)
-        buffer.add(obs, columns["actions"], rewards, step.episode_starts, values, log_probs)
-        for name in buffer.extra_columns:
-            getattr(buffer, name)[row] = columns[name]
-        for env in step.ended:
-            if step.infos[env].get("TimeLimit.truncated") and "terminal_observation" in step.infos[env]:
-                self.truncations.append((row, env, step.infos[env]["terminal_observation"]))
+        obs, episode_starts, columns, _, new_obs, rewards, dones, infos, ended, stand_ins = step
+        row = self.buffer.pos
+        if stand_ins is not None:
+            obs, rewards, columns = stand_ins.rows(obs, rewards, columns)
+            self.truncations += [(row, env, last) for env, last in stand_ins.cuts(new_obs, dones, infos)]
+        self._add(obs, columns["actions"], rewards, episode_starts, columns["values"], columns["log_probs"])
+        for name in self.buffer.extra_columns:
+            getattr(self.buffer, name)[row] = columns[name]
+        for env in ended:
+            if infos[env].get("TimeLimit.truncated") and "terminal_observation" in infos[env]:
+                self.truncations.append((row, env, infos[env]["terminal_observation"]))
+
+    def _add_tensors(self, obs: Obs, actions: np.ndarray, *columns: np.ndarray) -> None:
+        """An `add` of the user's gets what SB3 would give it."""
+        rewards, episode_starts, values, log_probs = columns
+        actions = actions.reshape(-1, *self.buffer.action_space.shape or ())
+        self.buffer.add(obs, actions, rewards, episode_starts, torch.tensor(values)[:, None], torch.tensor(log_probs))
 
     def callback_locals(self, step: Step, step_locals: StepLocals) -> None:
         env_actions = step_locals["clipped_actions"] = step.env_actions
         step_locals["actions"] = step.columns["actions"].reshape(env_actions.shape).astype(env_actions.dtype)
         step_locals["n_steps"] = self.buffer.pos - 1
-        for name in ("values", "log_probs", *self.buffer.extra_columns):
-            step_locals.lazy[name] = partial(torch.as_tensor, step.columns[name])
+        step_locals.columns = step.columns
 
     def replace_rewards(self, step: Step) -> None:
         sources = slice(None) if step.stand_ins is None else step.stand_ins.sources

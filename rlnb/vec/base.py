@@ -149,12 +149,12 @@ class VecEnv(ABC):
 
     def _one_each(self, actions: Any) -> Any:
         try:
-            surplus = -1 if isinstance(actions, dict) else len(actions) - self.num_envs
+            count = -1 if isinstance(actions, dict) else len(actions)
         except TypeError:
-            surplus = -1
-        if surplus == 0:
+            count = -1
+        if count == self.num_envs:
             return actions
-        if surplus < 0:
+        if count < self.num_envs:
             raise UsageError(f"step needs one action for each of its {self.num_envs} envs, in a list. Got {actions!r}.")
         # SB3 drops them, and programs written for it must still run.
         notice(f"step got {len(actions)} actions for {self.num_envs} envs, and used only the first. Give one each.")

@@ -26,8 +26,10 @@ class DummyVecEnv(GroupedVecEnv):
         first = self.envs[0]
         super().__init__(len(self.envs), first.observation_space, first.action_space)
         self.metadata = first.metadata
-        space = first.observation_space
-        self._plain_array: Any = ((self.num_envs, *(space.shape or ())), space.dtype) if holds_arrays(space) else None
+        # Copying a small array is quicker than making one.
+        batch = new_batch(self.observation_space, self.num_envs)
+        self._blank_rewards, self._blank_dones = np.zeros(self.num_envs, np.float32), np.zeros(self.num_envs, bool)
+        self._blank_batch = batch if holds_arrays(self.observation_space) and batch.nbytes <= 4096 else None
 
     def reset(self) -> Obs:
         self._moves += 1
@@ -42,11 +44,10 @@ class DummyVecEnv(GroupedVecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         self._moves += 1
-        plain = self._plain_array
-        batch = np.empty(*plain) if plain else new_batch(self.observation_space, self.num_envs)
-        rewards = np.empty(self.num_envs, np.float32)
-        dones, infos = self._dones_and_infos(self._group.step(self.actions, batch, rewards))
-        return batch, rewards, dones, infos
+        plain = self._blank_batch
+        batch = new_batch(self.observation_space, self.num_envs) if plain is None else plain.copy()
+        rewards, dones = self._blank_rewards.copy(), self._blank_dones.copy()
+        return batch, rewards, dones, self._group.step(self.actions, batch, rewards, dones, self.reset_infos)
 
     def close(self) -> None:
         self._group.close()

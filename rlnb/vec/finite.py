@@ -1,6 +1,7 @@
 """Finding a NaN or an infinity in what an env gives, before anything keeps it."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from gymnasium import spaces
 
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs, leaves, pick
+
+_FLOAT32, _HIGHEST_BYTES = np.dtype(np.float32), slice(3 if sys.byteorder == "little" else 0, None, 4)
 
 
 class NotFiniteError(UsageError):
@@ -40,9 +43,11 @@ class FiniteCheck:
                 raise _error("observation", path, values, step)
 
     def step(self, batch: Obs, rewards: np.ndarray, ended: list[int], infos: Any, step: int | None = None) -> None:
-        is_small_vector = type(batch) is np.ndarray and batch.size <= 16 and self._paths and type(rewards) is np.ndarray
-        if is_small_vector and not ended and math.isfinite(sum(batch.ravel().tolist(), sum(rewards.tolist()))):
-            return
+        if type(batch) is type(rewards) is np.ndarray and batch.dtype is rewards.dtype is _FLOAT32 and not ended:
+            # A float32 whose highest byte is neither of these is finite. For a few values this beats any NumPy call.
+            highest = (batch.tobytes() + rewards.tobytes())[_HIGHEST_BYTES] if batch.size <= 512 else b"\xff"
+            if 0x7F not in highest and 0xFF not in highest:
+                return
         if not all_finite(rewards := np.asarray(rewards)):
             raise _error("reward", (), rewards, step)
         for env in ended:

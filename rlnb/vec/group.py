@@ -18,7 +18,6 @@ from rlnb.vec.base import VecEnv, VecEnvIndices
 Info = dict[str, Any]
 # By an env's index: its info, and the reset info if its episode ended. An env with neither is left out.
 Events = dict[int, tuple[Info, Info | None]]
-_NOTHING_TO_TELL = {"TimeLimit.truncated": False}
 
 
 def new_batch(space: gym.Space, size: int) -> Obs:
@@ -61,7 +60,7 @@ class EnvGroup:
         for index, function in enumerate(functions, first):
             self.at_work[0] = index
             self.envs.append(_as_env(function(), index))
-        self._on_trial, self._told = True, False
+        self._on_trial, self._is_first_step, self._told = True, True, False
         self._tell_if_old()
         self._space = self.envs[0].observation_space
         self._paths = [path for path, _ in leaves(self._space)]
@@ -108,46 +107,58 @@ class EnvGroup:
                 infos.append(snapshot(info))
         return infos
 
-    def _first_step(self, actions: Any, batch: Obs, rewards: Any) -> Events:
-        with self._trial():
-            events = self.step(actions, batch, rewards, on_trial=True)
-        self._on_trial = False
-        return events
-
-    def step(self, actions: Any, batch: Obs, rewards: Any, on_trial: bool = False) -> Events:
-        """Step every env, with its results going to its row of `batch` and `rewards`. Reset those that are done."""
-        if self._on_trial and not on_trial:
-            return self._first_step(actions, batch, rewards)
-        events: Events = {}
-        at_work, first, shape = self.at_work, self.first, self._shape
+    def step(self, actions: Any, batch: Obs, rewards: Any, dones: Any, reset_infos: Any) -> list[Info]:
+        """Step every env and reset those that are done. Returns their infos; all else goes to each env's row."""
+        if self._is_first_step:
+            return self._first_step(actions, batch, rewards, dones, reset_infos)
+        infos: list[Info] = []
         for row, env in enumerate(self.envs):
-            at_work[0] = first + row
+            self.at_work[0] = self.first + row
             result = env.step(actions[row])
             try:
                 obs, reward, terminated, truncated, info = result
-                rewards[row] = float(reward.item() if type(reward) is np.ndarray else reward)
-                done = bool(terminated or truncated)
-                if info or done:
-                    info = snapshot({**(info or {}), "TimeLimit.truncated": done and not terminated})
+                rewards[row] = reward if type(reward) is float else float(reward.item() if type(reward) is np.ndarray else reward)
+                is_done = bool(terminated or truncated)
+                if is_done or info:
+                    info = snapshot({**(info or {}), "TimeLimit.truncated": is_done and not terminated})
+                else:
+                    info = {"TimeLimit.truncated": False}
             except (TypeError, ValueError):
                 raise UsageError(
-                    f"step() of env {first + row} returned {result!r:.300}. It must return an observation, one number "
-                    "as the reward, terminated and truncated as bools, and an info dict."
+                    f"step() of env {self.first + row} returned {result!r:.300}. It must return an observation, one "
+                    "number as the reward, terminated and truncated as bools, and an info dict."
                 ) from None
-            if done:
-                info["terminal_observation"] = take_observation(self._space, obs, f"step() of env {first + row}")
+            infos.append(info)
+            if is_done:
+                info["terminal_observation"] = take_observation(self._space, obs, f"step() of env {self.first + row}")
                 obs, reset_info = env.reset()
-                events[first + row] = info, snapshot(reset_info) or {}
-            elif info:
-                events[first + row] = info, None
-            if type(obs) is np.ndarray and obs.shape == shape:
+                dones[row], reset_infos[row] = True, snapshot(reset_info) or {}
+            if type(obs) is np.ndarray and obs.shape == self._shape:
                 try:
                     batch[row] = obs
                     continue
                 except (TypeError, ValueError):
                     pass  # It holds no numbers, as `_put` will say.
-            self._put(batch, row, obs, "reset" if done else "step")
-        return events
+            self._put(batch, row, obs, "reset" if is_done else "step")
+        return infos
+
+    def _first_step(self, *arguments: Any) -> list[Info]:
+        self._is_first_step = False
+        try:
+            with self._trial():
+                infos = self.step(*arguments)
+        except BaseException:
+            self._is_first_step = True
+            raise
+        self._on_trial = False
+        return infos
+
+    def step_events(self, actions: Any, batch: Obs, rewards: Any) -> Events:
+        """`step` for a worker, which sends only what there is to tell."""
+        reset_infos: dict[int, Info] = {}
+        infos = self.step(actions, batch, rewards, {}, reset_infos)
+        told = [(row, info) for row, info in enumerate(infos) if len(info) > 1]
+        return {self.first + row: (info, reset_infos.get(row)) for row, info in told}
 
     def _put(self, batch: Obs, row: int, obs: Obs, method: str) -> None:
         try:
@@ -203,7 +214,7 @@ class GroupedVecEnv(VecEnv):
         """Call a method of the groups that hold these envs, and return one answer for each."""
 
     def _dones_and_infos(self, events: Events) -> tuple[np.ndarray, list[Info]]:
-        dones, infos = np.zeros(self.num_envs, bool), list(map(dict.copy, [_NOTHING_TO_TELL] * self.num_envs))
+        dones, infos = np.zeros(self.num_envs, bool), list[Info]({"TimeLimit.truncated": False} for _ in range(self.num_envs))
         for index in events:
             infos[index], reset_info = events[index]
             if reset_info is not None:

@@ -6,7 +6,7 @@ from importlib import import_module
 import torch
 
 from rlnb.engines.fused.decompositions import decompose
-from rlnb.engines.fused.watching import Watch, can_watch
+from rlnb.engines.fused.watching import Watch
 from rlnb.engines.recording.guards import Guards
 from rlnb.engines.recording.record import Record
 from rlnb.engines.replaying import Program, ReplayingEngine
@@ -44,6 +44,4 @@ class FusedEngine(ReplayingEngine):
         return import_module("rlnb.engines.fused.program").build_program(record)
 
     def _guard_source(self, guards: Guards, is_replayed: bool) -> str:
-        if not (is_replayed and can_watch()):
-            return super()._guard_source(guards, is_replayed)
-        return Watch(guards).source()
+        return Watch(guards).source() if is_replayed else super()._guard_source(guards, is_replayed)

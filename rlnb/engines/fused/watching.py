@@ -1,80 +1,58 @@
-"""Checking hundreds of guards in a fraction of a microsecond, by noticing that nothing they read has changed.
+"""Checking hundreds of guards in a microsecond, by noticing that nothing they read has changed.
 
-CPython keeps a version number in each dict, and an object's class and a cell's value are single words in it. A
-kernel compares those words with what they were, and only after a change do the guards themselves run. The layout is
-private to CPython, so it is tested first. Where the test fails, as from Python 3.13 on, the guards always run.
+A kernel compares some words of memory, such as each dict's version number, with what they were. Only after a change
+do the guards themselves run. Words that a pointer leads to come after that pointer, and the kernel stops at the first
+change, so it never reads memory that has been freed.
 """
 
-import ctypes
-import types
-from functools import cache
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from rlnb.engines.recording.guards import Guards
-
-_WORD = 8
-_DICT_VERSION = 3 * _WORD
-
-
-def _word_at(address: int) -> int:
-    return ctypes.c_int64.from_address(address).value
-
-
-def _address_to_watch(thing: Any) -> int | None:
-    if isinstance(thing, dict):
-        return id(thing) + _DICT_VERSION
-    if isinstance(thing, types.CellType | types.FunctionType):
-        held = thing.cell_contents if isinstance(thing, types.CellType) else thing.__code__
-        words = range(id(thing) + 2 * _WORD, id(thing) + type(thing).__basicsize__, _WORD)
-        return next((address for address in words if _word_at(address) == id(held)), None)
-    return None if thing is None else id(thing) + _WORD  # Its class.
-
-
-@cache
-def can_watch() -> bool:
-    if ctypes.sizeof(ctypes.c_void_p) != _WORD:
-        return False
-    instance = type("Plain", (), {})()
-    instance.value = 0
-    attributes, versions = vars(instance), set()
-    for value in range(1, 101):  # Often enough for Python to specialise the bytecode.
-        instance.value = value
-        versions.add(_word_at(id(attributes) + _DICT_VERSION))
-        attributes["value"] = -value
-        versions.add(_word_at(id(attributes) + _DICT_VERSION))
-    return len(versions) == 200 and _word_at(id(instance) + _WORD) == id(type(instance))
+from rlnb.engines.fused.kernels.encoding import FIRST_CHANGE, READ_AFRESH
+from rlnb.engines.fused.memory_layout import words_to_watch
+from rlnb.engines.recording.guards import Guards, TensorPart
 
 
 class Watch:
     def __init__(self, guards: Guards) -> None:
-        addresses = {key: _address_to_watch(each.depends_on) for key, each in guards.conditions.items()}
-        self._guards = guards
-        self._watched = [guards.conditions[key] for key, address in addresses.items() if address is not None]
-        self._others = [guards.conditions[key] for key, address in addresses.items() if address is None]
-        distinct = sorted(set(addresses.values()) - {None})  # type: ignore[type-var]
-        self._table = np.array([len(distinct), *(word for address in distinct for word in (address, 0))], np.int64)
-        self._hold: Any = None
-        # Whether the watched conditions held when the words were last as they are now.
-        self.held = False
-        self.words_match: Any = self._before_compiling
-
-    def _before_compiling(self, address: int) -> int:
-        interpreter = import_module("rlnb.engines.fused.kernels.interpreter")
-        if interpreter.compiled.cache_info().currsize:
-            self.words_match = interpreter.compiled().words_match
-            self.words_match(address)
-        return 0
+        watched = {key: each for key, each in guards.conditions.items() if words_to_watch(each.depends_on)}
+        self._guards, self._watched = guards, list(watched.values())
+        self._others = [each for key, each in guards.conditions.items() if key not in watched]
+        things = list({id(each.depends_on): each.depends_on for each in self._watched}.values())
+        # The words of a tensor or a list can move while its guards still hold.
+        self._movable = [each for each in things if isinstance(each, TensorPart | list)]
+        self._fixed = [word for each in things if not isinstance(each, TensorPart | list) for word in words_to_watch(each)]
+        self._hold: Callable[[], bool] | None = None
+        self._table, self._movable_words = np.zeros(2, np.int64), 0
+        # Nothing is known until the guards have held once, and `bool(0)` says so.
+        self.address = 0
+        self.is_unchanged: Callable[[int], Any] = bool
 
     def check(self) -> bool:
+        """Run the guards, and if they hold, note the words as they are."""
         self._hold = self._hold or self._guards.function_of(self._watched)
-        self.held = False  # In case of an interrupt.
-        self.held = self._hold()
-        return self.held
+        if not self._hold():
+            return False
+        interpreter = import_module("rlnb.engines.fused.kernels.interpreter")
+        if interpreter.compiled.cache_info().currsize:
+            # Where only a dict has changed, which is usual, the table still lists the right words.
+            if (self.address and self._table[FIRST_CHANGE] >= self._movable_words) or self._list_words():
+                self._table[FIRST_CHANGE] = READ_AFRESH
+                interpreter.compiled().words_match(self._table.ctypes.data)
+                self.is_unchanged, self.address = interpreter.compiled().words_match, self._table.ctypes.data
+        return True
+
+    def _list_words(self) -> bool:
+        self.is_unchanged, self.address, movable = bool, 0, [words_to_watch(each) for each in self._movable]
+        addresses = list(dict.fromkeys(word for words in movable for word in words))
+        self._movable_words, addresses = len(addresses), addresses + self._fixed
+        self._table = np.array([len(addresses), 0, *(word for each in addresses for word in (each, 0))], np.int64)
+        return all(movable)
 
     def source(self) -> str:
         watch = self._guards.name(self)
-        watched = f"({watch}.held if {watch}.words_match({self._table.ctypes.data}) else {watch}.check())"
+        watched = f"({watch}.is_unchanged({watch}.address) or {watch}.check())"
         return " and ".join([watched, *(each.source for each in self._others)])

@@ -22,6 +22,13 @@ class Condition(NamedTuple):
     depends_on: Any
 
 
+class TensorPart(NamedTuple):
+    """A tensor's place in memory, or else its `requires_grad`, `grad` and hooks."""
+
+    tensor: Tensor
+    is_autograd: bool
+
+
 def class_dict(cls: type) -> dict[str, Any]:
     """The dict behind a class's read-only `__dict__`."""
     return gc.get_referents(vars(cls))[0]
@@ -67,7 +74,7 @@ class Guards:
         return [vars(base)[name] for base in cls.__mro__ if name in vars(base)]
 
     def contents(self, container: Any, subject: str) -> None:
-        watched = container if isinstance(container, dict) else None
+        watched = container if isinstance(container, dict | list) else None
         if not len(container):
             self.add("not {0}", subject, container, depends_on=watched)
         elif isinstance(container, np.ndarray):
@@ -75,6 +82,7 @@ class Guards:
         elif isinstance(container, set):
             self.add("{0} == {1}", subject, container, frozenset(container))
         elif type(container) is list and all(type(each) in _BY_VALUE for each in container):
+            # An item that is replaced and freed may lend its address to the next, so this is not watched.
             self.add("{0} == {1}", subject, container, list(container))
         else:
             same = "len({0}) == len({1}) and all(map(is_, {0}, {1}))"
@@ -86,7 +94,11 @@ class Guards:
     def memory(self, tensor: Tensor, subject: str) -> None:
         """Require that a tensor keeps its place in memory, which is held so that nothing else can take its address."""
         self.name(tensor.untyped_storage())
-        self.add(f"{{0}}.data_ptr() == {tensor.data_ptr()}", subject, tensor)
+        self.add(f"{{0}}.data_ptr() == {tensor.data_ptr()}", subject, tensor, depends_on=TensorPart(tensor, False))
+
+    def autograd(self, template: str, subject: str, tensor: Tensor, *values: Any) -> None:
+        """A condition on the `requires_grad`, `grad` or hooks of the tensor `{0}`."""
+        self.add(template, subject, tensor, *values, depends_on=TensorPart(tensor, True))
 
     def function_of(self, conditions: list[Condition]) -> Callable[[], bool]:
         return self.define("", [f"return {' and '.join(each.source for each in conditions) or True}"], failure="False")

@@ -113,7 +113,7 @@ class _Server:
                 # The path of nearly every step. Workers that share a core find its caches cold, so each line counts.
                 doing = "in step()"
                 actions = self._actions.copy() if self._actions_are_views else self._actions
-                events = self.group.step(actions, self._batch, self._rewards)
+                events = self.group.step_events(actions, self._batch, self._rewards)
                 self._at_work[0] = NO_ENV
                 if not (events or self._unshared or self._warnings):
                     return b""
@@ -166,4 +166,4 @@ class _Server:
         return self.group.reset(seeds, options, self._batch), self._unshared
 
     def step(self, actions: list[Any]) -> tuple[Any, ...]:
-        return self.group.step(actions, self._batch, self._rewards), self._unshared
+        return self.group.step_events(actions, self._batch, self._rewards), self._unshared

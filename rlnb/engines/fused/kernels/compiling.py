@@ -13,6 +13,8 @@ from numba.core import event
 Floats = Words = Any
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# They own the machine code.
+_dispatchers: list[Any] = []
 
 
 def kernel(function: FunctionT) -> FunctionT:
@@ -45,4 +47,6 @@ class _Announcer(event.Listener):
 def entry_point(function: Callable[[int], int], releases_gil: bool = True) -> Callable[[int], int]:
     """Compile a function of one address that Python calls, or load it from the disk."""
     with event.install_listener("numba:compile", _Announcer()):
-        return numba.njit("int64(int64)", cache=True, nogil=releases_gil, **_OPTIONS)(function)
+        dispatcher = numba.njit("int64(int64)", cache=True, nogil=releases_gil, **_OPTIONS)(function)
+    _dispatchers.append(dispatcher)
+    return dispatcher.get_overload(dispatcher.signatures[0])  # There is one signature, so no need to look it up.

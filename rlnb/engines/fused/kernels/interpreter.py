@@ -13,7 +13,7 @@ from rlnb.engines.fused.kernels import strided
 from rlnb.engines.fused.kernels.compiling import entry_point, source_version
 from rlnb.engines.fused.kernels.elementwise import adam, elementwise
 from rlnb.engines.fused.kernels.encoding import FINISHED, KERNEL, OFFERED, OUT, REPEAT_STRIDE, REPEATS, SHARING, WIDTH
-from rlnb.engines.fused.kernels.encoding import A, B, Kernel
+from rlnb.engines.fused.kernels.encoding import A, B, FIRST_CHANGE, READ_AFRESH, Kernel
 from rlnb.engines.fused.kernels.matmul import matmul
 from rlnb.engines.fused.kernels.simd import exchange, floats_at, peek, words_at
 
@@ -25,7 +25,7 @@ ROW_BYTES = 8 * WIDTH
 class EntryPoints(NamedTuple):
     # Runs the table at an address, and returns 0 if a check in it failed.
     run: Callable[[int], int]
-    # Takes a count followed by (address, word) pairs. Says whether each address held its word, and updates the words.
+    # Says whether each word in the table of watched memory at an address is as it was.
     words_match: Callable[[int], int]
 
 
@@ -84,11 +84,15 @@ def compiled() -> EntryPoints:
                 exchange(row, SHARING, OFFERED, FINISHED)
 
     def words_match(table: int) -> int:
-        pairs, result = words_at(table), version
-        for i in range(pairs[0]):
-            word = words_at(pairs[2 * i + 1])[0]
-            if word != pairs[2 * i + 2]:
-                pairs[2 * i + 2], result = word, 0
-        return result
+        words = words_at(table)
+        for i in range(words[0]):
+            word = words_at(words[2 * i + 2])[0]
+            if word != words[2 * i + 3]:
+                if words[FIRST_CHANGE] != READ_AFRESH:
+                    words[FIRST_CHANGE] = i
+                    return 0
+                words[2 * i + 3] = word
+        words[FIRST_CHANGE] = 0
+        return version
 
     return EntryPoints(entry_point(run), entry_point(words_match, releases_gil=False))
