@@ -125,13 +125,10 @@ class DQN(OffPolicyAlgorithm):
             chance = 1.0
         elif self._has_own_predict:
             return np.asarray(self.predict(obs, deterministic=False)[0]) - self.action_space.start
-        random_actions = {}
+        actions = engine.act(obs) if chance < 1 else np.empty(self.n_envs, np.int64)
         for env in range(self.n_envs):
             if (draw := self._generator.random()) < chance:
-                random_actions[env] = int(draw / chance * self._choices)  # Below `chance` a draw is still uniform.
-        actions = engine.act(obs) if len(random_actions) < self.n_envs else np.empty(self.n_envs, np.int64)
-        for env, action in random_actions.items():
-            actions[env] = action
+                actions[env] = draw / chance * self._choices  # Below `chance` a draw is still uniform.
         return actions
 
     def _stepped(self, engine: Engine, ended: list[int]) -> None:

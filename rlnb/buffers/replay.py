@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -152,7 +153,8 @@ class ReplayBuffer:
     ) -> None:
         """Store one step of every env. After an episode's last step, `next_obs` is that episode's last observation."""
         obs, next_obs = (map_leaves(self._as_row, self.observation_space, each) for each in (obs, next_obs))
-        self._store(obs, next_obs, np.reshape(action, (self.n_envs, -1)), reward, done, infos)
+        actions, dones = np.reshape(action, (self.n_envs, self.action_dim)), np.broadcast_to(done, self.n_envs)
+        self._store(obs, next_obs, actions, reward, dones, [*infos, *[{}] * (self.n_envs - len(infos))])
 
     def _as_row(self, space: spaces.Space, values: Any) -> np.ndarray:
         return np.reshape(values, (self.n_envs, *(space.shape or ())))
@@ -165,14 +167,13 @@ class ReplayBuffer:
         if row == len(self.rewards):
             self._reserve(max(2 * row, 16))
         _write(self.observations, row, obs)
-        self.actions[row] = actions
+        self.actions[row] = actions if actions.ndim == 2 else actions.reshape(self.n_envs, -1)
         self.rewards[row] = rewards
-        self.dones[row] = dones
         if row < self._added:
-            self.timeouts[row] = 0
-        for env, info in enumerate(infos):
-            if info.get("TimeLimit.truncated") and self.handle_timeout_termination:
-                self.timeouts[row, env] = 1
+            self.dones[row] = self.timeouts[row] = 0
+        for env in dones.nonzero()[0].tolist():
+            self.dones[row, env] = dones[env]
+            self.timeouts[row, env] = self.handle_timeout_termination and bool(infos[env].get("TimeLimit.truncated"))
         if self.next_observations is None:
             self._keep_loose(row, next_obs)
         else:
@@ -231,7 +232,7 @@ class ReplayBuffer:
     def _take(self, column: Any, places: np.ndarray) -> Any:
         """A place is step * n_envs + env. Where the ring has wrapped it is taken modulo the ring's size."""
         if type(column) is not np.ndarray:
-            return map_arrays(lambda array: self._take(array, places), column)
+            return map_arrays(partial(self._take, places=places), column)
         if self._added > self.buffer_size:
             places = places % (self.buffer_size * self.n_envs)
         return column.take(places) if column.ndim == 2 else column.reshape(-1, *column.shape[2:]).take(places, 0)

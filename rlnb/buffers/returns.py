@@ -12,13 +12,14 @@ def generalized_advantages(
     `last_values` (envs,) are those of the observations after the last step.
     """
     discounts = gamma * (1.0 - dones.astype(np.float64))
-    deltas = rewards + discounts * np.concatenate([values[1:], last_values[None]]) - values
-    decays = gae_lambda * discounts
-    decays[-1] = 0  # No advantage follows an env's last step, so the envs can be laid end to end.
-    advantages, advantage = [], 0.0
-    for delta, decay in zip(deltas[::-1].T.ravel().tolist(), decays[::-1].T.ravel().tolist(), strict=True):
-        advantages.append(advantage := delta + decay * advantage)
-    return np.array(advantages, np.float32).reshape(-1, len(rewards)).T[::-1].copy()
+    advantages = rewards + discounts * np.concatenate([values[1:], last_values[None]]) - values
+    # Each advantage starts as its own delta, and each pass doubles the number of later deltas that it includes.
+    decays, included = gae_lambda * discounts, 1
+    while included < len(rewards):
+        advantages[:-included] += decays[:-included] * advantages[included:]
+        decays[:-included] = decays[:-included] * decays[included:]
+        included *= 2
+    return advantages.astype(np.float32)
 
 
 def explained_variance(y_pred: np.ndarray, y_true: np.ndarray) -> float:

@@ -41,9 +41,10 @@ MOST_DISAGREEMENTS = 3
 class Variant:
     """The outcome of one recording. It applies to a call if `admit` gives values for its arguments."""
 
-    admit: Callable[[tuple[Any, ...]], tuple[Any, ...] | None]
+    admit: Callable[..., tuple[Any, ...] | None]
     guards: Guards
-    function: Any
+    # The function, and how many arguments it was given.
+    key: tuple[Any, int]
     task: Task
     fixed_numbers: set[str]
     record: Record | None
@@ -62,6 +63,7 @@ class Site:
     misses: int = 0
     reads_mode: bool = False
     was_eager: bool = False
+    latest: Any = None
     # The arguments of a real call, and why the latest one had no variant.
     example: tuple[Any, ...] | None = None
     setback: str | None = None
@@ -79,7 +81,7 @@ class ReplayingEngine(TorchEngine):
     def __init__(self, policy: BasePolicy, generator: np.random.Generator, is_required: bool) -> None:
         super().__init__(policy, generator)
         self._is_required = is_required
-        self._acting, self._act, self._policy_attributes = Site(), policy._act, vars(policy)
+        self._acting, self._act = Site(), policy._act
         self._evaluations: dict[Callable[..., Any], Site] = {}
         self._gradients: dict[Optimizer, Site] = {}
         self._steps: dict[Optimizer, Site] = {}
@@ -110,9 +112,16 @@ class ReplayingEngine(TorchEngine):
         return not any(site.was_eager for site in [self._acting, *self._gradients.values()])
 
     def act(self, obs: Obs) -> Any:
-        if self._policy_attributes["training"]:
+        # This is `_replay` for the variant that served last, in a third of the bytecodes. It runs at every env step.
+        site = self._acting
+        if (variant := site.latest) is not None and (values := variant.admit(obs)) is not None:
+            if (outputs := variant.program(values, self._generator)) is not FAILED:
+                site.replays += 1
+                return outputs
+            return super()._evaluate(self._act, (obs,))
+        if self._policy.training:
             self._policy.set_training_mode(False)
-        return self._replay(self._acting, Evaluation, self._act, (obs,))
+        return self._replay(site, Evaluation, self._act, (obs,))
 
     def _evaluate(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         site = self._evaluations.get(function) or self._evaluations.setdefault(function, Site())
@@ -136,16 +145,16 @@ class ReplayingEngine(TorchEngine):
         self, site: Site, kind: type[Task], function: Any, arguments: tuple[Any, ...], optimizer: Any = None
     ) -> Any:
         for variant in site.variants:
-            if variant.function == function and (values := variant.admit(arguments)) is not None:
+            if variant.key == (function, len(arguments)) and (values := variant.admit(*arguments)) is not None:
                 break
         else:
             variant, values = self._on_miss(site, kind, function, arguments, optimizer)
         if variant is not None and (variant.program or self._prepare(site, variant, arguments, values)):
             if (outputs := variant.program(values, self._generator)) is not FAILED:
                 site.replays += 1
-                site.was_eager = False
+                site.latest, site.was_eager = variant, False
                 return outputs if kind is Evaluation else variant.task.finish(outputs)
-        site.was_eager = True
+        site.latest, site.was_eager = None, True
         if kind is Step:
             return super().step(optimizer, arguments[0])
         if self._is_required and variant is not None and variant.refusal is not None:
@@ -165,7 +174,7 @@ class ReplayingEngine(TorchEngine):
             self._policy.set_training_mode(True)
         site.recordings += 1
         variant = self._record(site, kind, function, arguments, optimizer)
-        values = None if variant is None else variant.admit(arguments)
+        values = None if variant is None else variant.admit(*arguments)
         return (None, None) if values is None else (variant, values)
 
     def _record(
@@ -174,6 +183,8 @@ class ReplayingEngine(TorchEngine):
         """None where the outcome says nothing about the next call."""
         for with_symbols in (True, False):
             recording, record, refusal = Recording(self._device, type(self).decompose), None, None
+            if site is self._acting:
+                recording.guards.item(vars(self._policy), "training", "the policy's mode")
             task = kind(function, optimizer, self._device, self._grads, self._trained_by_others, self._as_function)
             try:
                 with self._recording_threads(), torch.autograd.set_multithreading_enabled(False):
@@ -193,7 +204,7 @@ class ReplayingEngine(TorchEngine):
             if refusal is None and (refusal := self._why_cannot_build()):
                 record = None
             admit = recording.admission(self._guard_source(recording.guards, is_replayed=refusal is None))
-            variant = Variant(admit, recording.guards, function, task, recording.numbers.fixed, record, refusal)
+            variant = Variant(admit, recording.guards, (function, len(arguments)), task, recording.numbers.fixed, record, refusal)
             site.variants[:], site.setback = [variant, *site.variants[: MOST_VARIANTS - 1]], None
             return variant
         return None
@@ -246,7 +257,7 @@ class ReplayingEngine(TorchEngine):
             return site.setback
         arguments = site.example or arguments
         fitting = (
-            each for each in site.variants if each.function == function and each.admit(arguments) is not None
+            each for each in site.variants if each.key == (function, len(arguments)) and each.admit(*arguments) is not None
         )
         variant = next(fitting, None) or self._record(site, kind, function, arguments, optimizer)
         if variant is None and site.example is None:

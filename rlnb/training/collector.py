@@ -10,7 +10,7 @@ from rlnb.spaces import Obs
 from rlnb.training.callbacks import BaseCallback, StepLocals
 from rlnb.training.control import Control, Halt
 from rlnb.training.report import Reporter
-from rlnb.vec.base import VecEnv, layers
+from rlnb.vec.base import VecEnv, VecEnvStepReturn, layers
 from rlnb.vec.finite import FiniteCheck, all_finite
 from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
 from rlnb.vec.stand_ins import StandIns
@@ -19,34 +19,30 @@ from rlnb.vec.stand_ins import StandIns
 Columns = dict[str, np.ndarray]
 
 
-class Step(NamedTuple):
-    """One step of every env. `ended` lists the envs whose episodes ended."""
-
-    obs: Obs
-    episode_starts: np.ndarray
-    columns: Columns
-    env_actions: np.ndarray
-    new_obs: Obs
-    rewards: np.ndarray
-    dones: np.ndarray
-    infos: Sequence[dict[str, Any]]
-    ended: list[int]
-    # Set where some envs spent the step on a reset, which is no transition.
-    stand_ins: StandIns | None
-
-
 class Storage(Protocol):
     """Where the steps between two updates go."""
 
+    def store(
+        self,
+        obs: Obs,
+        episode_starts: np.ndarray,
+        columns: Columns,
+        outcome: VecEnvStepReturn,
+        ended: Sequence[int],
+        stand_ins: StandIns | None,
+    ) -> bool:
+        """Store one step of every env, and say whether that completes the round.
+
+        `ended` lists the envs whose episodes ended. `stand_ins` is set where some envs spent the step on a reset.
+        """
+
     def is_complete(self) -> bool: ...
 
-    def store(self, step: Step) -> None: ...
-
-    def callback_locals(self, step: Step, step_locals: StepLocals) -> None:
+    def callback_locals(self, columns: Columns, env_actions: np.ndarray, step_locals: StepLocals) -> None:
         """Add what callbacks can read about the step that was stored last."""
 
-    def replace_rewards(self, step: Step) -> None:
-        """A callback has changed that step's rewards in place."""
+    def replace_rewards(self, rewards: np.ndarray) -> None:
+        """A callback has changed that step's rewards."""
 
 
 class Actor(NamedTuple):
@@ -56,10 +52,10 @@ class Actor(NamedTuple):
     choose: Callable[[Obs], Columns]
     to_env: Callable[[np.ndarray], np.ndarray]
     # Called with the envs whose episodes ended.
-    count: Callable[[list[int]], None]
+    count: Callable[[Sequence[int]], None]
     num_timesteps: Callable[[], int]
     # Called with those envs, if there are any, once callbacks have seen the step.
-    end_episodes: Callable[[list[int]], None]
+    end_episodes: Callable[[Sequence[int]], None]
 
 
 class Collector:
@@ -84,6 +80,7 @@ class Collector:
         self.env, self._innermost, self._moves_expected = env, innermost if isinstance(innermost, VecEnv) else VecEnv, None
         if env is not None:
             self._finite, self._normalizer = FiniteCheck(env.observation_space), unwrap_vec_normalize(env)
+            self._acts_in_floats = getattr(env.action_space.dtype, "kind", None) == "f"
             if keep_place and env.num_envs == len(self.episode_starts):
                 self._moves_expected = self._innermost._moves
 
@@ -106,23 +103,26 @@ class Collector:
         """Step the env until `storage` is complete."""
         start_episodes, choose, to_env, count, num_timesteps, end_episodes = actor
         control, report = self._control, self._report
-        for _ in iter(storage.is_complete, True):  # Python 3.11 does not optimise a function for a `while` loop.
+        is_complete = storage.is_complete()
+        while True:  # Python 3.11 specialises a function's bytecode only after unconditional jumps.
+            if is_complete:
+                return
             if self._moves_expected != self._innermost._moves:
                 start_episodes()
             columns = choose(self.obs)
             actions = to_env(columns["actions"])
-            if actions.dtype.kind == "f" and not all_finite(actions):
+            if self._acts_in_floats and not all_finite(actions):
                 raise diverged({}, "the action to be taken")
 
             self._moves_expected = None
-            new_obs, rewards, dones, infos = self.env.step(actions)
-            resetting = self._innermost._resetting
-            stand_ins = None if resetting is None else StandIns(resetting)
-            ended = (dones if resetting is None else dones & ~resetting).nonzero()[0].tolist() if any(dones.tobytes()) else []
+            new_obs, rewards, dones, infos = outcome = self.env.step(actions)
+            if (resetting := self._innermost._resetting) is None:
+                ended, stand_ins = dones.nonzero()[0].tolist(), None
+            else:
+                ended, stand_ins = (dones & ~resetting).nonzero()[0].tolist(), StandIns(resetting)
             self._finite.step(new_obs, rewards, ended, infos)
 
-            step = tuple.__new__(Step, (self.obs, self.episode_starts, columns, actions, new_obs, rewards, dones, infos, ended, stand_ins))
-            storage.store(step)
+            is_complete = storage.store(self.obs, self.episode_starts, columns, outcome, ended, stand_ins)
             self.obs, self.episode_starts, self._moves_expected = new_obs, dones, self._innermost._moves
             count(ended)
             if ended or report.adds_up_episodes:
@@ -131,13 +131,14 @@ class Collector:
             # The step is stored before callbacks run, so that one which saves, raises or stops finds the model whole.
             if callback is not None:
                 step_locals.update(new_obs=new_obs, rewards=rewards, dones=dones, infos=infos)
-                storage.callback_locals(step, step_locals)
+                storage.callback_locals(columns, actions, step_locals)
                 callback.update_locals(step_locals)
                 before = rewards.tobytes()
                 if not callback.on_step():
                     control.stop()
                 if rewards.tobytes() != before:
-                    storage.replace_rewards(step)
+                    storage.replace_rewards(rewards if stand_ins is None else rewards[stand_ins.sources])
+                is_complete = storage.is_complete()
             if ended:
                 end_episodes(ended)
             if control.attention:

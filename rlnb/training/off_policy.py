@@ -1,6 +1,7 @@
 """The loop of DQN, SAC and TD3: take a few steps into the replay buffer, learn from random samples of it, repeat."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -63,6 +64,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
 
     def _advance(self, callback: BaseCallback | None, step_locals: StepLocals) -> None:
         storage, has_own_train = self._storage, is_overridden(self, "train")
+        self._fit_buffer()
         self._has_own_predict, is_watched = is_overridden(self, "predict"), may_read_logs(callback)
         actor = Actor(self._start_episodes, self._act, self.policy._action_map, self._count_step, lambda: self.num_timesteps, self._count_episodes)
         if storage.updates_due and self.replay_buffer._why_not_ready():
@@ -91,7 +93,8 @@ class OffPolicyAlgorithm(BaseAlgorithm):
             storage.is_collecting, storage.steps, storage.episodes = True, 0, 0
             if callback is not None:
                 callback.on_rollout_start()
-        storage.aim_at(self.replay_buffer, self._normalizer, self.train_freq)
+        if storage.buffer is not self.replay_buffer or storage.train_freq is not self.train_freq:
+            self._fit_buffer()
         self._collector.collect(actor, storage, callback, step_locals)
         storage.is_collecting = False
         if self.num_timesteps > self.learning_starts and self._buffer_is_ready():
@@ -102,7 +105,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     def _act(self, obs: Obs) -> Columns:
         return {"actions": self._explore(self._engines.current, obs, self._storage.steps)}
 
-    def _count_step(self, ended: list[int]) -> None:
+    def _count_step(self, ended: Sequence[int]) -> None:
         super()._count_step(ended)
         self._stepped(self._engines.current, ended)
 

@@ -1,5 +1,6 @@
 """Storing the steps between two off-policy updates in the replay buffer, as they were before normalisation."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -9,9 +10,11 @@ from rlnb import checks
 from rlnb.buffers.replay import ReplayBuffer
 from rlnb.errors import UsageError
 from rlnb.overrides import is_overridden
-from rlnb.spaces import Obs, leaves, map_arrays, pick
+from rlnb.spaces import Obs, map_arrays, pick
 from rlnb.training.callbacks import StepLocals
-from rlnb.training.collector import Step
+from rlnb.training.collector import Columns
+from rlnb.vec.base import VecEnvStepReturn
+from rlnb.vec.stand_ins import StandIns
 from rlnb.training.replay_setup import with_raw_parts
 from rlnb.vec.normalize import VecNormalize
 
@@ -54,50 +57,59 @@ class ReplayStorage:
         self.is_collecting, self.steps, self.episodes, self.updates_due = False, 0, 0, 0
 
     def aim_at(self, buffer: ReplayBuffer, normalizer: VecNormalize | None, train_freq: TrainFreq) -> None:
-        self.buffer, self.normalizer = buffer, normalizer
-        self._frequency, self._counts_steps = train_freq.frequency, train_freq.unit == "step"
-        self._add = self._add_as_given if is_overridden(buffer, "add") else buffer._store
-
-    def _add_as_given(self, obs: Obs, next_obs: Obs, actions: np.ndarray, *rest: Any) -> None:
-        """An `add` of the user's gets Discrete actions as a vector, as in SB3."""
-        self.buffer.add(obs, next_obs, actions if self.buffer.action_space.shape else actions[:, 0], *rest)
+        self.buffer, self.normalizer, self.train_freq = buffer, normalizer, train_freq
+        self._add = buffer.add if is_overridden(buffer, "add") else buffer._store
 
     def is_complete(self) -> bool:
-        return (self.steps if self._counts_steps else self.episodes) >= self._frequency
+        frequency, unit = self.train_freq
+        return (self.steps if unit == "step" else self.episodes) >= frequency
 
-    def store(self, step: Step) -> None:
-        _, _, columns, _, obs, rewards, dones, infos, ended, stand_ins = step
-        buffer, actions = self.buffer, columns["actions"].reshape(len(dones), -1)
+    def store(
+        self,
+        obs: Obs,
+        episode_starts: np.ndarray,
+        columns: Columns,
+        outcome: VecEnvStepReturn,
+        ended: Sequence[int],
+        stand_ins: StandIns | None,
+    ) -> bool:
+        raw_obs, rewards, dones, infos = outcome
         if self.normalizer is not None:
-            obs, rewards = with_raw_parts(self.normalizer, obs, self.normalizer.old_obs), self.normalizer.old_reward
-        next_obs = self._with_terminal_observations(obs, step) if ended else obs
+            raw_obs = with_raw_parts(self.normalizer, raw_obs, self.normalizer.old_obs)
+            rewards = self.normalizer.old_reward
+        next_obs = self._with_terminal_observations(raw_obs, ended, infos) if ended else raw_obs
         if stand_ins is None:
-            self._add(self.raw_obs, next_obs, actions, rewards, dones, infos)
+            self._add(self.raw_obs, next_obs, columns["actions"], rewards, dones, infos)
         else:
-            infos = [infos[source] for source in stand_ins.sources]
-            self._add(*stand_ins.rows(self.raw_obs, next_obs, actions, rewards), dones, infos)
-            unended = stand_ins.idle[~dones[stand_ins.sources[stand_ins.idle]]]
-            buffer.timeouts[(buffer.pos - 1) % buffer.buffer_size, unended] = 1
-        # Copied, as a vec env may write its next step into the same arrays.
-        self.raw_obs = obs.copy() if type(obs) is np.ndarray else map_arrays(np.array, obs)
+            self._add_with(stand_ins, next_obs, columns["actions"], rewards, dones, infos)
+        self.raw_obs = map_arrays(np.array, raw_obs)  # A vec env may write its next step into the same arrays.
         self.steps += 1
         self.episodes += len(ended)
+        return self.is_complete()
 
-    def _with_terminal_observations(self, raw_obs: Obs, step: Step) -> Obs:
+    def _add_with(
+        self, stand_ins: StandIns, next_obs: Obs, actions: np.ndarray, rewards: np.ndarray, dones: np.ndarray, infos: Any
+    ) -> None:
+        rows = stand_ins.rows(self.raw_obs, next_obs, actions, rewards)
+        self._add(*rows, dones, [infos[source] for source in stand_ins.sources])
+        unended = stand_ins.idle[~dones[stand_ins.sources[stand_ins.idle]]]
+        self.buffer.timeouts[(self.buffer.pos - 1) % self.buffer.buffer_size, unended] = 1
+
+    def _with_terminal_observations(self, raw_obs: Obs, ended: Sequence[int], infos: Any) -> Obs:
         """What each env's action led to. Where an episode ended, `raw_obs` already belongs to the next one."""
         next_obs, normalizer = map_arrays(np.array, raw_obs), self.normalizer
-        for env in step.ended:
-            if (last := step.infos[env].get("terminal_observation")) is not None:
-                last = last if normalizer is None else with_raw_parts(normalizer, last, normalizer._raw_terminal.get(env))
-                for path, _ in leaves(self.buffer.observation_space):
+        for env in ended:
+            if (last := infos[env].get("terminal_observation")) is not None:
+                if normalizer is not None:
+                    last = with_raw_parts(normalizer, last, normalizer._raw_terminal.get(env))
+                for path in self.buffer._paths:
                     pick(next_obs, path)[env] = pick(last, path)
         return next_obs
 
-    def callback_locals(self, step: Step, step_locals: StepLocals) -> None:
-        step_locals.update(actions=step.env_actions, buffer_actions=step.columns["actions"])
+    def callback_locals(self, columns: Columns, env_actions: np.ndarray, step_locals: StepLocals) -> None:
+        step_locals.update(actions=env_actions, buffer_actions=columns["actions"])
 
-    def replace_rewards(self, step: Step) -> None:
-        rewards = step.rewards if self.normalizer is None else self.normalizer.unnormalize_reward(step.rewards)
+    def replace_rewards(self, rewards: np.ndarray) -> None:
         if self.buffer.size():
-            sources = slice(None) if step.stand_ins is None else step.stand_ins.sources
-            self.buffer.rewards[(self.buffer.pos - 1) % self.buffer.buffer_size] = rewards[sources]
+            raw = rewards if self.normalizer is None else self.normalizer.unnormalize_reward(rewards)
+            self.buffer.rewards[(self.buffer.pos - 1) % self.buffer.buffer_size] = raw

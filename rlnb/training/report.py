@@ -3,9 +3,10 @@
 import math
 import os
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from numbers import Real
 from operator import itemgetter
 from typing import Any
@@ -33,11 +34,11 @@ def _mean(value: Any) -> float:
 
 def means(rows: Iterable[dict[str, Any]]) -> dict[str, float]:
     """The mean of each diagnostic, over the updates that gave it. One with a value for each transition is averaged."""
-    columns: dict[str, list[float]] = defaultdict(list)
-    for row in rows:
-        for name, value in row.items():
-            columns[name].append(value if type(value) is float else _mean(value))
-    return {name: float(sum(column)) / len(column) for name, column in columns.items()}
+    rows, found = list(rows), {}
+    for name in dict.fromkeys(chain.from_iterable(rows)):
+        column = [row[name] for row in rows if name in row]
+        found[name] = sum(column if set(map(type, column)) == {float} else map(_mean, column)) / len(column)
+    return found
 
 
 class Reporter:

@@ -1,6 +1,6 @@
 """Storing an on-policy rollout, and bootstrapping its truncated episodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 
 import numpy as np
@@ -10,7 +10,9 @@ from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.overrides import is_overridden
 from rlnb.spaces import Obs, map_arrays, stack
 from rlnb.training.callbacks import StepLocals
-from rlnb.training.collector import Step
+from rlnb.training.collector import Columns
+from rlnb.vec.base import VecEnvStepReturn
+from rlnb.vec.stand_ins import StandIns
 
 # A step, an env, and the observation that followed.
 Truncation = tuple[int, int, Obs]
@@ -24,18 +26,26 @@ class RolloutStorage:
     def is_complete(self) -> bool:
         return self.buffer.pos == len(self.buffer.rewards)
 
-    def store(self, step: Step) -> None:
-        obs, episode_starts, columns, _, new_obs, rewards, dones, infos, ended, stand_ins = step
-        row = self.buffer.pos
+    def store(
+        self,
+        obs: Obs,
+        episode_starts: np.ndarray,
+        columns: Columns,
+        outcome: VecEnvStepReturn,
+        ended: Sequence[int],
+        stand_ins: StandIns | None,
+    ) -> bool:
+        buffer, rewards = self.buffer, outcome[1]
         if stand_ins is not None:
             obs, rewards, columns = stand_ins.rows(obs, rewards, columns)
-            self.truncations += [(row, env, last) for env, last in stand_ins.cuts(new_obs, dones, infos)]
+            self.truncations += self._borrowed_truncations(stand_ins, outcome)
         self._add(obs, columns["actions"], rewards, episode_starts, columns["values"], columns["log_probs"])
-        for name in self.buffer.extra_columns:
-            getattr(self.buffer, name)[row] = columns[name]
+        for name in buffer.extra_columns:
+            getattr(buffer, name)[buffer.pos - 1] = columns[name]
         for env in ended:
-            if infos[env].get("TimeLimit.truncated") and "terminal_observation" in infos[env]:
-                self.truncations.append((row, env, infos[env]["terminal_observation"]))
+            if (info := outcome[3][env]).get("TimeLimit.truncated") and "terminal_observation" in info:
+                self.truncations.append((buffer.pos - 1, env, info["terminal_observation"]))
+        return buffer.pos == len(buffer.rewards)
 
     def _add_tensors(self, obs: Obs, actions: np.ndarray, *columns: np.ndarray) -> None:
         """An `add` of the user's gets what SB3 would give it."""
@@ -43,15 +53,17 @@ class RolloutStorage:
         actions = actions.reshape(-1, *self.buffer.action_space.shape or ())
         self.buffer.add(obs, actions, rewards, episode_starts, torch.tensor(values)[:, None], torch.tensor(log_probs))
 
-    def callback_locals(self, step: Step, step_locals: StepLocals) -> None:
-        env_actions = step_locals["clipped_actions"] = step.env_actions
-        step_locals["actions"] = step.columns["actions"].reshape(env_actions.shape).astype(env_actions.dtype)
-        step_locals["n_steps"] = self.buffer.pos - 1
-        step_locals.columns = step.columns
+    def _borrowed_truncations(self, stand_ins: StandIns, outcome: VecEnvStepReturn) -> list[Truncation]:
+        new_obs, _, dones, infos = outcome
+        return [(self.buffer.pos, env, last) for env, last in stand_ins.cuts(new_obs, dones, infos)]
 
-    def replace_rewards(self, step: Step) -> None:
-        sources = slice(None) if step.stand_ins is None else step.stand_ins.sources
-        self.buffer.rewards[self.buffer.pos - 1] = step.rewards[sources]
+    def callback_locals(self, columns: Columns, env_actions: np.ndarray, step_locals: StepLocals) -> None:
+        actions = columns["actions"].reshape(env_actions.shape).astype(env_actions.dtype)
+        step_locals.update(actions=actions, clipped_actions=env_actions, n_steps=self.buffer.pos - 1)
+        step_locals.columns = columns
+
+    def replace_rewards(self, rewards: np.ndarray) -> None:
+        self.buffer.rewards[self.buffer.pos - 1] = rewards
 
     def truncations_by_reset(self, obs: Obs, episode_starts: np.ndarray) -> list[Truncation]:
         """A reset truncates the episodes under way, at the last stored step."""

@@ -26,6 +26,7 @@ class DummyVecEnv(GroupedVecEnv):
         first = self.envs[0]
         super().__init__(len(self.envs), first.observation_space, first.action_space)
         self.metadata = first.metadata
+        self._rows = (self.num_envs,)
         # Copying a small array is quicker than making one.
         batch = new_batch(self.observation_space, self.num_envs)
         self._blank_rewards, self._blank_dones = np.zeros(self.num_envs, np.float32), np.zeros(self.num_envs, bool)
@@ -40,7 +41,7 @@ class DummyVecEnv(GroupedVecEnv):
         return batch
 
     def step_async(self, actions: np.ndarray) -> None:
-        self.actions = self._one_each(actions)
+        self.actions = actions if getattr(actions, "shape", ())[:1] == self._rows else self._one_each(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
         self._moves += 1

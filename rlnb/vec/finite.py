@@ -35,6 +35,7 @@ def all_finite(values: Any) -> bool:
 class FiniteCheck:
     def __init__(self, space: spaces.Space) -> None:
         self._paths = [path for path, leaf in leaves(space) if getattr(leaf.dtype, "kind", None) == "f"]
+        self._is_small_vector = isinstance(space, spaces.Box) and math.prod(space.shape) <= 128
 
     def observations(self, batch: Obs, step: int | None = None) -> None:
         for path in self._paths:
@@ -43,9 +44,9 @@ class FiniteCheck:
                 raise _error("observation", path, values, step)
 
     def step(self, batch: Obs, rewards: np.ndarray, ended: list[int], infos: Any, step: int | None = None) -> None:
-        if type(batch) is type(rewards) is np.ndarray and batch.dtype is rewards.dtype is _FLOAT32 and not ended:
+        if self._is_small_vector and not ended and getattr(rewards, "dtype", 0) is getattr(batch, "dtype", 1) is _FLOAT32:
             # A float32 whose highest byte is neither of these is finite. For a few values this beats any NumPy call.
-            highest = (batch.tobytes() + rewards.tobytes())[_HIGHEST_BYTES] if batch.size <= 512 else b"\xff"
+            highest = (batch.tobytes() + rewards.tobytes())[_HIGHEST_BYTES]
             if 0x7F not in highest and 0xFF not in highest:
                 return
         if not all_finite(rewards := np.asarray(rewards)):

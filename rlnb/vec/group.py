@@ -118,8 +118,8 @@ class EnvGroup:
             try:
                 obs, reward, terminated, truncated, info = result
                 rewards[row] = reward if type(reward) is float else float(reward.item() if type(reward) is np.ndarray else reward)
-                is_done = bool(terminated or truncated)
-                if is_done or info:
+                if (is_done := terminated or truncated) or info:
+                    is_done = bool(is_done)
                     info = snapshot({**(info or {}), "TimeLimit.truncated": is_done and not terminated})
                 else:
                     info = {"TimeLimit.truncated": False}

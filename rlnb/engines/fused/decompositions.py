@@ -93,8 +93,6 @@ _RULES.update(
     hardtanh_backward=lambda grad, x, low, high: torch.where((x <= low) | (x >= high), 0, grad),
     leaky_relu=lambda x, slope=0.01: torch.where(x > 0, x, x * slope),
     leaky_relu_backward=lambda grad, x, slope, _: torch.where(x > 0, grad, grad * slope),
-    silu=lambda x: x * x.sigmoid(),
-    silu_backward=lambda grad, x: grad * x.sigmoid() * (1 + x * (1 - x.sigmoid())),
     sigmoid_backward=lambda grad, y: grad * y * (1 - y),
     softplus=lambda x, beta=1, limit=20: torch.where(x * beta > limit, x, (x * beta).exp().log1p() / beta),
     softplus_backward=lambda grad, x, beta, limit: torch.where(x * beta > limit, grad, grad * (x * beta).sigmoid()),
@@ -191,16 +189,6 @@ def _log1p(x: Tensor) -> Tensor:
 def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     raised = x if min is None else x.clamp_min(min)
     return raised if max is None else raised.clamp_max(max)
-
-
-@rule("lerp")
-def _lerp(start: Tensor, end: Tensor, weight: Any) -> Tensor:
-    """As in torch, a weight of 1 gives exactly `end`."""
-    difference = end - start
-    if isinstance(weight, Tensor):
-        is_small = weight.abs() < 0.5
-        return torch.where(is_small, start, end) + difference * torch.where(is_small, weight, weight - 1)
-    return start + difference * weight if abs(weight) < 0.5 else end + difference * (weight - 1)
 
 
 @rule("elu")

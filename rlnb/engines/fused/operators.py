@@ -6,7 +6,7 @@ from rlnb.engines.recording.operations import CHECK
 ELEMENTWISE = {
     name: Function[name.upper()]
     for name in "add sub mul div maximum minimum gt ge eq ne where abs sqrt floor round exp log tanh sigmoid erf "
-    "tanh_backward threshold_backward".split()
+    "tanh_backward threshold_backward silu silu_backward lerp".split()
 }
 # With their arguments exchanged.
 MIRRORED = {"lt": Function.GT, "le": Function.GE}

@@ -7,7 +7,7 @@ from rlnb.engines.fused.instructions import Buffer, Instruction, Operand, Step, 
 from rlnb.engines.fused.kernels.encoding import Function, Kernel
 
 # Below this many multiplications in a product, or elements in another instruction, sharing it gains nothing.
-SHARED_PRODUCT, SHARED_ELEMENTS = 2**21, 2**14
+SHARED_PRODUCT, SHARED_ELEMENTS = 2**19, 2**14
 
 
 def _is(step: Step, kernel: Kernel) -> bool:

@@ -1,5 +1,6 @@
 """A record, ready to run: its memory, its table of instructions, and a function that fills the one and runs the other."""
 
+import math
 from collections.abc import Callable
 from itertools import groupby
 from typing import Any
@@ -18,10 +19,11 @@ from rlnb.engines.fused.lowering import Lowering
 from rlnb.engines.recording.record import Record
 from rlnb.engines.replaying import FAILED, Program
 from rlnb.engines.trees import map_tree, tensors_in
-from rlnb.nets.threads import THREADED_PRODUCT
 
 # The matmul kernel has been timed on x86 only. Elsewhere BLAS may have a matrix unit to itself, as on Apple's chips.
 SMALLEST_FOR_BLAS = 512 if "+avx2" in CPU_FEATURES else 128
+# With fewer multiplications than this in a replay, the helper thread is not woken.
+THREADED_WORK = 2**24
 _CACHE_LINE = 16
 
 
@@ -98,7 +100,7 @@ class _Assembler:
 
     def _step_lines(self, steps: list[Step]) -> list[str]:
         lines, run = [], self._name(compiled().run)
-        if any(rows * columns * inner >= THREADED_PRODUCT for _, rows, columns, inner in self._products):
+        if sum(map(math.prod, self._products)) >= THREADED_WORK:
             lines.append(f"{self._name(helper_thread.wake)}()")
         for kind, group in groupby(steps, type):
             if kind is TorchCall:

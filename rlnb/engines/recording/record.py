@@ -82,6 +82,7 @@ class Recording:
         self._tracer = Tracer(self.state)
         self._recorder = OperationRecorder(self._tracer, self.state.tensors, decompose)
         self.numbers.on_input = self._recorder.add_input
+        self._parameters: list[str] = []
         self._argument_lines: list[str] = []
         self._arguments: dict[str, Tensor] = {}
 
@@ -93,13 +94,15 @@ class Recording:
 
     def take_arguments(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """Private copies of the arguments, as tensors."""
-        copies = self._take("arguments", arguments, has_tensors=bool(tensors_in(arguments)))
+        self._parameters, has_tensors = [f"argument_{i}" for i in range(len(arguments))], bool(tensors_in(arguments))
+        copies = tuple(self._take(*pair, has_tensors) for pair in zip(self._parameters, arguments, strict=True))
         self.state.protect(copies)
         return copies
 
     def _take(self, variable: str, value: Any, has_tensors: bool) -> Any:
         name, lines = self.guards.name, self._argument_lines
-        lines.append(f"if type({variable}) is not {name(type(value))}: return None")
+        if type(value) is not np.ndarray:  # Nothing else has an array's dtype and shape, or it could be used as one.
+            lines.append(f"if type({variable}) is not {name(type(value))}: return None")
         if isinstance(value, tuple | list | dict):
             variables = [f"{variable}_{index}" for index in range(len(value))]
             if isinstance(value, dict):
@@ -177,8 +180,8 @@ class Recording:
         self.guards.memory(existing, "a gradient")
         return existing
 
-    def admission(self, conditions: str) -> Callable[[tuple[Any, ...]], tuple[Any, ...] | None]:
+    def admission(self, conditions: str) -> Callable[..., tuple[Any, ...] | None]:
         """A function from a call's arguments to the values of the record's inputs, or None if it does not apply."""
         values = "".join(f"{variable}, " for variable in (*self._arguments, *self.numbers.inputs))
         lines = [*self._argument_lines, f"if not ({conditions}): return None", *self.numbers.lines]
-        return self.guards.define("arguments", [*lines, f"return ({values})"], failure="None")
+        return self.guards.define(", ".join(self._parameters), [*lines, f"return ({values})"], failure="None")

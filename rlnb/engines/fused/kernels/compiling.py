@@ -22,6 +22,11 @@ def kernel(function: FunctionT) -> FunctionT:
     return cast(FunctionT, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def inlined(function: FunctionT) -> FunctionT:
+    """A kernel that is compiled into each caller, where constant arguments remove its branches."""
+    return cast(FunctionT, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
 def source_version(folder: Path = Path(__file__).parent) -> int:
     """numba's cache notices a change only in an entry point's own file and closure, so the closure holds this."""
     sources = b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))

@@ -8,7 +8,7 @@ import math
 from numpy import float32 as f32
 
 from rlnb.engines.fused.kernels import simd
-from rlnb.engines.fused.kernels.compiling import Floats, Words, kernel
+from rlnb.engines.fused.kernels.compiling import Floats, Words, inlined, kernel
 from rlnb.engines.fused.kernels.encoding import COLUMN_STRIDE, COLUMNS, FUNCTION, OUT, A, B, C, D, E, F, Function, G
 from rlnb.engines.fused.kernels.simd import LANES, Vector, floats_at, load_up_to, repeated, store_up_to, where
 
@@ -59,9 +59,9 @@ def _erf(x: Vector) -> Vector:
     return where(z < 0.06, x * 1.128379167 * (((z * (-1 / 42) + 0.1) * z - 1 / 3) * z + 1.0), far)
 
 
-@kernel
-def elementwise(row: Words) -> None:
-    function, count, out = row[FUNCTION], row[COLUMNS], floats_at(row[OUT])
+@inlined
+def _apply(row: Words, function: int) -> None:
+    count, out = row[COLUMNS], floats_at(row[OUT])
     a, b, c = floats_at(row[A]), floats_at(row[B]), floats_at(row[C])
     a_varies, b_varies, c_varies = row[A + COLUMN_STRIDE], row[B + COLUMN_STRIDE], row[C + COLUMN_STRIDE]
     for i in range(0, count, LANES):
@@ -93,8 +93,10 @@ def elementwise(row: Words) -> None:
             x = x == y
         elif function == Function.NE:
             x = x != y
-        elif function == Function.WHERE:
-            x = where(x, y, load_up_to(c, i, count - i) if c_varies else repeated(c[0]))
+        elif function == Function.WHERE or function == Function.LERP:
+            z = load_up_to(c, i, count - i) if c_varies else repeated(c[0])
+            # As in torch, a weight of 1 gives exactly the end.
+            x = where(x, y, z) if function == Function.WHERE else where(z < 0.5, x + (y - x) * z, y + (y - x) * (z - 1.0))
         elif function == Function.ABS:
             x = simd.absolute(x)
         elif function == Function.SQRT:
@@ -107,11 +109,32 @@ def elementwise(row: Words) -> None:
             x = _exp(x)
         elif function == Function.LOG:
             x = _log(x)
-        elif function == Function.SIGMOID:
-            x = 1.0 / (_exp(0.0 - x) + 1.0)
+        elif function == Function.SIGMOID or function == Function.SILU:
+            x = (x if function == Function.SILU else repeated(1)) / (_exp(0.0 - x) + 1.0)
+        elif function == Function.SILU_BACKWARD:
+            sigmoid = 1.0 / (_exp(0.0 - y) + 1.0)
+            x = x * sigmoid * (y * (1.0 - sigmoid) + 1.0)
         else:
             x = _erf(x)
         store_up_to(out, i, count - i, x)
+
+
+@kernel
+def elementwise(row: Words) -> None:
+    """The cheapest functions get loops of their own, since choosing among the others would take longer than they do."""
+    function = row[FUNCTION]
+    if function == Function.MUL:
+        _apply(row, Function.MUL.value)
+    elif function == Function.ADD:
+        _apply(row, Function.ADD.value)
+    elif function == Function.SUB:
+        _apply(row, Function.SUB.value)
+    elif function == Function.TANH_BACKWARD:
+        _apply(row, Function.TANH_BACKWARD.value)
+    elif function == Function.THRESHOLD_BACKWARD:
+        _apply(row, Function.THRESHOLD_BACKWARD.value)
+    else:
+        _apply(row, function)
 
 
 @kernel

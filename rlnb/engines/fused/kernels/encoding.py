@@ -53,6 +53,9 @@ class Function(IntEnum):
     ERF = auto()
     TANH_BACKWARD = auto()
     THRESHOLD_BACKWARD = auto()
+    SILU = auto()
+    SILU_BACKWARD = auto()
+    LERP = auto()
 
     SUM = auto()
     SUM_OF_SQUARES = auto()
