@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import rlnb
-from rlnb.compat.table import HOMES, SYNONYMS
+from rlnb.compat.public_names import HOMES, SYNONYMS
 
 ROOT = Path(__file__).resolve().parent.parent
 INTRODUCTION = """\
@@ -22,8 +22,11 @@ TASKS = {
     "Make or load an agent": ("algorithms.md", "algorithms.presets algorithms.loading algorithms.ppo algorithms"),
     "Train, act and evaluate": ("training.md", "notebook.train training.agent training.run training.evaluation"),
     "Watch, plot and compare": ("plots.md", "notebook.player notebook"),
-    "Export": ("export.md", "store notebook.export_panel"),
-    "Make and check envs": ("environments.md", "vec.make vec.dummy vec.subproc vec.on_ray envs.checker envs.monitor"),
+    "Export": ("export.md", "exporting notebook.export_panel"),
+    "Make and check envs": (
+        "environments.md",
+        "vec.make vec.dummy vec.remote.subproc vec.remote.ray_vec_env envs.checker envs.monitor",
+    ),
     "Normalise and wrap vec envs": ("environments.md", "vec envs.make"),
     "Callbacks": ("training.md", "training.callbacks training.periodic training.stopping"),
     "Schedules, noise and seeds": ("training.md", "schedules nets.noise seeding training.explorer"),
@@ -33,7 +36,7 @@ TASKS = {
     "Logs": ("plots.md", "metrics"),
     "Atari and toy envs": ("environments.md", "envs vec.atari"),
     "Errors, and the machine": ("troubleshooting.md", "errors commands devices"),
-    "Other names that SB3's programs use": ("from-sb3.md", "compat"),
+    "Other names that SB3's programs use": ("from-sb3.md", "sb3_aliases"),
 }
 # Users call these classes' methods, and not only their constructors.
 WITH_METHODS = ("BaseAlgorithm", "OffPolicyAlgorithm", "Run", "Results", "VecEnv", "VecNormalize")
@@ -117,7 +120,11 @@ def reference() -> str:
 
 def stub() -> str:
     """`rlnb` imports its names on first use, where no editor or type checker can see them."""
-    lines = ["# Made by .ci/api.py from rlnb/compat/table.py, for editors and type checkers.", "# ruff: noqa: I001", ""]
+    lines = [
+        "# Made by .ci/api.py from compat/public_names.py, for editors and type checkers.",
+        "# ruff: noqa: I001",
+        "",
+    ]
     for module, names in {**HOMES, "version": "__version__"}.items():
         lines += [f"from rlnb.{module} import {name} as {name}" for name in names.split()]
     lines += ["", *(f"{name} = {same}" for name, same in SYNONYMS.items()), ""]

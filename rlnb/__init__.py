@@ -5,15 +5,15 @@ Names are imported on first use, so `import rlnb` is instant and an env worker n
 
 from typing import Any as _Any
 
-from rlnb.compat import paths as _paths
+from rlnb.compat import importer as _importer
 from rlnb.version import __version__ as __version__
 
-__all__ = _paths.PUBLIC_NAMES
-_paths.serve_sb3_paths()
+__all__ = _importer.PUBLIC_NAMES
+_importer.install()
 
 
 def __getattr__(name: str) -> _Any:
-    globals()[name] = value = _paths.resolve("", name)
+    globals()[name] = value = _importer.resolve("", name)
     return value
 
 

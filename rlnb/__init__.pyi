@@ -1,4 +1,4 @@
-# Made by .ci/api.py from rlnb/compat/table.py, for editors and type checkers.
+# Made by .ci/api.py from compat/public_names.py, for editors and type checkers.
 # ruff: noqa: I001
 
 from rlnb.algorithms.a2c import A2C as A2C
@@ -21,21 +21,21 @@ from rlnb.buffers.rollout import RolloutBuffer as RolloutBuffer
 from rlnb.buffers.rollout import RolloutBufferSamples as RolloutBufferSamples
 from rlnb.buffers.rollout import DictRolloutBufferSamples as DictRolloutBufferSamples
 from rlnb.commands.doctor import doctor as doctor
-from rlnb.compat.aliases import AtariResetReturn as AtariResetReturn
-from rlnb.compat.aliases import AtariStepReturn as AtariStepReturn
-from rlnb.compat.aliases import GymEnv as GymEnv
-from rlnb.compat.aliases import GymObs as GymObs
-from rlnb.compat.aliases import GymResetReturn as GymResetReturn
-from rlnb.compat.aliases import GymStepReturn as GymStepReturn
-from rlnb.compat.aliases import MaybeCallback as MaybeCallback
-from rlnb.compat.aliases import OptimizerStateDict as OptimizerStateDict
-from rlnb.compat.aliases import PyTorchObs as PyTorchObs
-from rlnb.compat.aliases import Schedule as Schedule
-from rlnb.compat.aliases import TensorDict as TensorDict
-from rlnb.compat.aliases import VecEnvObs as VecEnvObs
-from rlnb.compat.aliases import constant_fn as constant_fn
-from rlnb.compat.aliases import get_linear_fn as get_linear_fn
-from rlnb.compat.aliases import get_schedule_fn as get_schedule_fn
+from rlnb.sb3_aliases import AtariResetReturn as AtariResetReturn
+from rlnb.sb3_aliases import AtariStepReturn as AtariStepReturn
+from rlnb.sb3_aliases import GymEnv as GymEnv
+from rlnb.sb3_aliases import GymObs as GymObs
+from rlnb.sb3_aliases import GymResetReturn as GymResetReturn
+from rlnb.sb3_aliases import GymStepReturn as GymStepReturn
+from rlnb.sb3_aliases import MaybeCallback as MaybeCallback
+from rlnb.sb3_aliases import OptimizerStateDict as OptimizerStateDict
+from rlnb.sb3_aliases import PyTorchObs as PyTorchObs
+from rlnb.sb3_aliases import Schedule as Schedule
+from rlnb.sb3_aliases import TensorDict as TensorDict
+from rlnb.sb3_aliases import VecEnvObs as VecEnvObs
+from rlnb.sb3_aliases import constant_fn as constant_fn
+from rlnb.sb3_aliases import get_linear_fn as get_linear_fn
+from rlnb.sb3_aliases import get_schedule_fn as get_schedule_fn
 from rlnb.devices import get_device as get_device
 from rlnb.devices import get_system_info as get_system_info
 from rlnb.envs.atari import AtariWrapper as AtariWrapper
@@ -134,7 +134,7 @@ from rlnb.spaces import get_action_dim as get_action_dim
 from rlnb.spaces import get_flattened_obs_dim as get_flattened_obs_dim
 from rlnb.spaces import is_image_space as is_image_space
 from rlnb.spaces import is_image_space_channels_first as is_image_space_channels_first
-from rlnb.store.export import export as export
+from rlnb.exporting.export import export as export
 from rlnb.training.agent import BaseAlgorithm as BaseAlgorithm
 from rlnb.training.callbacks import BaseCallback as BaseCallback
 from rlnb.training.callbacks import CallbackList as CallbackList
@@ -164,20 +164,20 @@ from rlnb.vec.base import VecEnvStepReturn as VecEnvStepReturn
 from rlnb.vec.base import is_vecenv_wrapped as is_vecenv_wrapped
 from rlnb.vec.base import tile_images as tile_images
 from rlnb.vec.base import unwrap_vec_wrapper as unwrap_vec_wrapper
-from rlnb.vec.check_nan import VecCheckNan as VecCheckNan
+from rlnb.vec.wrappers.check_nan import VecCheckNan as VecCheckNan
 from rlnb.vec.dummy import DummyVecEnv as DummyVecEnv
 from rlnb.vec.make import make_vec_env as make_vec_env
-from rlnb.vec.monitor import VecMonitor as VecMonitor
-from rlnb.vec.normalize import VecNormalize as VecNormalize
-from rlnb.vec.normalize import sync_envs_normalization as sync_envs_normalization
-from rlnb.vec.normalize import unwrap_vec_normalize as unwrap_vec_normalize
-from rlnb.vec.observations import VecExtractDictObs as VecExtractDictObs
-from rlnb.vec.observations import VecFrameStack as VecFrameStack
-from rlnb.vec.on_ray import RayVecEnv as RayVecEnv
+from rlnb.vec.wrappers.monitor import VecMonitor as VecMonitor
+from rlnb.vec.wrappers.normalize import VecNormalize as VecNormalize
+from rlnb.vec.wrappers.normalize import sync_envs_normalization as sync_envs_normalization
+from rlnb.vec.wrappers.normalize import unwrap_vec_normalize as unwrap_vec_normalize
+from rlnb.vec.wrappers.observations import VecExtractDictObs as VecExtractDictObs
+from rlnb.vec.wrappers.observations import VecFrameStack as VecFrameStack
+from rlnb.vec.remote.ray_vec_env import RayVecEnv as RayVecEnv
 from rlnb.vec.running_mean_std import RunningMeanStd as RunningMeanStd
-from rlnb.vec.subproc import SubprocVecEnv as SubprocVecEnv
-from rlnb.vec.transpose import VecTransposeImage as VecTransposeImage
-from rlnb.vec.video import VecVideoRecorder as VecVideoRecorder
+from rlnb.vec.remote.subproc import SubprocVecEnv as SubprocVecEnv
+from rlnb.vec.wrappers.transpose import VecTransposeImage as VecTransposeImage
+from rlnb.vec.wrappers.video import VecVideoRecorder as VecVideoRecorder
 from rlnb.version import __version__ as __version__
 
 DictRolloutBuffer = RolloutBuffer

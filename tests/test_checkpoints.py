@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import rlnb
-from rlnb.archive import FORMAT_VERSION
+from rlnb.checkpoints.archive import FORMAT_VERSION
 from rlnb.training.on_policy import OnPolicyAlgorithm
 
 from helpers import (

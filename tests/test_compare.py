@@ -48,7 +48,7 @@ def performed(monkeypatch):
         return jobs.perform(job, ask)
 
     log = Log()
-    monkeypatch.setattr("rlnb.experiments.backends.perform", perform)
+    monkeypatch.setattr("rlnb.experiments.backends.base.perform", perform)
     monkeypatch.setattr("rlnb.experiments.comparison._interrupted", {})
     return log
 

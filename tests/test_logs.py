@@ -11,7 +11,7 @@ import stable_baselines3 as sb3
 from stable_baselines3.common import env_util, logger, monitor, results_plotter
 
 import rlnb
-from rlnb.metrics.logs import read_runs
+from rlnb.metrics.log_reader import read_runs
 
 MONITOR = (
     '#{"t_start": 1700000000.25, "env_id": "Made-v0"}\nr,l,t\n-12.5,200,0.512345\n1234.75,1200,11.25\n3.0,7,123.5\n'

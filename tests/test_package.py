@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from types import FunctionType
 
 import pytest
 import stable_baselines3
@@ -14,10 +15,28 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import rlnb
-from rlnb.compat import left_out
-from rlnb.compat.table import SB3_PATHS
+from rlnb.compat import unsupported
+from rlnb.compat.public_names import SB3_PATHS
 
 ROOT = Path(__file__).parent.parent
+# Names that rlnb serves at a path where SB3 does not have them. They are released, so they stay.
+EXTRA_NAMES = {
+    "ddpg": {"TD3Policy"},
+    "ddpg.policies": {"TD3Policy"},
+    "dqn": {"DQNPolicy"},
+    "sac": {"SACPolicy"},
+    "td3": {"TD3Policy"},
+    "common.logger": {"get_latest_run_id"},
+    "common.vec_env": {"VecEnvIndices", "VecEnvStepReturn", "tile_images"},
+}
+# One buffer class serves both array and Dict observations.
+ALIASES = {"DictRolloutBuffer", "DictReplayBuffer"}
+# SB3 has several classes called CnnPolicy and MultiInputPolicy, and rlnb names each after its algorithm.
+POLICY_NAMES = {
+    (package, name): template.format(algorithm)
+    for package, algorithm in {"dqn": "DQN", "sac": "SAC", "td3": "TD3", "ddpg": "TD3"}.items()
+    for name, template in {"CnnPolicy": "{}CnnPolicy", "MultiInputPolicy": "MultiInput{}Policy"}.items()
+}
 
 
 @pytest.mark.parametrize("path", SB3_PATHS)
@@ -25,7 +44,10 @@ def test_each_path_exists_in_sb3_and_gives_rlnbs_own_objects(path):
     ours, theirs = (importlib.import_module(f"{package}.{path}") for package in ("rlnb", "stable_baselines3"))
     public = [getattr(rlnb, name) for name in rlnb.__all__]
     assert all(any(getattr(ours, name) is each for each in public) for name in ours.__all__)
-    assert len([name for name in ours.__all__ if hasattr(theirs, name)]) >= len(ours.__all__) / 2
+    assert {name for name in ours.__all__ if not hasattr(theirs, name)} == EXTRA_NAMES.get(path, set())
+    for name in set(ours.__all__) - EXTRA_NAMES.get(path, set()):
+        if isinstance(original := getattr(theirs, name), type | FunctionType) and name not in ALIASES:
+            assert getattr(ours, name).__name__ == POLICY_NAMES.get((path.partition(".")[0], name), original.__name__)
 
 
 def sb3_names():
@@ -46,7 +68,8 @@ def test_every_name_of_sb3s_is_served_or_says_what_to_use():
         except ImportError as error:
             assert re.fullmatch(r"rlnb has no \S+, which SB3 has\. .{10,}", str(error)), (path, name)
             refused.add(str(error).split()[3].rstrip(","))
-    assert refused >= left_out.NAMES.keys() - {"KEY_TO_GOAL_STRATEGY", "StackedObservations"}
+    # The first of these two is a constant, and the second is in a module that is refused as a whole.
+    assert refused == {*unsupported.MODULES, *unsupported.NAMES} - {"KEY_TO_GOAL_STRATEGY", "StackedObservations"}
 
 
 def test_the_page_for_sb3s_users_lists_what_the_tables_do():
@@ -64,12 +87,12 @@ def test_the_page_for_sb3s_users_lists_what_the_tables_do():
             importlib.import_module(f"rlnb.{path}".rpartition(".")[0]).__all__
         ), path
     assert not served
-    assert {name for row in listed("Left out") for name in row[0].split()} == {*left_out.MODULES, *left_out.NAMES}
+    assert {name for row in listed("Left out") for name in row[0].split()} == {*unsupported.MODULES, *unsupported.NAMES}
 
 
 def test_sb3s_paths_resolve_when_unpickling_and_in_workers():
     code = "import pickle; print(pickle.loads(b'crlnb.common.vec_env\\nVecNormalize\\n.').__module__)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "rlnb.vec.normalize\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "rlnb.vec.wrappers.normalize\n"
     env = rlnb.SubprocVecEnv([lambda: importlib.import_module("rlnb.common.envs").IdentityEnv(3)])
     assert env.action_space.n == 3
     env.close()

@@ -26,7 +26,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 import rlnb
-from rlnb.inert import plain, unpickle
+from rlnb.compat.sb3_files.safe_unpickle import plain, unpickle
 
 from helpers import ALGORITHMS, IMAGE, OBSERVATION_SPACES, VECTOR, NoiseEnv, actions_for, notices, small, weights
 

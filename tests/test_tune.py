@@ -12,7 +12,7 @@ import rlnb
 from rlnb.experiments import jobs
 from rlnb.experiments.search import Recipe, Search
 from rlnb.experiments.search_spaces import DEFAULT_SPACES
-from rlnb.vec.shipping import pack
+from rlnb.vec.remote.serialization import pack
 
 SAMPLE = Path(__file__).parent / "files" / "format-1-search"
 
@@ -61,7 +61,7 @@ def test_an_interrupted_search_goes_on_with_new_settings(stored, tmp_path, monke
         return jobs.perform(job, ask)
 
     begun, verbosity = [], optuna.logging.get_verbosity()
-    monkeypatch.setattr("rlnb.experiments.backends.perform", perform)
+    monkeypatch.setattr("rlnb.experiments.backends.base.perform", perform)
     call = partial(tune, n_trials=4, folder=tmp_path if stored else None)
     with pytest.raises(KeyboardInterrupt, match="the same call does the rest"):
         call()

@@ -14,8 +14,8 @@ from worker_envs import Echo, SimulatorError, is_gone, wait_for
 
 import rlnb
 from rlnb import SubprocVecEnv
-from rlnb.vec.exits import how_it_ended
-from rlnb.vec.workers import process
+from rlnb.vec.remote.exit_codes import how_it_ended
+from rlnb.vec.remote.workers import process
 
 from helpers import small_ppo, weights
 

@@ -7,9 +7,9 @@ from rlnb.algorithms.dqn import DQN
 from rlnb.algorithms.ppo import PPO
 from rlnb.algorithms.sac import SAC
 from rlnb.algorithms.td3 import DDPG, TD3
-from rlnb.archive import File
+from rlnb.checkpoints.archive import File
+from rlnb.checkpoints.values import find_class
 from rlnb.errors import UsageError
-from rlnb.store.values import find_class
 from rlnb.training import checkpoints
 from rlnb.training.agent import BaseAlgorithm
 

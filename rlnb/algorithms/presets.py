@@ -13,7 +13,7 @@ from rlnb.buffers.hindsight import HerReplayBuffer
 from rlnb.errors import UsageError, suggest
 from rlnb.schedules import LinearSchedule
 from rlnb.vec.make import make_vec_env
-from rlnb.vec.normalize import VecNormalize
+from rlnb.vec.wrappers.normalize import VecNormalize
 
 PRESETS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 

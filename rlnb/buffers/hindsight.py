@@ -15,8 +15,8 @@ import torch
 from gymnasium import spaces
 
 from rlnb import checks
-from rlnb.archive import can_store
 from rlnb.buffers.replay import ReplayBuffer, Transitions
+from rlnb.checkpoints.archive import can_store
 from rlnb.errors import UsageError, notice
 from rlnb.spaces import Obs
 

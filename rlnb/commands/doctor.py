@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
-from rlnb.vec.exits import how_it_ended
+from rlnb.vec.remote.exit_codes import how_it_ended
 from rlnb.version import __version__
 
 _PACKAGES = "numpy torch numba gymnasium jupyterlab ipykernel ipywidgets anywidget matplotlib tensorboard"

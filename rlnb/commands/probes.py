@@ -101,7 +101,7 @@ def tensorboard(folder: Path) -> str:
 
 def worker(_: Path) -> str:
     from rlnb.vec.make import make_vec_env
-    from rlnb.vec.subproc import SubprocVecEnv
+    from rlnb.vec.remote.subproc import SubprocVecEnv
 
     here, there = (make_vec_env("CartPole-v1", seed=0, vec_env_cls=cls) for cls in (None, SubprocVecEnv))
     same = (here.reset() == there.reset()).all()

@@ -1,1 +1,1 @@
-"""Stable-Baselines3's import paths, served from one table."""
+"""Compatibility with Stable-Baselines3 (SB3): its import paths and its saved files."""

@@ -12,8 +12,8 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from rlnb import checks
 from rlnb.envs import old_gym
-from rlnb.envs.advice import advice_on_spaces, is_goal_space
-from rlnb.envs.results import holds_arrays, snapshot, take_observation
+from rlnb.envs.space_warnings import advice_on_spaces, is_goal_space
+from rlnb.envs.step_results import holds_arrays, snapshot, take_observation
 from rlnb.errors import UnknownArgumentError, UsageError, notice
 from rlnb.spaces import Obs, leaves, pick, require_trainable
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rlnb import checks
-from rlnb.archive import replacing
+from rlnb.checkpoints.archive import replacing
 from rlnb.errors import MissingFileError, UsageError
 from rlnb.experiments.jobs import Record
 

@@ -25,9 +25,9 @@ from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.callbacks import BaseCallback
 from rlnb.training.evaluation import evaluate_policy
 from rlnb.training.fitting import env_for
-from rlnb.vec.failures import users_traceback
 from rlnb.vec.make import as_vec_env, make_vec_env
-from rlnb.vec.normalize import sync_envs_normalization, unwrap_vec_normalize
+from rlnb.vec.remote.worker_errors import users_traceback
+from rlnb.vec.wrappers.normalize import sync_envs_normalization, unwrap_vec_normalize
 
 CURVE_POINTS = 40
 SECONDS_BETWEEN_REPORTS = 0.4

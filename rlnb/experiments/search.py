@@ -21,7 +21,7 @@ from rlnb.experiments.search_spaces import DEFAULT_SPACES, Settings, Space
 from rlnb.spaces import is_image_space
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.checkpoints import algorithm_name
-from rlnb.vec.normalize import VecNormalize
+from rlnb.vec.wrappers.normalize import VecNormalize
 
 STAGES = 3
 # The check's seeds begin this far from the trials', and so do those of their envs.

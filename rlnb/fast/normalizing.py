@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rlnb.fast.kernel import DoubleMatrix, Doubles, Matrix, Vector, inlined, kernel
-from rlnb.vec.normalize import recent
 from rlnb.vec.running_mean_std import RunningMeanStd
+from rlnb.vec.wrappers.normalize import recent
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from rlnb import checks
 from rlnb.errors import UsageError
-from rlnb.metrics.tables import Table, UnreadableLogError, read_table
+from rlnb.metrics.csv_reader import Table, UnreadableLogError, read_table
 
 if TYPE_CHECKING:
     import pandas

@@ -14,7 +14,7 @@ from gymnasium.utils import EzPickle
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs
 from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper, layers
-from rlnb.vec.normalize import VecNormalize
+from rlnb.vec.wrappers.normalize import VecNormalize
 
 _SIMULATORS = ("gymnasium", "gymnasium_robotics", "ale_py", "rlnb.envs.toys", "rlnb.envs.bit_flipping")
 _STOCK_WRAPPERS = ("gymnasium", "rlnb", "stable_baselines3")

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from rlnb.errors import UsageError, notice, suggest
-from rlnb.metrics.logs import Curves, read_runs
+from rlnb.metrics.log_reader import Curves, read_runs
 from rlnb.notebook.figures import LEGEND, plain, tidy, users_axes
 from rlnb.notebook.palette import PALETTE
 from rlnb.training.agent import BaseAlgorithm

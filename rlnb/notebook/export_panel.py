@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from rlnb.exporting.export import CHECKED_OBSERVATIONS, Export, export
 from rlnb.notebook.palette import INK
 from rlnb.notebook.stage import require_model
 from rlnb.notebook.view import View, script, style, synced
-from rlnb.store.export import CHECKED_OBSERVATIONS, Export, export
 from rlnb.training.describe import env_name
 
 FORMATS = [

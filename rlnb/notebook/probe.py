@@ -18,7 +18,7 @@ from rlnb.notebook.thoughts import Chooser
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.report import TRACKED_DIMENSIONS
 from rlnb.vec.base import is_vec_env
-from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
+from rlnb.vec.wrappers.normalize import VecNormalize, unwrap_vec_normalize
 
 MOST_SAMPLES, FIRST_STEPS = 2000, 500
 # Seconds for sampling a copy: at rest, and at each look while the model trains.

@@ -23,7 +23,7 @@ from rlnb.notebook.scenes import as_image
 from rlnb.notebook.stage import Stage, own_env, require_model
 from rlnb.notebook.summary import score
 from rlnb.notebook.thoughts import Chooser
-from rlnb.vec.video import Mp4Writer
+from rlnb.vec.wrappers.video import Mp4Writer
 
 # Browsers slow down a GIF that asks for more.
 _GIF_RATE = 50

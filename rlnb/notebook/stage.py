@@ -22,7 +22,7 @@ from rlnb.training.fitting import env_for, prepare_env
 from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.dummy import DummyVecEnv
 from rlnb.vec.make import as_vec_env
-from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
+from rlnb.vec.wrappers.normalize import VecNormalize, unwrap_vec_normalize
 
 MOST_DRAWN = 16
 

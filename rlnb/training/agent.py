@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from rlnb import checks, seeding
-from rlnb.archive import File
+from rlnb.checkpoints.archive import File
 from rlnb.checks import Count, Keywords
 from rlnb.devices import best_device, get_device, get_system_info
 from rlnb.errors import UsageError, notice
@@ -32,9 +32,9 @@ from rlnb.training.loop import Budget, run_loop
 from rlnb.training.policy_choice import choose_policy
 from rlnb.training.report import Reporter
 from rlnb.vec.base import VecEnv, is_vec_env, layers
-from rlnb.vec.frozen import looks_normalized, scalings
-from rlnb.vec.normalize import VecNormalize, recent, unwrap_vec_normalize
 from rlnb.vec.recipe import Recipe, recipe_of, remake
+from rlnb.vec.wrappers.frozen_normalizer import looks_normalized, scalings
+from rlnb.vec.wrappers.normalize import VecNormalize, recent, unwrap_vec_normalize
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 

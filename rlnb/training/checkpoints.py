@@ -5,20 +5,29 @@ from typing import Any
 
 import torch
 
-from rlnb.archive import File, can_store, open_zip, path_to_read, path_to_write, read_state, reading, write_archive
 from rlnb.buffers.replay import ReplayBuffer
 from rlnb.buffers.rollout import RolloutBuffer
+from rlnb.checkpoints.archive import (
+    File,
+    can_store,
+    open_zip,
+    path_to_read,
+    path_to_write,
+    read_state,
+    reading,
+    write_archive,
+)
+from rlnb.checkpoints.values import class_names, pack, pack_setting, unpack
+from rlnb.compat.sb3_files.model_zip import is_sb3_file, read_sb3_file
 from rlnb.devices import get_system_info
 from rlnb.errors import UsageError, notice, suggest
 from rlnb.nets import rmsprop  # noqa: F401  A file may name its optimiser, and only loaded classes are found.
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.extractors import BaseFeaturesExtractor
-from rlnb.store.sb3_files import is_sb3_file, read_sb3_file
-from rlnb.store.values import class_names, pack, pack_setting, unpack
 from rlnb.training import sb3_import
 from rlnb.training.cursor import StoredSpaces
 from rlnb.training.loop import Budget
-from rlnb.vec.normalize import VecNormalize
+from rlnb.vec.wrappers.normalize import VecNormalize
 
 # A class stored under any other key must be a torch module.
 _BASES: dict[str, type] = {

@@ -12,8 +12,8 @@ from rlnb.spaces import Obs
 from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.dummy import DummyVecEnv
 from rlnb.vec.finite import FiniteCheck, all_finite
-from rlnb.vec.normalize import VecNormalize
 from rlnb.vec.stand_ins import StandIns
+from rlnb.vec.wrappers.normalize import VecNormalize
 
 mirrored(DummyVecEnv, ["step", "step_async", "step_wait"])
 mirrored(VecNormalize, ["step", "step_async", "step_wait", "normalize_obs", "normalize_reward"])

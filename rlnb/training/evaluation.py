@@ -12,8 +12,8 @@ from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.fitting import env_for
 from rlnb.vec.base import layers
 from rlnb.vec.make import as_vec_env
-from rlnb.vec.monitor import is_monitored
-from rlnb.vec.normalize import unwrap_vec_normalize
+from rlnb.vec.wrappers.monitor import is_monitored
+from rlnb.vec.wrappers.normalize import unwrap_vec_normalize
 
 _BORROWED = ("training", "obs_rms", "ret_rms", "norm_obs", "norm_obs_keys", "clip_obs", "epsilon", "observation_space")
 

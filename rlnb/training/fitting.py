@@ -9,9 +9,9 @@ from rlnb.errors import UsageError
 from rlnb.spaces import layout, leaves
 from rlnb.vec.base import VecEnv, is_vecenv_wrapped
 from rlnb.vec.make import as_vec_env
-from rlnb.vec.normalize import StatisticsMismatchError, VecNormalize, unwrap_vec_normalize
 from rlnb.vec.recipe import differences, recipe_of, under_statistics
-from rlnb.vec.transpose import VecTransposeImage, has_channels_last
+from rlnb.vec.wrappers.normalize import StatisticsMismatchError, VecNormalize, unwrap_vec_normalize
+from rlnb.vec.wrappers.transpose import VecTransposeImage, has_channels_last
 
 # Older envs wrote float32's largest number where today's write infinity.
 UNBOUNDED = 1e30

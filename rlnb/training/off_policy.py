@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from rlnb import checks
-from rlnb.archive import File, path_to_read, path_to_write, read_archive, write_archive
 from rlnb.buffers.replay import NStepReplayBuffer, ReplayBuffer
+from rlnb.checkpoints.archive import File, path_to_read, path_to_write, read_archive, write_archive
 from rlnb.errors import DivergenceError, diverged, notice
 from rlnb.fast.parts import why_not_off_policy
 from rlnb.spaces import Obs, map_arrays

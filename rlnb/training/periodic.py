@@ -11,7 +11,7 @@ from rlnb.training.callbacks import BaseCallback, EventCallback
 from rlnb.training.control import Halt
 from rlnb.training.evaluation import evaluate_policy, shares_envs
 from rlnb.vec.make import as_vec_env
-from rlnb.vec.normalize import sync_envs_normalization, unwrap_vec_normalize
+from rlnb.vec.wrappers.normalize import sync_envs_normalization, unwrap_vec_normalize
 
 
 class EveryNTimesteps(EventCallback):

@@ -13,7 +13,7 @@ from rlnb.buffers.hindsight import HerReplayBuffer
 from rlnb.buffers.replay import NStepReplayBuffer, ReplayBuffer
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs, layout
-from rlnb.vec.normalize import VecNormalize
+from rlnb.vec.wrappers.normalize import VecNormalize
 
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # A run ends with a whole round of steps, so it may pass its budget. Rows that are never written cost no memory.

@@ -15,8 +15,8 @@ from torch import Tensor
 
 from rlnb.metrics.history import History
 from rlnb.metrics.logger import Logger, get_latest_run_id, make_output_format
-from rlnb.vec.monitor import is_monitored
-from rlnb.vec.normalize import VecNormalize
+from rlnb.vec.wrappers.monitor import is_monitored
+from rlnb.vec.wrappers.normalize import VecNormalize
 
 # The history follows this many dimensions of each normalised observation. An image has tens of thousands.
 TRACKED_DIMENSIONS = 512

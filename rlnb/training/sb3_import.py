@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
+from rlnb.compat.sb3_files.weights import fitted_optimizer_state
 from rlnb.errors import notice
-from rlnb.store.sb3_weights import fitted_optimizer_state
 
 _ALWAYS = ("policy_class", "observation_space", "action_space", "n_envs")
 _SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")

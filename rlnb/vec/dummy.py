@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlnb.envs.results import holds_arrays
+from rlnb.envs.step_results import holds_arrays
 from rlnb.spaces import Obs
 from rlnb.vec.base import VecEnvIndices, VecEnvStepReturn
 from rlnb.vec.group import EnvGroup, GroupedVecEnv, env_functions, new_batch, require_alike

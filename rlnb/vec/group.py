@@ -10,7 +10,7 @@ import numpy as np
 
 from rlnb.envs import old_gym
 from rlnb.envs.make import is_wrapped
-from rlnb.envs.results import holds_arrays, snapshot, take_observation
+from rlnb.envs.step_results import holds_arrays, snapshot, take_observation
 from rlnb.errors import UsageError, notice
 from rlnb.spaces import Obs, layout, leaves, map_leaves, pick
 from rlnb.vec.base import VecEnv, VecEnvIndices

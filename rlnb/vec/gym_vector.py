@@ -17,7 +17,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rlnb.envs.make import is_wrapped
 from rlnb.envs.monitor import Monitor
-from rlnb.envs.results import snapshot
+from rlnb.envs.step_results import snapshot
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs, map_arrays
 from rlnb.vec.base import VecEnv, VecEnvIndices, VecEnvStepReturn

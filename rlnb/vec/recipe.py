@@ -11,9 +11,9 @@ from rlnb.errors import UsageError
 from rlnb.spaces import leaves
 from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.make import make_vec_env
-from rlnb.vec.normalize import VecNormalize
-from rlnb.vec.observations import VecExtractDictObs, VecFrameStack
-from rlnb.vec.transpose import VecTransposeImage, has_channels_last
+from rlnb.vec.wrappers.normalize import VecNormalize
+from rlnb.vec.wrappers.observations import VecExtractDictObs, VecFrameStack
+from rlnb.vec.wrappers.transpose import VecTransposeImage, has_channels_last
 
 Recipe = dict[str, Any]
 # A file may ask for these wrappers and no others. They only compute, and keep nothing that training depends on.

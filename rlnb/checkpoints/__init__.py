@@ -1,0 +1,1 @@
+"""The checkpoint file format, and the serialization of the values that a checkpoint holds."""

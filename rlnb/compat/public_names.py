@@ -1,0 +1,175 @@
+"""Every public name: where it lives in rlnb, and under which of SB3's import paths it is also found."""
+
+_TYPES = (
+    "AtariResetReturn AtariStepReturn GymEnv GymObs GymResetReturn GymStepReturn MaybeCallback OptimizerStateDict "
+    "PyTorchObs Schedule TensorDict"
+)
+
+# rlnb's module -> the names that it gives to `rlnb` itself.
+HOMES = {
+    "algorithms.a2c": "A2C",
+    "algorithms.dqn": "DQN",
+    "algorithms.loading": "load",
+    "algorithms.ppo": "PPO",
+    "algorithms.presets": "preset",
+    "algorithms.sac": "SAC",
+    "algorithms.td3": "TD3 DDPG",
+    "buffers.hindsight": "HerReplayBuffer GoalSelectionStrategy",
+    "buffers.prioritized": "PrioritizedReplayBuffer",
+    "buffers.replay": "ReplayBuffer NStepReplayBuffer ReplayBufferSamples DictReplayBufferSamples",
+    "buffers.returns": "explained_variance",
+    "buffers.rollout": "RolloutBuffer RolloutBufferSamples DictRolloutBufferSamples",
+    "commands.doctor": "doctor",
+    "sb3_aliases": (f"{_TYPES} VecEnvObs constant_fn get_linear_fn get_schedule_fn"),
+    "devices": "get_device get_system_info",
+    "envs.atari": (
+        "AtariWrapper ClipRewardEnv EpisodicLifeEnv FireResetEnv MaxAndSkipEnv NoopResetEnv StickyActionEnv WarpFrame"
+    ),
+    "envs.bit_flipping": "BitFlippingEnv",
+    "envs.checker": "check_env",
+    "envs.make": "is_wrapped unwrap_wrapper",
+    "envs.monitor": "Monitor",
+    "envs.toys": (
+        "FakeImageEnv IdentityEnv IdentityEnvBox IdentityEnvMultiBinary IdentityEnvMultiDiscrete SimpleMultiObsEnv"
+    ),
+    "errors": "UsageError DivergenceError",
+    "metrics.logger": "Logger configure make_output_format get_latest_run_id DEBUG INFO WARN ERROR DISABLED",
+    "metrics.media": "Figure HParam Image Video FormatUnsupportedError",
+    "metrics.monitor_files": (
+        "get_monitor_files load_results ts2xy LoadMonitorResultsError X_EPISODES X_TIMESTEPS X_WALLTIME"
+    ),
+    "metrics.sinks": "KVWriter CSVOutputFormat HumanOutputFormat JSONOutputFormat",
+    "metrics.tensorboard_sink": "TensorBoardOutputFormat",
+    "nets.actor_critic": "ActorCriticPolicy ActorCriticCnnPolicy MultiInputActorCriticPolicy",
+    "nets.base_policy": "BasePolicy",
+    "nets.continuous": (
+        "ContinuousCritic SACPolicy SACCnnPolicy MultiInputSACPolicy TD3Policy TD3CnnPolicy MultiInputTD3Policy"
+    ),
+    "nets.extractors": "BaseFeaturesExtractor FlattenExtractor NatureCNN CombinedExtractor MlpExtractor create_mlp",
+    "nets.inputs": "obs_as_tensor preprocess_obs",
+    "nets.noise": "ActionNoise NormalActionNoise OrnsteinUhlenbeckActionNoise VectorizedActionNoise",
+    "nets.q_networks": "DQNPolicy DQNCnnPolicy MultiInputDQNPolicy",
+    "nets.rmsprop": "RMSpropTFLike",
+    "nets.targets": "polyak_update",
+    "notebook.board": "tensorboard",
+    "notebook.compare": "compare Results",
+    "notebook.curves": "plot_curves",
+    "notebook.export_panel": "export_panel",
+    "notebook.inspector": "inspect_normalizer",
+    "notebook.normalizer_plot": "plot_normalizer",
+    "notebook.player": "play",
+    "notebook.policy_plot": "plot_policy",
+    "notebook.recorder": "record",
+    "notebook.results_plotter": "plot_results",
+    "notebook.train": "train",
+    "notebook.tune": "tune",
+    "schedules": "ConstantSchedule FloatSchedule LinearSchedule",
+    "seeding": "set_random_seed",
+    "spaces": "get_action_dim get_flattened_obs_dim is_image_space is_image_space_channels_first",
+    "exporting.export": "export",
+    "training.agent": "BaseAlgorithm",
+    "training.callbacks": "BaseCallback CallbackList ConvertCallback EventCallback ProgressBarCallback",
+    "training.evaluation": "evaluate_policy",
+    "training.explorer": "TrainFreq TrainFrequencyUnit",
+    "training.fitting": "check_for_correct_spaces",
+    "training.off_policy": "OffPolicyAlgorithm",
+    "training.on_policy": "OnPolicyAlgorithm",
+    "training.periodic": "CheckpointCallback EvalCallback EveryNTimesteps LogEveryNTimesteps",
+    "training.report": "safe_mean",
+    "training.run": "Run",
+    "training.stopping": "StopTrainingOnMaxEpisodes StopTrainingOnNoModelImprovement StopTrainingOnRewardThreshold",
+    "vec.atari": "make_atari_env",
+    "vec.base": "VecEnv VecEnvWrapper VecEnvIndices VecEnvStepReturn is_vecenv_wrapped tile_images unwrap_vec_wrapper",
+    "vec.wrappers.check_nan": "VecCheckNan",
+    "vec.dummy": "DummyVecEnv",
+    "vec.make": "make_vec_env",
+    "vec.wrappers.monitor": "VecMonitor",
+    "vec.wrappers.normalize": "VecNormalize sync_envs_normalization unwrap_vec_normalize",
+    "vec.wrappers.observations": "VecExtractDictObs VecFrameStack",
+    "vec.remote.ray_vec_env": "RayVecEnv",
+    "vec.running_mean_std": "RunningMeanStd",
+    "vec.remote.subproc": "SubprocVecEnv",
+    "vec.wrappers.transpose": "VecTransposeImage",
+    "vec.wrappers.video": "VecVideoRecorder",
+}
+
+# One buffer serves every kind of observation.
+SYNONYMS = {"DictRolloutBuffer": "RolloutBuffer", "DictReplayBuffer": "ReplayBuffer"}
+
+_ACTOR_CRITIC = (
+    "MlpPolicy=ActorCriticPolicy CnnPolicy=ActorCriticCnnPolicy MultiInputPolicy=MultiInputActorCriticPolicy"
+)
+_DQN, _SAC, _TD3 = (
+    f"{name}Policy MlpPolicy={name}Policy CnnPolicy={name}CnnPolicy MultiInputPolicy=MultiInput{name}Policy"
+    for name in ("DQN", "SAC", "TD3")
+)
+_SAMPLES = "RolloutBufferSamples DictRolloutBufferSamples ReplayBufferSamples DictReplayBufferSamples"
+_VEC_ENV_MODULES = (
+    "base wrappers.check_nan dummy wrappers.monitor wrappers.normalize wrappers.observations remote.subproc "
+    "wrappers.transpose wrappers.video"
+)
+
+# SB3's module -> the names found there. `A=B` serves rlnb's B under the name A.
+SB3_PATHS = {
+    "a2c": f"A2C {_ACTOR_CRITIC}",
+    "a2c.a2c": "A2C",
+    "a2c.policies": _ACTOR_CRITIC,
+    "ddpg": f"DDPG {_TD3}",
+    "ddpg.ddpg": "DDPG",
+    "ddpg.policies": _TD3,
+    "dqn": f"DQN {_DQN}",
+    "dqn.dqn": "DQN",
+    "dqn.policies": _DQN,
+    "her": HOMES["buffers.hindsight"],
+    "her.goal_selection_strategy": "GoalSelectionStrategy",
+    "her.her_replay_buffer": "HerReplayBuffer",
+    "ppo": f"PPO {_ACTOR_CRITIC}",
+    "ppo.ppo": "PPO",
+    "ppo.policies": _ACTOR_CRITIC,
+    "sac": f"SAC {_SAC}",
+    "sac.sac": "SAC",
+    "sac.policies": _SAC,
+    "td3": f"TD3 {_TD3}",
+    "td3.td3": "TD3",
+    "td3.policies": _TD3,
+    "common": "",
+    "common.atari_wrappers": HOMES["envs.atari"],
+    "common.base_class": "BaseAlgorithm",
+    "common.buffers": f"RolloutBuffer DictRolloutBuffer ReplayBuffer DictReplayBuffer NStepReplayBuffer {_SAMPLES}",
+    "common.callbacks": " ".join(HOMES[f"training.{name}"] for name in ("callbacks", "periodic", "stopping")),
+    "common.env_checker": "check_env",
+    "common.env_util": "make_vec_env make_atari_env is_wrapped unwrap_wrapper",
+    "common.envs": f"BitFlippingEnv {HOMES['envs.toys']}",
+    "common.envs.bit_flipping_env": "BitFlippingEnv",
+    "common.envs.identity_env": HOMES["envs.toys"].replace(" SimpleMultiObsEnv", ""),
+    "common.envs.multi_input_envs": "SimpleMultiObsEnv",
+    "common.evaluation": "evaluate_policy",
+    "common.logger": " ".join(HOMES[f"metrics.{name}"] for name in ("logger", "media", "sinks", "tensorboard_sink")),
+    "common.monitor": "Monitor get_monitor_files load_results LoadMonitorResultsError",
+    "common.noise": HOMES["nets.noise"],
+    "common.off_policy_algorithm": "OffPolicyAlgorithm",
+    "common.on_policy_algorithm": "OnPolicyAlgorithm",
+    "common.policies": f"BasePolicy ContinuousCritic {HOMES['nets.actor_critic']} {HOMES['nets.extractors']}",
+    "common.preprocessing": f"preprocess_obs {HOMES['spaces']}",
+    "common.results_plotter": "load_results plot_results ts2xy X_EPISODES X_TIMESTEPS X_WALLTIME",
+    "common.running_mean_std": "RunningMeanStd",
+    "common.sb2_compat": "",
+    "common.sb2_compat.rmsprop_tf_like": "RMSpropTFLike",
+    "common.torch_layers": HOMES["nets.extractors"],
+    "common.type_aliases": f"TrainFreq TrainFrequencyUnit {_SAMPLES} {_TYPES}",
+    "common.utils": (
+        "check_for_correct_spaces explained_variance get_device get_latest_run_id obs_as_tensor safe_mean "
+        f"constant_fn get_linear_fn get_schedule_fn get_system_info polyak_update set_random_seed {HOMES['schedules']}"
+    ),
+    "common.vec_env": " ".join(HOMES[f"vec.{module}"] for module in _VEC_ENV_MODULES.split()),
+    "common.vec_env.base_vec_env": "VecEnv VecEnvWrapper VecEnvIndices VecEnvObs VecEnvStepReturn tile_images",
+    "common.vec_env.dummy_vec_env": "DummyVecEnv",
+    "common.vec_env.subproc_vec_env": "SubprocVecEnv",
+    "common.vec_env.vec_check_nan": "VecCheckNan",
+    "common.vec_env.vec_extract_dict_obs": "VecExtractDictObs",
+    "common.vec_env.vec_frame_stack": "VecFrameStack",
+    "common.vec_env.vec_monitor": "VecMonitor",
+    "common.vec_env.vec_normalize": "VecNormalize",
+    "common.vec_env.vec_transpose": "VecTransposeImage",
+    "common.vec_env.vec_video_recorder": "VecVideoRecorder",
+}

@@ -1,0 +1,146 @@
+"""`rlnb.export`: one file from raw observation to env-ready action, proved against the model before it is kept."""
+
+import importlib
+import os
+import tempfile
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlnb.checkpoints.archive import replacing
+from rlnb.errors import UsageError, suggest
+from rlnb.exporting.exportable import Exportable, Input
+from rlnb.spaces import Obs, categories, map_arrays, map_leaves
+
+# Each module has `write`, `runner` and `usage`, and is imported only when it is needed.
+FORMATS = {".onnx": "onnx_format", ".pt2": "torch_format", ".py": "numpy_format"}
+CHECKED_OBSERVATIONS = 128
+# As a share of half a Box's range. Runtimes sum in different orders, which is usually good for a millionth.
+TOLERANCE = 1e-3
+
+
+class ExportMismatchError(UsageError, RuntimeError):
+    """The written file did not act as the model does."""
+
+
+@dataclass(frozen=True)
+class Export:
+    """What `rlnb.export` wrote. `usage` is Python that runs it on one observation, `obs`."""
+
+    path: Path
+    largest_difference: float
+    usage: str
+
+    def __repr__(self) -> str:
+        return (
+            f"Wrote {self.path}. On {CHECKED_OBSERVATIONS} observations, its largest difference from model.act is "
+            f"{self.largest_difference:.2g}."
+        )
+
+
+def export(model: Any, path: str | os.PathLike[str]) -> Export:
+    """Write the deterministic policy, with normalisation, channel order and action bounds inside, for any batch size.
+
+    The suffix picks the format: `.onnx`, `.pt2`, or for MLP policies `.py`, which needs only NumPy. The file is first
+    run against `model.act`. If they differ this raises, and writes nothing.
+    """
+    if not hasattr(model, "_stateful_parts") or not isinstance(path, str | os.PathLike):
+        raise UsageError(
+            f"export takes a model and a path: export(model, 'policy.onnx'). It got {model!r:.40} and {path!r:.40}."
+        )
+    target = Path(path)
+    if target.suffix not in FORMATS:
+        raise UsageError(f"The suffix of {os.fspath(path)!r} must name a format. {suggest(target.suffix, FORMATS)}")
+    writer = importlib.import_module(f"rlnb.exporting.{FORMATS[target.suffix]}")
+    with model._control.hold(), tempfile.TemporaryDirectory() as folder:
+        module, draft, generator = Exportable(model), Path(folder, f"policy{target.suffix}"), np.random.default_rng(0)
+        parts = iter(module.inputs)
+        batch = map_leaves(lambda _: _observations(next(parts), generator), module.raw_space)
+        with warnings.catch_warnings(action="ignore"):  # torch's exporters warn about their own internals.
+            writer.write(module, map_arrays(lambda array: array[:2].copy(), batch), _metadata(model, module), draft)
+            difference = _largest_difference(model, writer.runner(module, draft), batch)
+        with replacing(target) as file:
+            file.write(draft.read_bytes())
+    return Export(target, difference, writer.usage(module, target))
+
+
+def _observations(part: Input, generator: np.random.Generator) -> np.ndarray:
+    """Mostly like those of training where the statistics tell, with some far enough out to be clipped."""
+    space, shape = part.space, (CHECKED_OBSERVATIONS, *part.space.shape)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return (generator.integers(categories(space).reshape(space.shape), size=shape) + space.start).astype(
+            space.dtype
+        )
+    if isinstance(space, spaces.MultiBinary):
+        return generator.integers(2, size=shape).astype(space.dtype)
+    low, high = space.low.astype(float), space.high.astype(float)
+    bounded = np.abs([low, high]).max(axis=0) < 1e6
+    values = np.where(
+        bounded,
+        generator.uniform(np.where(bounded, low, 0), np.where(bounded, high, 1), shape),
+        generator.normal(size=shape),
+    )
+    if (scaling := part.scaling) is not None:
+        mean, std = (scaling.repeated(each) for each in (scaling.mean, scaling.std))
+        values[8:] = mean + std * generator.normal(size=shape)[8:]
+        values[8:16] = mean + 20 * (values[8:16] - mean)
+    values = values.clip(low, high).astype(space.dtype)
+    if scaling is not None and scaling.frames > 1:
+        np.split(values, scaling.frames, scaling.axis)[0][-8:] = 0
+    return values
+
+
+def _largest_difference(model: Any, run: Callable[[Obs], np.ndarray], batch: Obs) -> float:
+    expected, space = model.act(batch), model.action_space
+    got = np.concatenate([run(map_arrays(itemgetter(rows), batch)) for rows in (slice(1), slice(1, None))])
+    if (got.shape, got.dtype) != (expected.shape, expected.dtype):
+        raise _mismatch(f"it gives {got.dtype} {got.shape} for {expected.dtype} {expected.shape}")
+    differences = np.abs(got.astype(float) - expected)
+    if isinstance(space, spaces.Box):
+        agrees = differences <= TOLERANCE * 0.5 * (space.high - space.low)
+    else:
+        # Between two choices that are tied to the last digit, rounding decides. A nudge then tips the model too.
+        for factor in (1 - 1e-5, 1 + 1e-5) if differences.any() else ():
+            nudged = map_arrays(lambda array, by=factor: array * by if array.dtype.kind == "f" else array, batch)  # type: ignore[misc]
+            differences[model.act(nudged) == got] = 0
+        agrees = differences == 0
+    if not agrees.all():
+        raise _mismatch(f"the largest difference is {differences.max():.3g}")
+    return float(differences.max())
+
+
+def _mismatch(finding: str) -> ExportMismatchError:
+    return ExportMismatchError(
+        f"The export does not act as the model does: {finding}. Nothing was written. Look for an overridden predict() "
+        "or act(), which no export follows, and for layers that draw random numbers or keep state."
+    )
+
+
+def _described(space: Any) -> dict[str, Any]:
+    fields = {"type": type(space).__name__, "shape": list(space.shape), "dtype": space.dtype.name}
+    for name in ("low", "high", "n", "nvec", "start"):
+        if hasattr(space, name):
+            values = np.asarray(getattr(space, name))
+            if name in ("low", "high") and (values == values.flat[0]).all():
+                values = values.flat[0]
+            fields[name] = np.ma.masked_invalid(values).tolist()  # JSON has no infinity, so that bound is null.
+    return fields
+
+
+def _metadata(model: Any, module: Exportable) -> dict[str, Any]:
+    recipe = model._env_recipe or {"id": None, "vec_wrappers": []}
+    stacks = [arguments["n_stack"] for name, arguments in recipe["vec_wrappers"] if name == "VecFrameStack"]
+    return {
+        "algorithm": type(model).__name__,
+        "env_id": recipe["id"],
+        "observation_space": {part.name: _described(part.space) for part in module.inputs},
+        "action_space": _described(module.action_space),
+        "frame_stack": int(np.prod(stacks)),
+        "normalized": any(part.scaling is not None for part in module.inputs),
+    }

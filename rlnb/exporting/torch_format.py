@@ -1,0 +1,51 @@
+"""Writing a `.pt2` export, which `torch.export.load` runs with no code of rlnb's."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlnb.errors import UsageError
+from rlnb.exporting.exportable import Exportable
+from rlnb.nets.inputs import obs_as_tensor
+from rlnb.spaces import Obs, map_leaves
+
+
+def traced(module: Exportable, example: Obs) -> torch.export.ExportedProgram:
+    """The module as a graph, for batches of any size. `example` must hold more than one observation."""
+    batch = torch.export.Dim("batch")
+    try:
+        shapes = (map_leaves(lambda _: {0: batch}, module.raw_space),)
+        program = torch.export.export(module, (obs_as_tensor(example, "cpu"),), dynamic_shapes=shapes, strict=False)
+    except Exception as error:
+        raise UsageError(
+            "torch cannot trace this policy. In your own layers, write x.shape[0] for len(x), and let no `if` depend "
+            f"on a tensor's values. torch says: {str(error).strip().splitlines()[0]}"
+        ) from error
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # It holds paths of this machine.
+    return program
+
+
+def write(module: Exportable, example: Obs, metadata: dict[str, Any], path: Path) -> None:
+    torch.export.save(traced(module, example), path, extra_files={"rlnb.json": json.dumps(metadata)})
+
+
+def runner(module: Exportable, path: Path) -> Callable[[Obs], np.ndarray]:
+    policy = torch.export.load(path).module()
+    return lambda batch: policy(obs_as_tensor(batch, "cpu")).numpy()
+
+
+def usage(module: Exportable, path: Path) -> str:
+    def argument(part: Any, *keys: Any) -> str:
+        if not hasattr(part, "spaces"):
+            return f"torch.as_tensor(obs{''.join(f'[{key!r}]' for key in keys)})[None]"
+        if isinstance(part.spaces, dict):
+            return "{" + ", ".join(f"{key!r}: {argument(each, *keys, key)}" for key, each in part.spaces.items()) + "}"
+        return "(" + "".join(f"{argument(each, *keys, index)}, " for index, each in enumerate(part.spaces)) + ")"
+
+    load = f"import torch\n\npolicy = torch.export.load({str(path)!r}).module()"
+    return f"{load}\naction = policy({argument(module.raw_space)})[0].numpy()"

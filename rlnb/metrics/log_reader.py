@@ -1,0 +1,87 @@
+"""Finding the runs in log files and folders, rlnb's or SB3's, and reading each into the form of a history."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from rlnb.errors import MissingFileError, UsageError, nearest
+from rlnb.metrics.csv_reader import Table, read_table
+from rlnb.metrics.monitor_files import episodes_of, is_monitor_header, trailing_mean
+
+Curves = Mapping[str, tuple[np.ndarray, np.ndarray]]
+_STEPS = "time/total_timesteps"
+
+
+def read_runs(path: Path) -> dict[str, Curves]:
+    """By name. A file is one run, and so is each folder under `path` that holds logs."""
+    if path.is_file():
+        name = path.resolve().parent.name if path.name in ("progress.csv", "monitor.csv") else path.name
+        return {name: _from_events(path) if "tfevents" in path.name else _from_csv([path])}
+    if not path.is_dir():
+        match = nearest(path.name, [near.name for near in path.parent.glob("*")])
+        raise MissingFileError(f"There is nothing at {str(path)!r}." + f" Did you mean {match!r}?" * bool(match))
+    runs: dict[str, Curves] = {}
+    for folder in [path, *sorted(filter(Path.is_dir, path.rglob("*")))]:
+        if ".ipynb_checkpoints" in folder.relative_to(path).parts:
+            continue
+        name = path.resolve().name if folder == path else folder.relative_to(path).as_posix()
+        if any(folder.glob("*tfevents*")):
+            runs[name] = _from_events(folder)
+        elif files := list(folder.glob("progress.csv")) or sorted(folder.glob("*monitor.csv")):
+            runs[name] = _from_csv(files)
+    if not runs:
+        raise UsageError(
+            f"{str(path)!r} holds no TensorBoard logs, progress.csv or Monitor files. "
+            "A model writes logs if it is given tensorboard_log='runs'."
+        )
+    return runs
+
+
+def _from_events(path: Path) -> Curves:
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    events = EventAccumulator(str(path), size_guidance={"scalars": 0}, purge_orphaned_data=False).Reload()
+    points = {tag: [(event.step, event.value) for event in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
+    return {tag: _in_order(*np.array(pairs).T) for tag, pairs in points.items()}
+
+
+def _in_order(steps: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(steps, kind="stable")
+    return steps[order].astype(np.int64), values[order]
+
+
+def _from_csv(paths: list[Path]) -> Curves:
+    tables = [table for path in paths if (table := read_table(path, lambda n: _STEPS in n or is_monitor_header(n)))]
+    if tables and _STEPS in tables[0].cells:
+        return _Progress(tables[0])
+    episodes = episodes_of(tables)
+    returns, lengths = episodes["r"].to_numpy(float), episodes["l"].to_numpy(float)
+    columns = {
+        "episode/return": returns,
+        "episode/length": lengths,
+        "rollout/ep_rew_mean": trailing_mean(returns),
+        "rollout/ep_len_mean": trailing_mean(lengths),
+    }
+    return {name: (np.cumsum(lengths, dtype=np.int64), values) for name, values in columns.items() if len(values)}
+
+
+class _Progress(Mapping[str, tuple[np.ndarray, np.ndarray]]):
+    """Reads a column only when it is asked for, so that one of text is in nobody's way."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._steps = table, table.numbers(_STEPS)
+        self._names = [name for name, cells in table.cells.items() if any(cells)]
+
+    def __getitem__(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        if name not in self._names:
+            raise KeyError(name)
+        values = self._table.numbers(name)
+        known = ~np.isnan(values + self._steps)
+        return _in_order(self._steps[known], values[known])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)

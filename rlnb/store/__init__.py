@@ -1,1 +1,0 @@
-"""What a checkpoint holds beyond plain data: tensors, schedules and the names of classes."""

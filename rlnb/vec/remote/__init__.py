@@ -1,0 +1,1 @@
+"""Vec envs that step their envs in other processes: `SubprocVecEnv` on one machine, and `RayVecEnv` on a cluster."""

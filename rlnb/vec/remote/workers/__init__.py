@@ -1,0 +1,1 @@
+"""Worker processes: starting them, exchanging messages with them, and detecting how they exited."""

@@ -1,0 +1,169 @@
+"""A worker's life: make some envs, answer requests about them, and end when the parent does."""
+
+import faulthandler
+import mmap
+import os
+import pickle
+import selectors
+import signal
+import socket
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlnb.envs import make
+from rlnb.errors import UsageError
+from rlnb.spaces import map_arrays, pick
+from rlnb.vec.group import EnvGroup, new_batch
+from rlnb.vec.remote.serialization import Home, pack_result, settle
+from rlnb.vec.remote.worker_errors import describe_exception
+from rlnb.vec.remote.workers.channel import HEADER, QUESTION
+from rlnb.vec.remote.workers.shared_memory import shared_arrays, unshared_paths
+from rlnb.vec.remote.workers.status_file import NO_ENV, NOTES
+
+
+def serve(sockets: list[socket.socket], notes: int, memory: int, inherited: Sequence[Any] = ()) -> None:
+    """`inherited` are the env functions of a forked worker, which need no pickling."""
+    requests, replies, lifeline = sockets
+    for connection in sockets:
+        connection.setblocking(True)
+    # A handler, not SIG_IGN, which programs that the env starts would inherit.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    _end_with_parent(lifeline)
+    faulthandler.enable(notes, all_threads=False)
+    if sys.platform != "win32":
+        faulthandler.unregister(signal.SIGTERM)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        faulthandler.register(signal.SIGTERM, notes, all_threads=False, chain=True)
+    read = requests.makefile("rb").read if sys.platform == "win32" else open(requests.detach(), "rb").read  # noqa: SIM115
+
+    def ask(question: Any) -> Any:
+        message = pickle.dumps(question)
+        replies.sendall(HEADER.pack(QUESTION, len(message)) + message)
+        return pickle.loads(read(HEADER.unpack(read(HEADER.size))[1]))
+
+    server = _Server(notes, memory, inherited, ask)
+    with suppress(ConnectionError):
+        while len(header := read(HEADER.size)) == HEADER.size:
+            number, size = HEADER.unpack(header)
+            reply = server.answer(read(size) if size else b"")
+            replies.sendall(HEADER.pack(number, len(reply)) + reply if reply else header)
+    if server.group is not None:
+        server.group.close()
+
+
+def _end_with_parent(lifeline: socket.socket) -> None:
+    """The parent never writes to the lifeline, so it becomes readable only when the parent has gone."""
+
+    def watch() -> None:
+        # Not recv(): Linux sends no signal for a socket that a thread is reading.
+        with selectors.DefaultSelector() as selector:
+            selector.register(lifeline, selectors.EVENT_READ)
+            while not selector.select():
+                pass
+        if sys.platform != "win32":
+            os.killpg(os.getpid(), signal.SIGKILL)
+        os._exit(1)
+
+    if sys.platform == "linux":
+        import fcntl
+
+        # The thread cannot run while compiled code hangs with the GIL held. Linux can send the signal itself.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, fcntl.fcntl(lifeline, fcntl.F_GETFL) | os.O_ASYNC)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _load_and_call(packed: bytes) -> gym.Env:
+    return pickle.loads(packed)()
+
+
+class _Server:
+    def __init__(self, notes: int, memory: int, inherited: Sequence[Callable[[], gym.Env]], ask: Any) -> None:
+        self.group: Any = None
+        self._who = "A worker"
+        self._memory, self._inherited, self._ask = memory, inherited, ask
+        self._at_work = memoryview(mmap.mmap(notes, NOTES.size)).cast("q")
+        # The parent shows these: there they reach the right cell, and eight envs' warnings count as one.
+        self._warnings: list[tuple[str, type[Warning]]] = []
+        warnings.showwarning = self._keep_warning
+
+    def _keep_warning(self, message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
+        built_in = next(cls for cls in category.__mro__ if cls.__module__ == "builtins" and issubclass(cls, Warning))
+        self._warnings.append((str(message), built_in))
+
+    def answer(self, request: bytes) -> bytes:
+        """The pickle of `(result, failure, warnings)`, or nothing where shared memory holds all that there is."""
+        doing = "to read a request"
+        try:
+            if request:
+                doing, method, args = pickle.loads(request)
+                result = (getattr(self, method, None) or getattr(self.group, method))(*args)
+                self._at_work[0] = NO_ENV
+            else:
+                # The path of nearly every step. Workers that share a core find its caches cold, so each line counts.
+                doing = "in step()"
+                actions = self._actions.copy() if self._actions_are_views else self._actions
+                events = self.group.step(actions, self._batch, self._rewards)
+                self._at_work[0] = NO_ENV
+                if not (events or self._unshared or self._warnings):
+                    return b""
+                result = events, self._unshared
+            reply = self._pack(result)
+        except BaseException as error:  # Even sys.exit() in an env is the env's failure, not the worker's.
+            index, self._at_work[0] = self._at_work[0], NO_ENV
+            who = f"Env {index}" if index != NO_ENV else self._who
+            reply = pickle.dumps((None, describe_exception(error, who, doing), self._warnings))
+        self._warnings.clear()
+        return reply
+
+    def _pack(self, result: Any) -> bytes:
+        try:
+            return pack_result((result, None, self._warnings))
+        except Exception as error:
+            raise UsageError(
+                f"What it returned cannot be sent to the main process: {error}. Keep open files, locks and "
+                "simulator handles out of infos, and ask for plain values with get_attr and env_method."
+            ) from None
+
+    def call(self, function: bytes, home: Home) -> Any:
+        """Work other than stepping envs. The function gets one argument, with which to put questions to the parent."""
+        settle(home)
+        return pickle.loads(function)(self._ask)
+
+    def make(self, who: str, first: int, functions: list[bytes], home: Home, again: bool) -> tuple[Any, ...]:
+        self._who = who
+        settle(home)
+        make.remaking = again
+        makers = self._inherited or [partial(_load_and_call, packed) for packed in functions]
+        self.group = group = EnvGroup(makers, first, self._at_work)
+        return group.spaces(), group.envs[0].metadata
+
+    def attach(self, observation_space: gym.Space, action_space: gym.Space, n_envs: int) -> None:
+        rows = slice(self.group.first, self.group.first + len(self.group.envs))
+        shared = shared_arrays(self._memory, observation_space, action_space, n_envs)
+        self._batch, self._actions, rewards = map_arrays(itemgetter(rows), shared)
+        self._rewards: Any = memoryview(rewards)
+        # An env may keep its action, which must then not change.
+        self._actions_are_views = bool(action_space.shape)
+        self._unshared = [pick(self._batch, path) for path in unshared_paths(observation_space)]
+
+    def detach(self, observation_space: gym.Space) -> None:
+        """In place of `attach`, for a vec env on another machine: all that a step gives travels in its reply."""
+        size = len(self.group.envs)
+        self._batch, self._rewards = self._unshared = [new_batch(observation_space, size), np.zeros(size, np.float32)]
+
+    def reset(self, seeds: list[int | None], options: list[dict[str, Any]]) -> tuple[Any, ...]:
+        return self.group.reset(seeds, options, self._batch), self._unshared
+
+    def step(self, actions: list[Any]) -> tuple[Any, ...]:
+        return self.group.step(actions, self._batch, self._rewards), self._unshared

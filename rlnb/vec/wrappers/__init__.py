@@ -1,0 +1,1 @@
+"""Vec env wrappers: normalisation, frame stacking, image transposition, monitoring and video recording."""
