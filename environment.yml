@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python>=3.11,<3.14  # as far as pygame has wheels
   - anywidget>=0.9,<1
+  - beautifulsoup4>=4.12,<5
   - cloudpickle>=3,<4
   - gymnasium>=1.1,<2
   - ipywidgets>=8.1,<9

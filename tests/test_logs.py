@@ -137,6 +137,7 @@ def test_a_log_cut_at_any_byte_gives_its_whole_rows(tmp_path, sb3_run):
         ("r,l,t\n#VALUE!,5,2\n", "line 2: '#VALUE!' in the column 'r' is not a number"),
         ("r,l,t\n1,,2\n", "line 2 has no number for 'l'"),
         ("r,l,t\nnan,1,2\n,1,2\n", "line 3 has no number for 'r'"),
+        ('r,l,t,word\n1,2,3,"a\nb"\n\n1,2,3,c,,d\n', "line 5 has more cells"),
         ("1,2,3\n4,5,6\n", "no header row"),
     ],
 )
@@ -144,6 +145,31 @@ def test_what_cannot_be_known_is_refused_with_its_place(tmp_path, text, message)
     (tmp_path / "monitor.csv").write_text(text)
     with pytest.raises(rlnb.UsageError, match=message):
         rlnb.load_results(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_text_columns_keep_their_accents_and_concatenated_logs_keep_their_rows(tmp_path, encoding, line_end):
+    text = '#{"t_start": 1.5}\nr,l,t,Größe\n1.5,2,0.5,café\n2.5,3,1.5,"5 €, net"\n'
+    (tmp_path / "monitor.csv").write_bytes((text * 2).replace("\n", line_end).encode(encoding))
+    episodes = rlnb.load_results(tmp_path)
+    assert episodes["Größe"].tolist() == ["café", "café", "5 €, net", "5 €, net"]
+    assert episodes["r"].tolist() == [1.5, 1.5, 2.5, 2.5]
+
+
+def test_an_unedited_log_gives_its_values_without_parsing_cells_in_python(tmp_path, monkeypatch):
+    returns = np.random.default_rng(0).normal(size=200).round(6).tolist()
+    rows = "".join(f"{each!r},{index + 1},{index},{index % 2 == 0}\n" for index, each in enumerate(returns))
+    (tmp_path / "monitor.csv").write_text(f"r,l,t,is_success\n{rows}")
+    monkeypatch.delattr("rlnb.metrics.csv_reader._read_as_text")
+    episodes = rlnb.load_results(tmp_path)
+    assert episodes["r"].tolist() == returns and episodes["is_success"].tolist() == [True, False] * 100
+
+
+@pytest.mark.parametrize("unfinished", ['2,3,4,"a,', '2,3,"4', "2,3"])
+def test_a_row_that_ends_inside_quotes_does_not_spoil_the_rows_above(tmp_path, unfinished):
+    (tmp_path / "monitor.csv").write_text(f'r,l,t,word,last\n1,2,3,"a\nb",c\n{unfinished}')
+    assert rlnb.load_results(tmp_path)[["r", "word"]].to_numpy().tolist() == [[1, "a\nb"]]
 
 
 def test_a_folder_with_no_monitor_files_says_how_to_get_them(tmp_path):

@@ -71,7 +71,7 @@ class _Progress(Mapping[str, tuple[np.ndarray, np.ndarray]]):
 
     def __init__(self, table: Table) -> None:
         self._table, self._steps = table, table.numbers(_STEPS)
-        self._names = [name for name, cells in table.cells.items() if any(cells)]
+        self._names = [name for name in table.cells if not table.is_empty(name)]
 
     def __getitem__(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         if name not in self._names:

@@ -54,8 +54,8 @@ def episodes_of(tables: Sequence[Table]) -> "pandas.DataFrame":
     frames = []
     for table, start in zip(tables, starts, strict=True):
         extras = {name: table.values(name) for name in table.cells if name not in ("r", "l", "t", "index")}
-        lengths, times = table.whole_column("l").astype(np.int64), table.whole_column("t")
-        columns = {"index": np.arange(len(times)), "r": table.whole_column("r"), "l": lengths}
+        lengths, times = table.required_numbers("l").astype(np.int64), table.required_numbers("t")
+        columns = {"index": np.arange(len(times)), "r": table.required_numbers("r"), "l": lengths}
         frames.append(pandas.DataFrame(columns | {"t": times + (start - min(starts))} | extras))
     if not frames:
         return pandas.DataFrame({name: [] for name in ("index", "r", "l", "t")})
