@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import linecache
 import logging
 import math
 import shutil
@@ -186,12 +187,20 @@ arguments = dict(variants={"mine": variant}, env=Short, total_timesteps=64, n_ev
 """
 
 
-def run_cell(source, folder):
-    exec(compile(source, f"<cell {len(source)}>", "exec"), names := {"__name__": "__main__"})
-    return compare(**names["arguments"], folder=folder)
+def execute(source, has_source=True, **names):
+    """Run code as a notebook does, which keeps each cell's text in linecache, or else as a bare `exec` does."""
+    file = f"<cell {hash(source)} {has_source}>"
+    if has_source:
+        linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    exec(compile(source, file, "exec"), names := {"__name__": "__main__", **names})
+    return names
 
 
-def test_a_folder_made_with_other_settings_is_refused_untouched(tmp_path, performed):
+@pytest.mark.parametrize("has_source", [True, False])
+def test_a_folder_made_with_other_settings_is_refused_untouched(tmp_path, performed, has_source):
+    def run_cell(source, folder):
+        return compare(**execute(source, has_source)["arguments"], folder=folder)
+
     run_cell(CELL, tmp_path)
     files = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
     for old, new, named in [
@@ -214,16 +223,67 @@ def test_a_folder_made_with_other_settings_is_refused_untouched(tmp_path, perfor
 
 
 def test_fingerprints_tell_what_code_does_and_not_how_it_was_compiled():
-    def of(source, before=""):
-        exec(before, names := {"__name__": "__main__", "np": np})
-        exec(source, names)
-        return fingerprint(names["f"])
+    def of(source):
+        return fingerprint(execute(source, np=np)["f"])
 
     plain = "def f(x):\n if x:\n  x = np.sum(x, axis=0)\n return x"
     assert of(plain) == of("import numpy as np\n" + plain)
     others = [plain.replace("axis", "out"), plain.replace(" return", "  return"), plain.replace("(x)", "(x=1)")]
     others += [f"g = {value}\nf = lambda: [g for _ in 'a']" for value in ("np.zeros(9)", "np.eye(3)", "{1}", "{2}")]
+    others += [f"f = lambda x: x {operator} 2" for operator in "+-*"] + ["f = lambda x: lambda: x + 2"]
     assert len({of(source) for source in [plain, *others]}) == len(others) + 1
+    for line in (
+        "g, f = lambda: 1, lambda x: x + 2",
+        "f, g = lambda x: (x+2), lambda: 3",
+        "f = (lambda: lambda x: x + 2)()",
+    ):
+        assert of(line) == of("f = lambda x: x + 2"), line
+    assert of("f = lambda x: lambda: x + 2") != of("f = lambda y: lambda: y - 2")
+
+
+def test_a_fingerprint_does_not_depend_on_the_version_of_python():
+    """Folders store these, so a change in the value makes rlnb refuse its users' folders."""
+    source = (
+        "import dataclasses\n@dataclasses.dataclass\nclass Reward:\n    scale: float = 2.0\n"
+        "    def __call__(self, xs):\n        return f'{sum([x * self.scale for x in xs if x in (1, 2)]):.1f}'\n"
+    )
+    assert fingerprint(execute(source)["Reward"]) == "s4f548bb9e42"
+
+
+def test_counters_and_logs_that_a_run_changes_do_not_make_its_folder_foreign(tmp_path, performed):
+    source = """
+from experiment_envs import Dial
+STEPS, LOG, SEEN, BONUS = 0, [], {}, 1
+class Counting(Dial):
+    resets = 0
+    def reset(self, **kwargs):
+        Counting.resets += len(LOG) >= 0
+        return super().reset(**kwargs)
+    def step(self, action):
+        global STEPS, BONUS
+        STEPS += BONUS
+        LOG.append(STEPS)
+        SEEN[STEPS] = True
+        return super().step(action)
+"""
+    env = execute(source)["Counting"]
+    for seeds in (1, 2):
+        compare({"ppo": ppo}, env, seeds=seeds, folder=tmp_path)
+    assert performed == [("ppo", 0), ("ppo", 1)]
+    with pytest.raises(rlnb.UsageError, match="env: Counting"):
+        compare({"ppo": ppo}, execute(source.replace("{}, 1", "{}, 2"))["Counting"], folder=tmp_path)
+
+
+def test_a_folder_with_hashes_of_bytecode_takes_more_runs_and_then_notices_changes(tmp_path, performed):
+    folder = shutil.copytree(SAMPLE.with_name("format-1-own-code"), tmp_path / "copy")
+    with pytest.raises(rlnb.UsageError, match=r"gamma: 0\.9 then, 0\.8 now"):
+        compare(**execute(CELL.replace("0.9", "0.8"))["arguments"], folder=folder)
+    with warnings.catch_warnings(action="error"):
+        compare(**execute(CELL)["arguments"], folder=folder)
+        with pytest.raises(rlnb.UsageError, match="env: Short"):
+            compare(**execute(CELL.replace("length=1", "length=3"))["arguments"], folder=folder)
+        compare(**execute(CELL)["arguments"] | {"seeds": 2}, folder=folder)
+    assert performed == [("mine", 1)] and "changed" not in rlnb.Results.load(folder).table().note["mine"]
 
 
 def test_fingerprints_read_data_and_stay_out_of_the_rest_of_the_process():

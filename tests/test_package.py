@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import pickle
 import re
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from packaging.utils import canonicalize_name
 
 import rlnb
 from rlnb.compat import unsupported
+from rlnb.compat.moved_modules import MOVED_MODULES
 from rlnb.compat.public_names import SB3_PATHS
 
 ROOT = Path(__file__).parent.parent
@@ -68,8 +70,9 @@ def test_every_name_of_sb3s_is_served_or_says_what_to_use():
         except ImportError as error:
             assert re.fullmatch(r"rlnb has no \S+, which SB3 has\. .{10,}", str(error)), (path, name)
             refused.add(str(error).split()[3].rstrip(","))
-    # The first of these two is a constant, and the second is in a module that is refused as a whole.
-    assert refused == {*unsupported.MODULES, *unsupported.NAMES} - {"KEY_TO_GOAL_STRATEGY", "StackedObservations"}
+    # A constant, a class whose whole module is refused, and a module that defines only private names.
+    never_reached = {"KEY_TO_GOAL_STRATEGY", "StackedObservations", "common.vec_env.patch_gym"}
+    assert refused == {*unsupported.MODULES, *unsupported.NAMES} - never_reached
 
 
 def test_the_page_for_sb3s_users_lists_what_the_tables_do():
@@ -96,6 +99,19 @@ def test_sb3s_paths_resolve_when_unpickling_and_in_workers():
     env = rlnb.SubprocVecEnv([lambda: importlib.import_module("rlnb.common.envs").IdentityEnv(3)])
     assert env.action_space.n == 3
     env.close()
+
+
+def test_a_pickle_from_before_modules_moved_loads():
+    stored = pickle.loads((ROOT / "tests" / "files" / "vec-envs-0.1.0.pkl").read_bytes())
+    assert all(each is getattr(rlnb, each.__name__) for each in stored["classes"]) and len(stored["classes"]) == 10
+    (normalizer := stored["normalizer"]).set_venv(rlnb.make_vec_env("Pendulum-v1"))
+    assert type(normalizer) is rlnb.VecNormalize and normalizer.clip_obs == 5
+    assert normalizer.obs_rms.mean.tolist() == stored["obs_rms"].mean.tolist() == stored["mean"]
+
+
+@pytest.mark.parametrize(("old", "new"), MOVED_MODULES.items())
+def test_a_moved_module_is_the_same_object_under_its_old_path(old, new):
+    assert importlib.import_module(f"rlnb.{old}") is importlib.import_module(f"rlnb.{new}")
 
 
 def test_a_wrong_name_is_an_import_error_or_a_hint():

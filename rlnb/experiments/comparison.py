@@ -9,9 +9,10 @@ from typing import Any
 
 from rlnb import checks
 from rlnb.errors import UsageError
-from rlnb.experiments.fingerprints import differences, env_text, fingerprint, settings_of
+from rlnb.experiments.fingerprints import differences, env_text, fingerprint, fingerprints_differ
 from rlnb.experiments.folders import Folder
 from rlnb.experiments.jobs import Job, Record, Variant, build, check_env_argument
+from rlnb.experiments.run_settings import settings_of
 from rlnb.seeding import generators_put_back
 
 Records = dict[str, dict[int, Record]]
@@ -114,9 +115,10 @@ class Comparison:
 
     def _take_from(self, folder: Folder) -> None:
         planned: dict[str, list[int]] = {}
+        last_conditions = self.conditions
         if folder.exists():
             with folder.manifest() as manifest:
-                planned = dict(manifest["seeds"])
+                planned, last_conditions = dict(manifest["seeds"]), dict(manifest["conditions"])
         examined = set()
         kept = dict.fromkeys(planned, False)
         for label, seed, record, origin in folder.read_runs():
@@ -124,11 +126,13 @@ class Comparison:
                 continue
             kept[label] = True
             require_same(folder, origin["conditions"], self.conditions)
-            has_changed = self._codes.get(label, origin["code"]) != origin["code"]
+            # A run's own fingerprints may be of an older method, and the manifest's are from the last call.
+            require_same(folder, last_conditions, self.conditions)
+            code = self._codes.get(label, origin["code"])
             if label in self._codes and (label, origin["code"]) not in examined:
                 examined.add((label, origin["code"]))
-                self._require_same_model(folder, label, seed, record, has_changed)
-            if has_changed:
+                self._require_same_model(folder, label, seed, record, same_code=code == origin["code"])
+            if fingerprints_differ(code, origin["code"]):
                 record.warnings = [*record.warnings, CHANGED_CODE]
             if (label, seed) in self._jobs:
                 self.records[label][seed] = record
@@ -136,7 +140,7 @@ class Comparison:
         seeds |= {label: list(records) for label, records in self.records.items()}
         folder.write_manifest(conditions=self.conditions, seeds=seeds)
 
-    def _require_same_model(self, folder: Folder, label: str, seed: int, record: Record, has_changed: bool) -> None:
+    def _require_same_model(self, folder: Folder, label: str, seed: int, record: Record, same_code: bool) -> None:
         """The model decides: code may change only to mend a crash, and the same code may read a changed file."""
         job = next(job for job in self._jobs.values() if job.label == label)
         try:
@@ -144,7 +148,7 @@ class Comparison:
                 then, now = record.settings, settings_of(build(replace(job, seed=seed), afterwards))
         except Exception:
             return  # Its runs will fail in the same way, and say so.
-        if not has_changed:  # Its code has been compared already, in this process and not in a worker.
+        if same_code:  # Its code has been compared already, in this process and not in a worker.
             then, now = ({name: text for name, text in each.items() if " #" not in text} for each in (then, now))
         if changes := differences(then, now):
             raise UsageError(
@@ -180,12 +184,13 @@ def read_comparison(path: Any) -> tuple[Records, dict[str, Any], Folder]:
         conditions = dict(manifest["conditions"])
         conditions |= {"env": str(conditions["env"]), "total_timesteps": int(conditions["total_timesteps"])}
         records = {label: {int(seed): Record() for seed in seeds} for label, seeds in manifest["seeds"].items()}
-    codes: dict[str, str] = {}
+    codes: dict[str, set[str]] = {}
     for label, seed, record, origin in folder.read_runs():
         if record.state == "finished":
             require_same(folder, origin["conditions"], conditions)
-            if codes.setdefault(label, origin["code"]) != origin["code"]:
+            if any(fingerprints_differ(code, origin["code"]) for code in codes.setdefault(label, set())):
                 record.warnings.append(CHANGED_CODE)
+            codes[label].add(origin["code"])
         elif seed not in records.get(label, ()):
             continue  # A failure of a variant or a seed that has been given up since.
         records.setdefault(label, {})[seed] = record

@@ -1,24 +1,26 @@
-"""Telling whether a variant, an env or a setting is what it was, in another process or after a restart.
+"""Hashing variants, envs and settings, to tell whether the runs in a folder were made with the same ones.
 
-The user's own code counts by what it does and by the values that it uses, but not by where it stands: a cell that is
-run again, moved or commented is the same. Installed packages count by name.
+The user's code is hashed by its syntax tree and by the values that it reads, so rerunning, moving or commenting a
+cell changes nothing. Installed packages are hashed by name only.
+
+A fingerprint's first letter names its method: "s" if all the code had source, and "n" if some was hashed by its names
+and literals. Older folders hold hashes with no letter. Only fingerprints of the same method can be compared.
 """
 
-import dis
 import hashlib
 import importlib
+import inspect
 import os
+import re
 import site
 import sys
 import sysconfig
 from argparse import Namespace
-from bisect import bisect_left
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass
 from enum import Enum
-from functools import cache, cached_property, partial
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from functools import cached_property, partial
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
@@ -26,24 +28,35 @@ import numpy as np
 import torch
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from rlnb.envs.monitor import Monitor
-from rlnb.training.describe import env_name
-from rlnb.vec.base import layers
+from rlnb.experiments.source_code import find_definition, modified_by, names_and_literals, syntax_of, variables_of
 
-_DEEPEST = 40
+_MAX_DEPTH = 40
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, Enum, os.PathLike, gym.Space)
-_OF_NO_EFFECT = ("seed", "verbose", "tensorboard_log")
-_NORMALIZER = ("norm_obs", "norm_reward", "clip_obs", "clip_reward", "gamma", "epsilon")
-# What Python, pickle and `abc` put in a class.
+# Class attributes that `abc`, `typing` and rlnb add.
 _BOOKKEEPING = ("_abc_impl", "_is_protocol", "_declared", "_signature")
+_IN_TEXT = re.compile(r" #([sn]?[0-9a-f]{8,})")
+_RLNB = os.path.dirname(os.path.dirname(__file__))
+_INSTALLED = tuple(
+    os.path.join(folder, "")
+    for folder in (_RLNB, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+)
 
 
 def fingerprint(value: Any) -> str:
-    return _hashed(_summary(value, {}, 0))[:12]
+    # Variables that the code itself modifies, such as a step counter or a log, differ after every run. The first
+    # pass finds them, and the second leaves them out.
+    (first := _Hasher(ignored=set())).digest(value)
+    digest = _Hasher(ignored=first.modified).digest(value)
+    return f"{first.method}{_sha256(digest)[:11]}"
+
+
+def fingerprints_differ(first: str, second: str) -> bool:
+    """False if they are equal, and also if they were made by different methods."""
+    return first != second and first[:1].strip("0123456789abcdef") == second[:1].strip("0123456789abcdef")
 
 
 def text_of(value: Any) -> str:
-    """Short enough to show, and different for values that differ."""
+    """A short text to show and store. Values that are not plain data are given as a name and a fingerprint."""
     if isinstance(value, dict):
         return "{" + ", ".join(sorted(f"{key!r}: {text_of(item)}" for key, item in value.items())) + "}"
     if isinstance(value, list | tuple):
@@ -51,13 +64,13 @@ def text_of(value: Any) -> str:
     if isinstance(value, np.generic | int | float | str | None):
         return repr(value.item() if isinstance(value, np.generic) else value)
     name = getattr(value, "__name__", None)
-    if name is not None and not _is_users(value):
+    if name is not None and not is_user_defined(value):
         return name
-    return f"{name or type(value).__name__} #{fingerprint(value)[:8]}"
+    return f"{name or type(value).__name__} #{fingerprint(value)}"
 
 
 def env_text(env: Any) -> str:
-    """For an id, the number stands for how it is registered."""
+    """Like `text_of`, but an id gets the fingerprint of its registration."""
     if not isinstance(env, str):
         return text_of(env)
     module, _, name = env.rpartition(":")
@@ -67,185 +80,134 @@ def env_text(env: Any) -> str:
     versions = [spec for spec in gym.registry.values() if name in (spec.id, spec.id.rpartition("-v")[0])]
     if not versions:
         return env
-    return f"{env} #{fingerprint(max(versions, key=lambda spec: spec.version or 0))[:8]}"
-
-
-def _maker(spec: EnvSpec) -> Any:
-    """Imported if it is only named, so that the answer does not depend on whether an env has been made yet."""
-    with suppress(Exception):
-        return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-    return spec.entry_point
-
-
-def settings_of(model: Any) -> dict[str, str]:
-    """What a newly built model is made of. Hyperparameters at their defaults are left out."""
-    recipe, normalizer = model._env_recipe or {}, model.get_vec_normalize_env()
-    found = {"algorithm": type(model), "policy": model.policy_class, "env": env_name(model), "n_envs": model.n_envs}
-    found |= {name: value for name, value in model._changed_settings().items() if name not in _OF_NO_EFFECT}
-    found |= {f"env_{name}": recipe[name] for name in ("arguments", "wrappers", "vec_wrappers") if recipe.get(name)}
-    if own := [type(layer) for layer in env_layers(model.env) if _is_users(type(layer))]:
-        found["env_classes"] = own
-    if normalizer is not None:
-        found["normalize"] = {name: getattr(normalizer, name) for name in _NORMALIZER}
-    return {name: text_of(value) for name, value in found.items()}
-
-
-def env_layers(env: Any) -> list[Any]:
-    """From the outside in, down to the core of the first env where that is in this process."""
-    found = list(layers(env)) if env is not None else [None]
-    single = getattr(found[-1], "envs", [None])[0]
-    while single is not None:
-        found.append(single)
-        single = single.env if isinstance(single, gym.Wrapper) else None
-    return found
-
-
-def scores_changed_rewards(env: Any) -> bool:
-    """Whether the monitor that the scores come from is outside a wrapper that changes rewards."""
-    chain = env_layers(env)
-    inside = chain[next((i for i, layer in enumerate(chain) if isinstance(layer, Monitor)), 0) :]
-    return any(isinstance(layer, gym.RewardWrapper | gym.wrappers.NormalizeReward) for layer in inside)
-
-
-def observation_wrappers(env: Any) -> set[str]:
-    return {type(layer).__name__ for layer in env_layers(env) if isinstance(layer, gym.ObservationWrapper)}
+    return f"{env} #{fingerprint(max(versions, key=lambda spec: spec.version or 0))}"
 
 
 def differences(then: dict[str, Any], now: dict[str, Any]) -> str:
-    """Such as "gamma: 0.9 then, 0.98 now". Empty if there are none."""
-    changed = [name for name in then | now if then.get(name) != now.get(name)]
+    """The changed entries, such as "gamma: 0.9 then, 0.98 now". Empty if there are none."""
+    changed = [name for name in then | now if _texts_differ(str(then.get(name, "")), str(now.get(name, "")))]
     text = "; ".join(f"{k}: {then.get(k, 'the default')} then, {now.get(k, 'the default')} now" for k in changed)
-    return text + " (the number after # stands for the code and the values that it uses)" * (" #" in text)
+    return text + " (the number after # is a hash of the code and the values that it uses)" * (" #" in text)
 
 
-@cache
-def _installed_places() -> tuple[str, ...]:
-    own = os.path.dirname(os.path.dirname(__file__))
-    places = [own, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.join(place, "") for place in places)
+def _texts_differ(first: str, second: str) -> bool:
+    ours, theirs = _IN_TEXT.split(first), _IN_TEXT.split(second)
+    return ours[::2] != theirs[::2] or any(map(fingerprints_differ, ours[1::2], theirs[1::2]))
 
 
-def _is_users_module(name: str) -> bool:
-    if name == "__main__":
+def is_user_defined(value: Any) -> bool:
+    """Whether a function, class or module comes from the user's notebook or files, not from an installed package."""
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    if name == "__main__" or name not in sys.modules:  # Code given to `exec` may name a module that does not exist.
         return True
-    if name not in sys.modules:
-        return False
     file = vars(sys.modules[name]).get("__file__")
-    return file is not None and not file.startswith(_installed_places())
+    return file is not None and not file.startswith(_INSTALLED)
 
 
-def _is_users(value: Any) -> bool:
-    if isinstance(value, ModuleType):
-        return _is_users_module(value.__name__)
-    module = getattr(value, "__module__", None)
-    # Code that was given to `exec` may name a module that does not exist.
-    return module not in sys.modules or _is_users_module(module)
-
-
-def _hashed(content: str | bytes) -> str:
+def _sha256(content: str | bytes) -> str:
     return hashlib.sha256(content.encode(errors="replace") if isinstance(content, str) else content).hexdigest()
 
 
-def _summary(value: Any, known: dict[int, tuple[Any, str]], depth: int) -> str:
-    """`known` has those met so far, so that none is read twice. It holds on to them, or their ids could be reused."""
-    if type(value) is str and value in gym.registry:  # As in `lambda: gymnasium.make("Mine-v0")`.
-        value = gym.registry[value]
-    if isinstance(value, _PLAIN):
-        return repr(value)
-    if id(value) in known or depth > _DEEPEST:
-        return known.get(id(value), (None, "..."))[1]
-    known[id(value)] = value, "..."
-    if hasattr(type(value), "__array__"):  # Tensors and tables too.
-        array = np.asarray(value.detach().cpu().double() if isinstance(value, torch.Tensor) else value)
-        content = _summary(array.tolist(), known, depth + 1) if array.dtype.hasobject else _hashed(array.tobytes())
-        parts = [f"{array.dtype}{array.shape}", content]
-    elif isinstance(value, set | frozenset):
-        parts = sorted(_summary(item, known, depth + 1) for item in value)
-    else:
-        parts = [_summary(member, known, depth + 1) for member in _members(value)]
-    known[id(value)] = value, _hashed("\0".join([type(value).__name__, *parts]))
-    return known[id(value)][1]
+class _Hasher:
+    """Hashes a value and everything that it refers to. `ignored` and `modified` hold names of variables."""
 
+    def __init__(self, ignored: set[str]) -> None:
+        self.ignored, self.modified, self.method = ignored, set[str](), "s"
+        # Each value is kept beside its digest, or its id could be reused.
+        self._seen: dict[int, tuple[Any, str]] = {}
 
-def _members(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return value
-    if isinstance(value, dict):
-        return [part for pair in value.items() for part in pair]
-    if isinstance(value, CodeType):
-        return _instructions(value)
-    if isinstance(value, EnvSpec):
-        return value.id, _maker(value), value.kwargs, value.max_episode_steps, value.additional_wrappers
-    if isinstance(value, partial):
-        return value.func, value.args, value.keywords
-    if isinstance(value, MethodType):
-        return value.__func__, value.__self__
-    if isinstance(value, staticmethod | classmethod | property | cached_property):
-        return [getattr(value, name, None) for name in ("__func__", "fget", "fset", "func")]
-    if isinstance(value, ModuleType):
-        return [value.__name__]
-    if isinstance(value, FunctionType):
-        # What a package's function has closed over may be the user's choice, as in a schedule.
-        cells = [_contents(cell) for cell in value.__closure__ or ()]
-        if not _is_users(value):
-            return value.__qualname__, [cell for cell in cells if isinstance(cell, _PLAIN)]
-        return value.__code__, value.__defaults__, value.__kwdefaults__, cells, _globals_of(value)
-    if isinstance(value, type):
-        if not _is_users(value):
-            return [value.__name__]
-        body = {
-            name: member
-            for name, member in sorted(vars(value).items())
-            if name not in _BOOKKEEPING and (not name.startswith("__") or isinstance(member, FunctionType))
+    def digest(self, value: Any, depth: int = 0) -> str:
+        if type(value) is str and value in gym.registry:  # As in `lambda: gymnasium.make("Mine-v0")`.
+            value = gym.registry[value]
+        if isinstance(value, _PLAIN):
+            return repr(value)
+        if id(value) in self._seen or depth > _MAX_DEPTH:
+            return self._seen.get(id(value), (None, "..."))[1]
+        self._seen[id(value)] = value, "..."
+        parts = [self.digest(part, depth + 1) for part in self._parts(value)]
+        parts = sorted(parts) if isinstance(value, set | frozenset) else parts
+        self._seen[id(value)] = value, _sha256("\0".join([type(value).__name__, *parts]))
+        return self._seen[id(value)][1]
+
+    def _parts(self, value: Any) -> Any:
+        if hasattr(type(value), "__array__"):  # Tensors and DataFrames too.
+            array = np.asarray(value.detach().cpu().double() if isinstance(value, torch.Tensor) else value)
+            return str(array.dtype), array.shape, array.tolist() if array.dtype.hasobject else _sha256(array.tobytes())
+        match value:
+            case list() | tuple() | set() | frozenset():
+                return value
+            case dict():
+                return [part for pair in value.items() for part in pair]
+            case EnvSpec():
+                return value.id, _entry_point(value), value.kwargs, value.max_episode_steps, value.additional_wrappers
+            case partial():
+                return value.func, value.args, value.keywords
+            case MethodType():
+                return value.__func__, value.__self__
+            case staticmethod() | classmethod() | property() | cached_property():
+                return [getattr(value, name, None) for name in ("__func__", "fget", "fset", "func")]
+            case FunctionType():
+                return self._function_parts(value)
+            case type() if is_user_defined(value):
+                return value.__name__, value.__bases__, self._class_body(value)
+            case type() | ModuleType():
+                return [value.__name__]
+        return self._object_parts(value)
+
+    def _function_parts(self, function: FunctionType) -> Any:
+        variables = variables_of(function)
+        if function.__code__.co_filename.startswith(_INSTALLED) or not is_user_defined(function):
+            # A library function may wrap the user's, or hold the user's numbers in its closure, as a schedule does.
+            closure = [variables.get(name) for name in function.__code__.co_freevars]
+            plain = [each for each in closure if isinstance(each, _PLAIN)]
+            return function.__qualname__, plain, getattr(function, "__wrapped__", None)
+        if (definition := find_definition(function.__code__)) is None:
+            self.method, code = "n", names_and_literals(function)
+        else:
+            env_ids = names_and_literals(function)[1] & gym.registry.keys()
+            code = [repr(syntax_of([definition.args, definition.body])), env_ids]
+            for expression in modified_by(definition):
+                owner, _, name = expression.rpartition(".")
+                is_class_attribute = owner in ("cls", "type(self)") or isinstance(variables.get(owner), type)
+                if expression in variables or is_class_attribute:
+                    self.modified.add(name)
+        kept = {
+            name: value
+            for name, value in sorted(variables.items())
+            if name.rpartition(".")[2] not in self.ignored
+            and ("." not in name or is_user_defined(variables[name.partition(".")[0]]))
         }
-        return value.__name__, value.__bases__, body
-    if hasattr(value, "_stateful_parts"):  # A model, such as one to start from.
-        return [value.policy.state_dict()]
-    attributes = dict(sorted(getattr(value, "__dict__", {}).items()))
-    if "__wrapped__" in attributes and not _is_users(type(value)):  # A cache or a compiler, whose own state changes.
-        return [attributes["__wrapped__"]]
-    is_data = is_dataclass(value) or isinstance(value, Namespace | SimpleNamespace | torch.nn.Module)
-    if not (is_data or _is_users(type(value)) or type(value).__module__.startswith("rlnb.")):
-        # A logger or a client leads to the whole process, which is never the same twice.
-        attributes = {k: each for k, each in attributes.items() if isinstance(each, _PLAIN)}
-    return type(value), getattr(value, "__name__", None), attributes
+        return code, function.__defaults__, function.__kwdefaults__, kept
+
+    def _class_body(self, cls: type) -> dict[str, Any]:
+        """Without the special attributes and methods that Python generates, which differ between its versions."""
+        if issubclass(cls, Enum):
+            return {name: member.value for name, member in cls.__members__.items()}
+        body = {name: each.default_factory for name, each in getattr(cls, "__dataclass_fields__", {}).items()}
+        body = {f"{name}()": factory for name, factory in body.items() if callable(factory)}
+        for name, member in sorted(vars(cls).items()):
+            code = inspect.unwrap(member).__code__ if isinstance(member, FunctionType) else None
+            is_handwritten = code is not None and code.co_qualname.endswith(f"{cls.__name__}.{name}")
+            if is_handwritten or not (name.startswith("__") or name in _BOOKKEEPING or name in self.ignored):
+                body[name] = member
+        return body
+
+    def _object_parts(self, value: Any) -> Any:
+        if hasattr(value, "_stateful_parts"):  # A model, such as one to start from.
+            return [value.policy.state_dict()]
+        attributes = dict(sorted(getattr(value, "__dict__", {}).items()))
+        is_users = is_user_defined(type(value))
+        if "__wrapped__" in attributes and not is_users:  # A cache or a compiler, whose own state changes.
+            return [attributes["__wrapped__"]]
+        is_data = is_dataclass(value) or isinstance(value, Namespace | SimpleNamespace | torch.nn.Module)
+        if not (is_data or is_users or type(value).__module__.startswith("rlnb.")):
+            # A logger or a client refers to the whole process, which is never the same twice.
+            attributes = {name: each for name, each in attributes.items() if isinstance(each, _PLAIN)}
+        return type(value), getattr(value, "__name__", None), attributes
 
 
-def _instructions(code: CodeType) -> list[Any]:
-    """Not the bytes, which differ with the docstring, and with whether the same cell has an import."""
-    kept = [each for each in dis.get_instructions(code) if each.opname not in ("NOP", "PUSH_NULL", "EXTENDED_ARG")]
-    offsets, found = [each.offset for each in kept], list[Any]()
-    for each in kept:
-        argument = bisect_left(offsets, each.argval) if each.opcode in dis.hasjrel else each.argval
-        # Python 3.11's `dis` does not look up the names of keyword arguments.
-        found += (
-            each.opname.replace("METHOD", "ATTR"),
-            code.co_consts[each.arg or 0] if each.opname == "KW_NAMES" else argument,
-        )
-    return found
-
-
-def _contents(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None
-
-
-def _instructions_within(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions_within(constant)
-
-
-def _globals_of(function: FunctionType) -> dict[str, Any]:
-    """The globals that it reads, and what it may take from the user's own modules among them."""
-    used = [each for each in _instructions_within(function.__code__) if each.opcode in dis.hasname]
-    read = {each.argval for each in used if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    found = {name: function.__globals__[name] for name in sorted(read & function.__globals__.keys())}
-    for name, module in list(found.items()):
-        if isinstance(module, ModuleType) and _is_users(module):
-            wanted = sorted({each.argval for each in used} & vars(module).keys())
-            found |= {f"{name}.{attribute}": vars(module)[attribute] for attribute in wanted}
-    return found
+def _entry_point(spec: EnvSpec) -> Any:
+    """Imports the entry point, so that the hash does not depend on whether an env has been made yet."""
+    with suppress(Exception):
+        return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    return spec.entry_point

@@ -18,7 +18,7 @@ from rlnb.devices import get_system_info
 from rlnb.envs.make import make_env
 from rlnb.envs.old_gym import adapt, is_env
 from rlnb.errors import UsageError
-from rlnb.experiments.fingerprints import observation_wrappers, scores_changed_rewards, settings_of
+from rlnb.experiments.run_settings import observation_wrappers, scores_changed_rewards, settings_of
 from rlnb.fast.threads import single_threaded_blas
 from rlnb.seeding import set_random_seed, single_threaded_torch
 from rlnb.training.agent import BaseAlgorithm

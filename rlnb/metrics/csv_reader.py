@@ -54,7 +54,7 @@ class Table:
     def required_numbers(self, name: str) -> np.ndarray:
         """A column that must have a number in every row. Only a measurement, such as a return, may be "nan"."""
         numbers = self.numbers(name)
-        for row in np.flatnonzero(np.isnan(numbers)):
+        for row in np.flatnonzero(np.isnan(numbers)).tolist():
             if name in _COUNTS + _CLOCKS or self.cells[name][row].lower() != "nan":
                 raise UnreadableLogError(f"{self.location(row)} has no number for {name!r}. Fix or delete the row.")
         return numbers
@@ -169,7 +169,7 @@ def _read_as_text(path: Path, preamble: str, header: list[str], header_line: int
         rows, may_be_partial = rows[:-1], False
     cells = {header[index]: grid[rows, index] for index in named}
     table = Table(path, preamble, cells, header_line + rows, find_decimal_mark(cells, _COUNTS, delimiter))
-    for row in np.flatnonzero(grid[rows, width:].astype(bool).any(axis=1)):
+    for row in np.flatnonzero(grid[rows, width:].astype(bool).any(axis=1)).tolist():
         raise UnreadableLogError(
             f"{table.location(row)} has more cells than the header has names. "
             "If its numbers have decimal commas, save it with semicolons between the cells."

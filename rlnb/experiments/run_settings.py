@@ -1,0 +1,47 @@
+"""Inspecting a model and its env: the settings stored with a run, and wrappers that would distort its score."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from rlnb.envs.monitor import Monitor
+from rlnb.experiments.fingerprints import is_user_defined, text_of
+from rlnb.training.describe import env_name
+from rlnb.vec.base import layers
+
+_OF_NO_EFFECT = ("seed", "verbose", "tensorboard_log")
+_NORMALIZER = ("norm_obs", "norm_reward", "clip_obs", "clip_reward", "gamma", "epsilon")
+
+
+def settings_of(model: Any) -> dict[str, str]:
+    """A newly built model's settings as text, without the hyperparameters that are at their defaults."""
+    recipe, normalizer = model._env_recipe or {}, model.get_vec_normalize_env()
+    found = {"algorithm": type(model), "policy": model.policy_class, "env": env_name(model), "n_envs": model.n_envs}
+    found |= {name: value for name, value in model._changed_settings().items() if name not in _OF_NO_EFFECT}
+    found |= {f"env_{name}": recipe[name] for name in ("arguments", "wrappers", "vec_wrappers") if recipe.get(name)}
+    if own := [type(layer) for layer in env_layers(model.env) if is_user_defined(type(layer))]:
+        found["env_classes"] = own
+    if normalizer is not None:
+        found["normalize"] = {name: getattr(normalizer, name) for name in _NORMALIZER}
+    return {name: text_of(value) for name, value in found.items()}
+
+
+def env_layers(env: Any) -> list[Any]:
+    """The vec wrappers, then the first env and its wrappers if they are in this process, outermost first."""
+    found = list(layers(env)) if env is not None else [None]
+    single = getattr(found[-1], "envs", [None])[0]
+    while single is not None:
+        found.append(single)
+        single = single.env if isinstance(single, gym.Wrapper) else None
+    return found
+
+
+def scores_changed_rewards(env: Any) -> bool:
+    """Whether the monitor that the scores come from is outside a wrapper that changes rewards."""
+    chain = env_layers(env)
+    inside = chain[next((i for i, layer in enumerate(chain) if isinstance(layer, Monitor)), 0) :]
+    return any(isinstance(layer, gym.RewardWrapper | gym.wrappers.NormalizeReward) for layer in inside)
+
+
+def observation_wrappers(env: Any) -> set[str]:
+    return {type(layer).__name__ for layer in env_layers(env) if isinstance(layer, gym.ObservationWrapper)}
