@@ -21,7 +21,7 @@ OLDEST_PYTHON = (3, 11)
 def run(purpose: str, *command: str) -> None:
     print(f"rlnb: {purpose} ...", flush=True)
     if subprocess.call(command, cwd=ROOT):
-        sys.exit(f"rlnb: {purpose} failed, for the reason above. Mend that and run start.py again.")
+        sys.exit(f"rlnb: {purpose} failed, for the reason above. Fix that and run start.py again.")
 
 
 def has_pip() -> bool:
@@ -56,7 +56,7 @@ def main() -> int:
     os.environ["PATH"] = str(SCRIPTS) + os.pathsep + os.environ.get("PATH", "")
     if os.name != "nt":
         os.execv(PYTHON, command)
-    signal.signal(signal.SIGINT, lambda *_: None)  # Windows has no exec; Ctrl-C is the child's to answer.
+    signal.signal(signal.SIGINT, lambda *_: None)  # Windows has no exec; the child process handles Ctrl-C.
     return subprocess.call(command)
 
 

@@ -1,4 +1,4 @@
-"""Checks on single values. Each takes a name and a value, and returns the value in its plain Python type."""
+"""Argument validation. Each takes a name and a value, and returns the value in its plain Python type."""
 
 import inspect
 import math
@@ -108,7 +108,7 @@ def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
 def known_keywords(
     owner: str, given: Iterable[str], *targets: Callable[..., Any], reserved: Iterable[str] = ()
 ) -> None:
-    """Refuse names that the first target does not take. Its **kwargs go to the next, or are left to it to judge."""
+    """Refuse keywords that no target takes. Each target's **kwargs go to the next; the last's accept anything."""
     names = []
     for target in targets:
         parameters = inspect.signature(target).parameters.values()

@@ -1,4 +1,4 @@
-"""Choosing where torch computes, and saying what it computes with."""
+"""Choosing a torch device, and reporting the versions of the system and its packages."""
 
 import platform
 

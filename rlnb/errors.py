@@ -1,4 +1,4 @@
-"""The errors that rlnb raises, and the wording that they share."""
+"""The errors that rlnb raises, and helpers for their messages."""
 
 import difflib
 import math
@@ -25,7 +25,7 @@ class DivergenceError(ValueError):
 
 
 def diverged(stats: Mapping[str, Any], otherwise: str = "the gradient") -> DivergenceError:
-    """The error for an update with these diagnostics, which names those that have gone wrong."""
+    """The error for an update with these diagnostics, which names those that are not finite."""
     broken = {name: value for name, value in stats.items() if isinstance(value, float) and not math.isfinite(value)}
     terms = [f"{name} is {value}" for name, value in broken.items() if name != "loss" or len(broken) == 1]
     return DivergenceError(

@@ -1,4 +1,4 @@
-"""Questions about Gymnasium spaces. A Dict or Tuple is a tree, and the spaces that hold arrays are its leaves."""
+"""Inspecting Gymnasium spaces. A Dict or Tuple is a tree, and the spaces that hold arrays are its leaves."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -70,7 +70,7 @@ def categories(space: spaces.Discrete | spaces.MultiDiscrete) -> np.ndarray:
 
 
 def layout(space: spaces.Space) -> dict[Any, Any]:
-    """All that a network depends on: each leaf's shape and numbers of choices, but not a Box's bounds."""
+    """The properties that a network depends on: each leaf's shape and numbers of choices, but not a Box's bounds."""
     return {
         path: (
             leaf.shape,

@@ -1,4 +1,4 @@
-"""check_env: silent on sound envs, and for each fault an error or a warning with its mend."""
+"""check_env: silent on sound envs, and for each fault an error or a warning with its fix."""
 
 import re
 

@@ -190,7 +190,7 @@ def test_each_wrong_file_has_its_own_error(tmp_path, normalised):
         (lambda: rlnb.A2C.load(tmp_path / "agent"), "holds PPO, not A2C"),
         (lambda: rlnb.load(tmp_path / "agent", gama=0.5), "Did you mean 'gamma'"),
         (lambda: rlnb.load(tmp_path / "agent", policy_kwargs={"net_arch": [3]}), "do not fit"),
-        (lambda: rlnb.load(io.BytesIO((tmp_path / "agent.zip").read_bytes()[:-99])), "was cut short"),
+        (lambda: rlnb.load(io.BytesIO((tmp_path / "agent.zip").read_bytes()[:-99])), "is truncated"),
         (lambda: rlnb.load(io.BytesIO(b"some text")), "is not a model"),
         (
             lambda: rlnb.load(rewritten(normalised, lambda manifest: manifest["state"].pop("recipe"))),

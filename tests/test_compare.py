@@ -155,7 +155,7 @@ def test_after_an_interrupt_the_same_call_does_only_what_is_missing(stored, tmp_
     assert results.model("A/B", 0).get_vec_normalize_env() is not None
 
 
-def test_a_folder_takes_more_seeds_and_variants_and_mended_runs(tmp_path, performed):
+def test_a_folder_takes_more_seeds_and_variants_and_fixed_runs(tmp_path, performed):
     compare({"ppo": lambda env, seed: 1 / (1 - seed) and ppo(env, seed)}, folder=tmp_path)
     with pytest.warns(UserWarning, match="code has changed"):
         results = compare({"ppo": ppo, "a2c": normalised_a2c}, seeds=[0, 1, 4], folder=tmp_path)

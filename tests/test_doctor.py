@@ -39,7 +39,7 @@ def test_a_fault_is_reported_and_not_suffered(check, package, code, message, tmp
     only(monkeypatch, "Python", check)
     assert main(["doctor"]) == 1
     said = capsys.readouterr().out
-    assert message in said and doctor._CHECKS[check][1] in said and f"To mend: {check}." in said
+    assert message in said and doctor._CHECKS[check][1] in said and f"To fix: {check}." in said
 
 
 def test_what_rlnb_can_do_without_is_only_a_warning(monkeypatch, capsys):

@@ -90,7 +90,10 @@ def test_the_page_for_sb3s_users_lists_what_the_tables_do():
             importlib.import_module(f"rlnb.{path}".rpartition(".")[0]).__all__
         ), path
     assert not served
-    assert {name for row in listed("Left out") for name in row[0].split()} == {*unsupported.MODULES, *unsupported.NAMES}
+    assert {name for row in listed("Not supported") for name in row[0].split()} == {
+        *unsupported.MODULES,
+        *unsupported.NAMES,
+    }
 
 
 def test_sb3s_paths_resolve_when_unpickling_and_in_workers():

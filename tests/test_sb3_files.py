@@ -26,7 +26,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 import rlnb
-from rlnb.compat.sb3_files.safe_unpickle import plain, unpickle
+from rlnb.compat.sb3_files.safe_unpickle import rebuild_allowed, unpickle
 
 from helpers import ALGORITHMS, IMAGE, OBSERVATION_SPACES, VECTOR, NoiseEnv, actions_for, notices, small, weights
 
@@ -238,8 +238,8 @@ def test_the_inert_reader_rebuilds_what_pickle_does(protocol):
         np.float32(1.5),
         np.ones(2, bool),
     ]
-    np.testing.assert_equal(plain(unpickle(pickle.dumps(arrays, protocol))), arrays)
-    assert plain(unpickle(pickle.dumps(OBSERVATION_SPACES, protocol))) == OBSERVATION_SPACES
+    np.testing.assert_equal(rebuild_allowed(unpickle(pickle.dumps(arrays, protocol))), arrays)
+    assert rebuild_allowed(unpickle(pickle.dumps(OBSERVATION_SPACES, protocol))) == OBSERVATION_SPACES
 
 
 @pytest.fixture(scope="module")

@@ -148,7 +148,7 @@ def test_surplus_actions_get_a_notice():
 
 @pytest.mark.parametrize("algorithm", ["PPO", "SAC"])
 @pytest.mark.parametrize(
-    ("observation_space", "high", "mend"),
+    ("observation_space", "high", "fix"),
     [
         (spaces.Text(3), 1, "Text.*ObservationWrapper"),
         (spaces.Dict(a=VECTOR, b=spaces.Sequence(VECTOR)), 1, r"\['b'\] is Sequence.*ObservationWrapper"),
@@ -156,8 +156,8 @@ def test_surplus_actions_get_a_notice():
         (VECTOR, np.inf, "finite lower and upper bound"),
     ],
 )
-def test_spaces_that_cannot_be_trained_on_are_refused_with_a_mend(algorithm, observation_space, high, mend):
-    with pytest.raises(rlnb.UsageError, match=mend):
+def test_spaces_that_cannot_be_trained_on_are_refused_with_a_fix(algorithm, observation_space, high, fix):
+    with pytest.raises(rlnb.UsageError, match=fix):
         getattr(rlnb, algorithm)("MultiInputPolicy", NoiseEnv(observation_space, spaces.Box(-1, high)))
 
 

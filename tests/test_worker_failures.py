@@ -14,7 +14,7 @@ from worker_envs import Echo, SimulatorError, is_gone, wait_for
 
 import rlnb
 from rlnb import SubprocVecEnv
-from rlnb.vec.remote.exit_codes import how_it_ended
+from rlnb.vec.remote.exit_codes import explain_exit_code
 from rlnb.vec.remote.workers import process
 
 from helpers import small_ppo, weights
@@ -77,7 +77,7 @@ def test_a_python_that_cannot_start_is_reported(start_method, tmp_path, monkeypa
 
 
 def test_windows_exit_codes_get_the_same_names():
-    assert how_it_ended(0xC0000005) == how_it_ended(-11) and "SIGSEGV" in how_it_ended(-11)[0]
+    assert explain_exit_code(0xC0000005) == explain_exit_code(-11) and "SIGSEGV" in explain_exit_code(-11)[0]
 
 
 @pytest.mark.parametrize("fault", [faults.segfault, faults.raises])

@@ -1,4 +1,4 @@
-"""rlnb's one file format: a zip of `manifest.json` and `.npy` arrays. Reading it runs no code from the file."""
+"""Serialization to rlnb's file format, a zip of `manifest.json` and `.npy` arrays. Reading one runs no code."""
 
 import difflib
 import json
@@ -19,7 +19,7 @@ from gymnasium import spaces
 from rlnb.errors import MissingFileError, UsageError
 
 FORMAT_VERSION = 1
-LARGEST_MANIFEST, LARGEST_CONTENTS = 64 * 2**20, 256 * 2**30
+MAX_MANIFEST_BYTES, MAX_UNPACKED_BYTES = 64 * 2**20, 256 * 2**30
 File = str | os.PathLike[str] | IO[bytes]
 
 # For each kind of space: its class, and the constructor arguments that rebuild it.
@@ -62,7 +62,7 @@ def write_archive(target: File, kind: str, state: dict[str, Any]) -> None:
     """Write plain data, arrays and spaces. A failure at any point leaves the file that was there."""
     arrays: list[np.ndarray] = []
     manifest = json.dumps({"format": FORMAT_VERSION, "kind": kind, "state": _encode(state, arrays)})
-    if len(manifest) > LARGEST_MANIFEST:
+    if len(manifest) > MAX_MANIFEST_BYTES:
         raise UsageError(
             f"This {kind} holds too many values outside arrays to be read again. Save it without its infos."
         )
@@ -74,7 +74,7 @@ def write_archive(target: File, kind: str, state: dict[str, Any]) -> None:
 
 
 def read_archive(source: File, kind: str) -> dict[str, Any]:
-    """Read what `write_archive` wrote, or say what else the file is."""
+    """Read what `write_archive` wrote, or raise an error that says what the file is instead."""
     with reading(source, kind) as file, open_zip(file) as archive:
         return read_state(archive, kind)
 
@@ -85,7 +85,7 @@ def reading(source: File, kind: str) -> Iterator[IO[bytes]]:
     is_path = isinstance(source, str | os.PathLike)
     name = repr(os.fspath(source)) if isinstance(source, str | os.PathLike) else "The file"
     if isinstance(source, str | os.PathLike) and not os.path.isfile(source):
-        raise MissingFileError(f"There is no file {name}. {_files_beside(Path(source))}")
+        raise MissingFileError(f"There is no file {name}. {_similar_files_hint(Path(source))}")
     if not is_path and not hasattr(source, "read"):
         raise UsageError(f"Give the path of a {kind}, or a file opened with 'rb'. This is {source!r}.")
     with open(source, "rb") if isinstance(source, str | os.PathLike) else nullcontext(source) as file:
@@ -95,20 +95,20 @@ def reading(source: File, kind: str) -> Iterator[IO[bytes]]:
             raise UsageError(f"{name} {error}") from None
         except UsageError:
             raise
-        except Exception as error:  # Damaged bytes raise nearly anything.
+        except Exception as error:  # Parsing damaged bytes can raise almost any exception.
             file.seek(0)
             begins_as_zip = (
                 file.read(2) == b"PK" and isinstance(error, zipfile.BadZipFile) and "not a zip" in str(error)
             )
             problem = (
-                "was cut short, as by a copy or download that did not finish"
+                "is truncated, probably by a copy or download that did not finish"
                 if begins_as_zip
                 else f"is damaged, or is not a {kind} ({error})"
             )
             raise UsageError(f"{name} {problem}. Try another copy.") from error
 
 
-def _files_beside(path: Path) -> str:
+def _similar_files_hint(path: Path) -> str:
     names = [
         each.name for each in path.parent.glob("*") if each.is_file() and each.suffix in (".zip", ".pkl", path.suffix)
     ]
@@ -118,18 +118,18 @@ def _files_beside(path: Path) -> str:
 
 
 def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
-    """The sizes checked here can be trusted: `zipfile` reads no more of a member than it declares."""
+    """Open a zip unless it is too large. Declared sizes are safe to use: `zipfile` never reads beyond them."""
     file.seek(0)
     if file.read(1) == b"\x80":
         raise RefusedFileError(
             "is a pickle, as SB3's statistics and replay buffers are. Only VecNormalize.load reads one."
         )
     archive = zipfile.ZipFile(file)
-    limit = min(LARGEST_CONTENTS, psutil.virtual_memory().total)
+    limit = min(MAX_UNPACKED_BYTES, psutil.virtual_memory().total)
     for member in archive.infolist():
-        if member.filename in ("manifest.json", "data") and member.file_size > LARGEST_MANIFEST:
+        if member.filename in ("manifest.json", "data") and member.file_size > MAX_MANIFEST_BYTES:
             raise RefusedFileError(
-                f"has a manifest of {member.file_size:,} bytes, and the limit is {LARGEST_MANIFEST:,}."
+                f"has a manifest of {member.file_size:,} bytes, and the limit is {MAX_MANIFEST_BYTES:,}."
             )
     if (size := sum(member.file_size for member in archive.infolist())) > limit:
         raise RefusedFileError(f"would unpack to {size:,} bytes, and the limit on this machine is {limit:,}.")
@@ -160,7 +160,7 @@ def _read_array(archive: zipfile.ZipFile, index: int) -> np.ndarray:
 
 @contextmanager
 def replacing(target: File) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `target` only once it is whole and on the disk."""
+    """Write a file atomically: it replaces `target` only once it is complete and synced to disk."""
     if not isinstance(target, str | os.PathLike):
         yield target
         return
@@ -189,7 +189,7 @@ def can_store(value: Any) -> bool:
 
 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
-    """Make JSON of a value. What JSON lacks becomes an object with one key that starts with "$"."""
+    """Convert a value to JSON. A type that JSON lacks becomes an object with one key that starts with "$"."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):

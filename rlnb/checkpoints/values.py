@@ -1,4 +1,4 @@
-"""Tensors, schedules, noise and classes as plain data, and back. Each becomes a dict whose "@" entry names its kind."""
+"""Serialization of tensors, schedules, action noise and classes. Each becomes a dict whose "@" entry names its kind."""
 
 import math
 import sys
@@ -20,7 +20,7 @@ _NOISES = {cls.__name__: cls for cls in (NormalActionNoise, OrnsteinUhlenbeckAct
 
 
 def pack(value: Any, where: str) -> Any:
-    """`where` names the value in messages."""
+    """Convert a value to plain data. `where` names the value in messages."""
     if isinstance(value, torch.Tensor):
         return {"@": "tensor", "array": value.detach().cpu().numpy()}
     if isinstance(value, dict):
@@ -67,7 +67,7 @@ def _tabulated(schedule: Any) -> TableSchedule:
     for progress in np.linspace(0.0, 1.0, TABLE_POINTS).tolist():
         try:
             value = float(schedule(progress))
-        except Exception:  # Undefined at an end, as a logarithm is at 0: its neighbours stand in.
+        except Exception:  # A schedule may be undefined at a point, as log is at 0. Interpolation fills the gap.
             continue
         if math.isfinite(value):
             points.append((progress, value))
@@ -76,7 +76,7 @@ def _tabulated(schedule: Any) -> TableSchedule:
 
 
 def unpack(value: Any, where: str, bases: dict[str, type], classes: dict[str, Any], key: Any = None) -> Any:
-    """`bases` gives the base class that a class stored under each key must have; `classes` are the user's own finds."""
+    """The inverse of `pack`. `bases` gives the required base class for each key, and `classes` are `custom_objects`."""
     match value:
         case {"@": "tensor", "array": array}:
             return torch.from_numpy(array)
@@ -107,29 +107,31 @@ def class_names(value: Any) -> Iterator[str]:
 
 
 def find_class(module: str, name: str, base: type, classes: dict[str, Any]) -> Any:
-    """A subclass of `base` that already exists in this process. Nothing is imported on a file's say-so."""
+    """A subclass of `base` that already exists in this process. A file can never cause an import."""
     short_name = name.rpartition(".")[2]
     if short_name in classes:
         return classes[short_name]
     current = getattr(sys.modules.get(module), "__dict__", {}).get(name)
     if isinstance(current, type) and issubclass(current, base):
         return current
-    for candidate in _family(base):
+    for candidate in _class_and_subclasses(base):
         home = candidate.__module__.partition(".")[0] if module in _FOUND_BY_NAME else candidate.__module__
         if (home, candidate.__qualname__) == (module, name):
             return candidate
-    # A class that was saved from a script's __main__ has another home once that script is imported.
-    namesakes = {each for each in _family(base) if each.__qualname__ == name} if module == "__main__" else set()
-    if len(namesakes) == 1:
-        return namesakes.pop()
+    # A class that was saved from a script's __main__ has another module name once that script is imported.
+    same_name = (
+        {each for each in _class_and_subclasses(base) if each.__qualname__ == name} if module == "__main__" else set()
+    )
+    if len(same_name) == 1:
+        return same_name.pop()
     raise UsageError(
         f"The checkpoint needs the class {short_name} from {module}, a kind of {base.__name__}. Define or import it "
         f"before loading, or pass custom_objects={{{short_name!r}: YourClass}}."
     )
 
 
-def _family(base: type) -> Iterator[type]:
+def _class_and_subclasses(base: type) -> Iterator[type]:
     yield base
     subclasses: list[type] = type.__subclasses__(base)
     for subclass in reversed(subclasses):
-        yield from _family(subclass)
+        yield from _class_and_subclasses(subclass)

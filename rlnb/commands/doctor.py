@@ -1,4 +1,4 @@
-"""Checking a machine. Each check runs in a process of its own, so that a crash is reported and not suffered."""
+"""`rlnb doctor`. Each check runs in its own process, so that a crash can be reported."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
-from rlnb.vec.remote.exit_codes import how_it_ended
+from rlnb.vec.remote.exit_codes import explain_exit_code
 from rlnb.version import __version__
 
 _PACKAGES = "numpy torch numba gymnasium jupyterlab ipykernel ipywidgets anywidget matplotlib tensorboard"
@@ -30,18 +30,18 @@ _CHECKS = {
 
 
 def doctor() -> bool:
-    """Print versions and check this machine, with a mend for each fault. Returns whether there is no real problem."""
+    """Print versions and check this machine, with a fix for each fault. Returns whether there is no real problem."""
     print(f"rlnb {__version__}, Python {platform.python_version()} at {sys.executable}")
     print(f"{platform.platform()}, {os.cpu_count()} CPUs")
     print(textwrap.fill(", ".join(f"{name}=={_version(name)}" for name in _PACKAGES.split()), 100), end="\n\n")
     problems = []
     with ThreadPoolExecutor(2) as pool:
         results = pool.map(_run, [probe for probe, _ in _CHECKS.values()])
-        for (name, (_, mend)), (verdict, text) in zip(_CHECKS.items(), results, strict=True):
-            lines = text if verdict == "ok" else f"{text}\n{mend}"
+        for (name, (_, fix)), (verdict, text) in zip(_CHECKS.items(), results, strict=True):
+            lines = text if verdict == "ok" else f"{text}\n{fix}"
             print(f"{verdict:8} {name:13} {textwrap.indent(lines, ' ' * 23).lstrip()}", flush=True)
             problems += [name] if verdict == "PROBLEM" else []
-    print(f"\nTo mend: {', '.join(problems)}." if problems else "\nThis machine is ready.")
+    print(f"\nTo fix: {', '.join(problems)}." if problems else "\nThis machine is ready.")
     return not problems
 
 
@@ -64,7 +64,7 @@ def _run(probe: str) -> tuple[str, str]:
         if ended.returncode == 0 and result.exists():
             verdict, text = json.loads(result.read_text(encoding="utf-8"))
             return verdict, text
-    ending, cause = how_it_ended(ended.returncode)
+    ending, cause = explain_exit_code(ended.returncode)
     if ended.returncode == 1:
         cause = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     return "PROBLEM", f"The check {ending}. {cause}"

@@ -32,12 +32,12 @@ def find_course() -> Path:
 
 
 def usual_folder() -> Path:
-    """Inside a copy of the course it is that copy, or yesterday's work would seem to be gone."""
+    """The default folder. Inside a copy of the course it is that copy, so that students find their earlier work."""
     return Path() if Path(_FIRST_LESSON).is_file() else Path("rlnb-course")
 
 
 def course_files(course: Path) -> list[Path]:
-    """All but what Jupyter and Python leave about."""
+    """The course's files, without hidden files and Python's caches."""
     files = (path.relative_to(course) for path in sorted(course.rglob("*")) if path.is_file())
     return [path for path in files if not any(part.startswith((".", "__pycache__")) for part in path.parts)]
 
@@ -97,5 +97,5 @@ def open_jupyterlab(folder: Path, arguments: Sequence[str]) -> int:
     sys.stdout.flush()
     if os.name != "nt":
         os.execv(sys.executable, command)
-    signal.signal(signal.SIGINT, lambda *_: None)  # Windows has no exec; Ctrl-C is the child's to answer.
+    signal.signal(signal.SIGINT, lambda *_: None)  # Windows has no exec; the child process handles Ctrl-C.
     return subprocess.call(command)

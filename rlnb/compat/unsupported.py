@@ -1,4 +1,4 @@
-"""SB3's names that rlnb does not serve, each with what to use in its place."""
+"""The SB3 names that rlnb does not support, each with the advice that its ImportError gives."""
 
 _OWN_POLICY = "Give policy_kwargs a features_extractor_class, or subclass the policy and replace its networks"
 

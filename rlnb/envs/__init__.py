@@ -1,1 +1,1 @@
-"""One env at a time. Nothing here imports torch."""
+"""Single envs: the monitor, the checker, the old gym adapter, Atari wrappers and toys. Nothing here imports torch."""

@@ -75,7 +75,7 @@ class FireResetEnv(gym.Wrapper):
 
 
 class EpisodicLifeEnv(gym.Wrapper):
-    """Reports each lost life as the end of an episode, while the game itself goes on."""
+    """Reports each lost life as the end of an episode, while the game itself continues."""
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
@@ -154,7 +154,7 @@ def _overlaps(new: int, old: int) -> np.ndarray:
 
 
 class AtariWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """All of the above, in the usual order. It is meant for the `NoFrameskip` versions of the games."""
+    """The standard Atari wrappers, in the usual order. It is meant for the `NoFrameskip` versions of the games."""
 
     def __init__(
         self,

@@ -13,13 +13,13 @@ IMAGE_SIDE = 36
 
 
 class BitFlippingEnv(gym.Env):
-    """Turn a random row of bits into all ones. Every step short of that costs 1, so there is no hint of the way.
+    """Turn a random row of bits into all ones. The reward is sparse: every other step gives -1.
 
     Args:
         n_bits: How many bits.
         continuous: Actions are a Box, and flip every bit whose component is above 0. Otherwise they pick one bit.
         max_steps: The time limit, `n_bits` by default.
-        discrete_obs_space: Show the bits as one whole number.
+        discrete_obs_space: Show the bits as one integer.
         image_obs_space, channel_first: Show the bits as the first pixels of a 36x36 image.
         render_mode: "human" prints the bits, and "rgb_array" gives them as a picture.
     """

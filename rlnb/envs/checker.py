@@ -1,4 +1,4 @@
-"""Trying an env out against Gymnasium's contract and against what training needs."""
+"""`check_env`, which tests an env against Gymnasium's API and against what training needs."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -12,7 +12,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from rlnb import checks
 from rlnb.envs import old_gym
-from rlnb.envs.space_warnings import advice_on_spaces, is_goal_space
+from rlnb.envs.space_warnings import is_goal_space, space_warnings
 from rlnb.envs.step_results import holds_arrays, snapshot, take_observation
 from rlnb.errors import UnknownArgumentError, UsageError, notice
 from rlnb.spaces import Obs, leaves, pick, require_trainable
@@ -20,18 +20,18 @@ from rlnb.spaces import Obs, leaves, pick, require_trainable
 _STEPS = 12
 _RESET = "reset(self, *, seed=None, options=None) calls super().reset(seed=seed) and returns (observation, info)."
 _STEP = "step(self, action) returns (observation, reward, terminated, truncated, info)."
-_MENDS = {
+_FIXES = {
     "it is not a gymnasium.Env": "Derive its class from gymnasium.Env.",
     "its spaces are not from gymnasium.spaces": "Write `from gymnasium import spaces`.",
-    "reset() takes no seed": f"Today {_RESET}",
-    "reset() returns no info": f"Today {_RESET}",
-    "step() returns four values": f"Today {_STEP}",
+    "reset() takes no seed": f"In Gymnasium, {_RESET}",
+    "reset() returns no info": f"In Gymnasium, {_RESET}",
+    "step() returns four values": f"In Gymnasium, {_STEP}",
     "render() takes a mode": "Take render_mode in __init__, keep it as self.render_mode, and define render(self).",
 }
 
 
 def check_env(env: gym.Env, warn: bool = True, skip_render_check: bool = True) -> None:
-    """Reset and step an env a few times. A broken contract raises; what would merely hinder training warns.
+    """Reset and step an env a few times. An API violation raises, and anything that only harms training warns.
 
     Args:
         env: One env, with any wrappers.
@@ -40,18 +40,18 @@ def check_env(env: gym.Env, warn: bool = True, skip_render_check: bool = True) -
     """
     warn, skip_render_check = checks.flag("warn", warn), checks.flag("skip_render_check", skip_render_check)
     _require_an_env(env)
-    _require_todays_api(old_gym.old_signs(env))
-    for finding in advice_on_spaces(env) if warn else ():
+    _require_gymnasium_api(old_gym.old_signs(env))
+    for finding in space_warnings(env) if warn else ():
         notice(finding)
     if isinstance(env.action_space, spaces.Box):
         require_trainable(spaces.Discrete(1), env.action_space)
 
     tried = [env]
     with old_gym.on_trial(tried, keep=False):
-        first = _Trial(tried[0])
+        first = _CheckedRollout(tried[0])
         findings = [*first.reused()]
         if warn and not (env.spec and env.spec.nondeterministic):
-            findings += first.differences(_Trial(tried[0]))
+            findings += first.differences(_CheckedRollout(tried[0]))
     if not skip_render_check:
         findings += _check_render(env)
     for finding in findings if warn else ():
@@ -68,16 +68,16 @@ def _require_an_env(env: Any) -> None:
             raise UsageError(f"The env has no {name}. Set self.{name} in __init__ to one of gymnasium.spaces.")
 
 
-def _require_todays_api(signs: list[str]) -> None:
+def _require_gymnasium_api(signs: list[str]) -> None:
     if signs:
         # Calling reset(seed=...) would be a TypeError, so this error is one too.
         error = UnknownArgumentError if "reset() takes no seed" in signs else UsageError
-        lines = "".join(f"\n- {sign}. {_MENDS[sign]}" for sign in signs)
+        lines = "".join(f"\n- {sign}. {_FIXES[sign]}" for sign in signs)
         raise error(f"The env has the old gym API. rlnb adapts it for training, but other tools will not.{lines}")
 
 
-class _Trial:
-    """A seeded reset and some steps, each held to the contract."""
+class _CheckedRollout:
+    """A seeded reset and some steps, each checked against the API."""
 
     def __init__(self, env: gym.Env) -> None:
         self._env = env
@@ -93,7 +93,7 @@ class _Trial:
                 self._reset()
 
     def _unpack(self, result: Any, method: str, length: int, form: str) -> tuple[Any, ...]:
-        _require_todays_api(old_gym.old_signs(self._env))
+        _require_gymnasium_api(old_gym.old_signs(self._env))
         if not isinstance(result, tuple) or len(result) != length:
             raise UsageError(f"{method}() returned {result!r:.200}, not a tuple of {length}. In Gymnasium, {form}")
         obs, info = result[0], result[-1]
@@ -128,13 +128,13 @@ class _Trial:
                     "but wrappers and your own loops may not. Return a copy."
                 )
 
-    def differences(self, other: "_Trial") -> Iterator[str]:
-        mend = "so runs cannot be repeated. Call super().reset(seed=seed), and draw only from self.np_random."
+    def differences(self, other: "_CheckedRollout") -> Iterator[str]:
+        fix = "so runs cannot be repeated. Call super().reset(seed=seed), and draw only from self.np_random."
         ours, theirs = ([obs for obs, _ in trial._copies] for trial in (self, other))
         if not _same(ours[0], theirs[0]):
-            yield f"reset(seed=0) gave two different observations, {mend}"
+            yield f"reset(seed=0) gave two different observations, {fix}"
         elif not _same(ours, theirs) or self._rewards != other._rewards:
-            yield f"The same seed and actions gave different observations or rewards, {mend}"
+            yield f"The same seed and actions gave different observations or rewards, {fix}"
 
 
 def _same(first: Any, second: Any) -> bool:
@@ -195,15 +195,15 @@ def _check_compute_reward(compute_reward: Any, obs: Obs, reward: float, info: di
             f"step() returned the reward {reward}, but compute_reward gives {computed} for that step's goals. "
             "Hindsight replay needs the two to agree, so let step() call compute_reward."
         )
-    mend = "Hindsight replay calls it with a batch of goals, so work along axis=-1 and return one reward for each."
-    # A batch as long as a goal would hide a sum over the wrong axis.
+    fix = "Hindsight replay calls it with a batch of goals, so work along axis=-1 and return one reward for each."
+    # A batch size equal to the goal's length would hide a sum over the wrong axis.
     count = 3 if 2 in np.shape(goals[0]) else 2
     try:
         batch = compute_reward(*(np.stack([goal] * count) for goal in goals), np.array([info] * count))
     except Exception as error:
-        raise UsageError(f"compute_reward failed on {count} goals at once: {error!r}. {mend}") from error
+        raise UsageError(f"compute_reward failed on {count} goals at once: {error!r}. {fix}") from error
     if np.shape(batch) != (count,) or not np.allclose(batch, reward):
-        raise UsageError(f"compute_reward gave {batch!r} for {count} copies of goals that earn {reward}. {mend}")
+        raise UsageError(f"compute_reward gave {batch!r} for {count} copies of goals that earn {reward}. {fix}")
 
 
 def _check_render(env: gym.Env) -> Iterator[str]:

@@ -11,13 +11,13 @@ from rlnb.envs.old_gym import adapt
 from rlnb.errors import UsageError, nearest
 
 WrapperT = TypeVar("WrapperT")
-# True in a worker that has taken a failed one's place. Its monitors add to their files, and do not start them anew.
-remaking = False
+# True in a worker that replaces a failed one. Its monitors append to their files instead of overwriting them.
+is_restarted_worker = False
 
 
 def make_env(env_id: str, **kwargs: Any) -> gym.Env:
-    """`gymnasium.make`, able to render frames where the env can, and helpful about ids that do not exist."""
-    if "render_mode" not in kwargs and _draws_frames(env_id):
+    """`gymnasium.make`, with render_mode="rgb_array" where the env supports it, and suggestions for an unknown id."""
+    if "render_mode" not in kwargs and _supports_rgb_array(env_id):
         try:
             return _make(env_id, render_mode="rgb_array", **kwargs)
         except TypeError as error:
@@ -30,7 +30,7 @@ def _make(env_id: str, **kwargs: Any) -> gym.Env:
     try:
         return gym.make(env_id, **kwargs)
     except TypeError as error:
-        # Gymnasium refuses an old class or old spaces outright, so the adapter has to go in before it looks.
+        # Gymnasium refuses an old class or old spaces outright, so the adapter must be applied before its check.
         spec = gym.registry.get(env_id)
         if spec is None or not any(words in str(error) for words in ("gymnasium.Env", "gymnasium.spaces")):
             raise
@@ -66,8 +66,8 @@ def _nearest_id(env_id: str) -> str | None:
     return f"{match}-v{version}" if f"{match}-v{version}" in gym.registry else newest[match]
 
 
-def _draws_frames(env_id: str) -> bool:
-    """False where the env's class says that it cannot, or its registration has chosen a mode."""
+def _supports_rgb_array(env_id: str) -> bool:
+    """False if the env's class does not list "rgb_array", or if its registration already sets a render mode."""
     spec = gym.registry.get(env_id)
     if spec is None or spec.entry_point is None:
         return True

@@ -15,7 +15,7 @@ from rlnb.errors import UsageError
 
 
 class EpisodeOrderError(UsageError, RuntimeError):
-    """`step` or `reset` came at a point of the episode where it may not."""
+    """`step` or `reset` was called at the wrong point of an episode."""
 
 
 class Monitor(gym.Wrapper):
@@ -27,7 +27,7 @@ class Monitor(gym.Wrapper):
         allow_early_resets: Whether `reset` may be called in the middle of an episode.
         reset_keywords: Arguments of `reset` to record with the episode.
         info_keywords: Keys of the last `info` to record with the episode.
-        override_existing: Start the file anew. False appends to it.
+        override_existing: Overwrite the file. False appends to it.
     """
 
     EXT = "monitor.csv"
@@ -105,20 +105,25 @@ class EpisodeFile:
     """A monitor's CSV: a comment line of JSON, a header, and a row for each episode."""
 
     def __init__(
-        self, name: str | os.PathLike[str], t_start: float, spec: Any, extra_keys: tuple[str, ...], anew: bool = True
+        self,
+        name: str | os.PathLike[str],
+        t_start: float,
+        spec: Any,
+        extra_keys: tuple[str, ...],
+        overwrite: bool = True,
     ) -> None:
         path, self._columns = Path(name), ("r", "l", "t", *extra_keys)
         if not path.name.endswith(Monitor.EXT):
             path = path / Monitor.EXT if path.is_dir() else path.with_name(f"{path.name}.{Monitor.EXT}")
         path.parent.mkdir(parents=True, exist_ok=True)
         self._path = path.resolve()
-        if (anew and not make.remaking) or not path.exists() or path.stat().st_size == 0:
+        if (overwrite and not make.is_restarted_worker) or not path.exists() or path.stat().st_size == 0:
             header = json.dumps({"t_start": t_start, "env_id": getattr(spec, "id", None)})
             path.write_text(f"#{header}\n", encoding="utf-8", newline="")
             self.append({column: column for column in self._columns})
 
     def append(self, episode: dict[str, Any]) -> None:
-        # Opened for each row, so the file is always whole and a monitor that is never closed leaks nothing.
+        # Opened for each row, so the file is always complete and a monitor that is never closed leaks nothing.
         with open(self._path, "a", newline="", encoding="utf-8") as file:
             csv.writer(file, lineterminator="\n").writerow(episode[column] for column in self._columns)
 

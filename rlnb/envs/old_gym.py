@@ -1,4 +1,4 @@
-"""Envs written for the old gym API, or moved only halfway from it, behind Gymnasium's."""
+"""Adapting envs that use all or part of the old gym API to Gymnasium's API."""
 
 import inspect
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def is_env(candidate: Any) -> bool:
 
 
 def convert_space(space: Any) -> spaces.Space:
-    """The Gymnasium space for one of `gym.spaces`. They are known by name, so that gym need not be importable."""
+    """The Gymnasium space for one of `gym.spaces`. They are recognised by name, so that gym need not be importable."""
     if isinstance(space, spaces.Space):
         return space
     names = {cls.__name__ for cls in type(space).__mro__}
@@ -61,7 +61,7 @@ def _chain(env: Any) -> list[Any]:
 
 
 def reset_takes(env: Any, name: str) -> bool:
-    """Whether this argument of `reset` gets through the wrappers: one with **kwargs only hands it on."""
+    """Whether this argument of `reset` gets through the wrappers: one with **kwargs only forwards it."""
     for layer in _chain(env):
         if not _takes(layer.reset, name):
             return False
@@ -71,7 +71,7 @@ def reset_takes(env: Any, name: str) -> bool:
 
 
 def _is_stock(layer: Any) -> bool:
-    """Whether `step` and `reset` come from a library that is known to have today's API."""
+    """Whether `step` and `reset` come from a library that is known to use Gymnasium's API."""
     modules = (getattr(method, "__module__", None) or "" for method in (layer.step, layer.reset))
     return isinstance(layer, gym.Env) and all(module.partition(".")[0] in _LIBRARIES for module in modules)
 
@@ -86,7 +86,7 @@ def _renders_by_mode(env: Any) -> bool:
 
 
 def visible_signs(env: Any) -> list[str]:
-    """What is old about an env, as far as can be told without calling it."""
+    """The signs of the old API that can be detected without calling the env."""
     own_spaces = (getattr(env, name, None) for name in ("observation_space", "action_space"))
     signs = {
         "it is not a gymnasium.Env": not isinstance(env, gym.Env),
@@ -100,7 +100,7 @@ def visible_signs(env: Any) -> list[str]:
 
 
 class _Foreign(gym.Env):
-    """Stands at the bottom of Gymnasium's wrappers for an env that is not a `gymnasium.Env`."""
+    """A proxy for an env that is not a `gymnasium.Env`, because Gymnasium's wrappers accept nothing else."""
 
     def __init__(self, env: Any) -> None:
         self.foreign = env
@@ -125,7 +125,7 @@ class _Foreign(gym.Env):
 
 
 class OldGymAdapter(gym.Wrapper):
-    """Calls an env as its signatures allow, and takes its results in either form. `signs` says what was old."""
+    """Calls an env with the arguments that it accepts, and converts old-style results. `signs` lists what was old."""
 
     def __init__(self, env: Any) -> None:
         super().__init__(env if isinstance(env, gym.Env) else _Foreign(env))
@@ -139,7 +139,7 @@ class OldGymAdapter(gym.Wrapper):
         self.metadata = {**(getattr(env, "metadata", None) or {}), "render_modes": modes}
 
     def __getattr__(self, name: str) -> Any:
-        # Old wrappers hand attributes on, and old code counts on that.
+        # The old gym's wrappers forward attributes, and old code relies on that.
         if name.startswith("_") or name == "env":
             raise AttributeError(name)
         return getattr(self.env, name)
@@ -199,8 +199,8 @@ class OldGymAdapter(gym.Wrapper):
         return self._old.render(mode=self._mode) if self._by_mode else self._old.render()
 
 
-def _places(env: Any) -> list[tuple[gym.Wrapper | None, Any]]:
-    """Where an adapter may belong, innermost first: around the user's code, in a stock wrapper or in none."""
+def _user_layers(env: Any) -> list[tuple[gym.Wrapper | None, Any]]:
+    """The layers of user code that may need an adapter, innermost first, each with the library wrapper around it."""
     places: list[tuple[gym.Wrapper | None, Any]] = []
     holder = None
     while not isinstance(env, OldGymAdapter):
@@ -220,26 +220,26 @@ def _put(env: Any, holder: gym.Wrapper | None, inner: gym.Env) -> gym.Env:
 
 
 def adapt(env: Any) -> gym.Env:
-    """The env behind an adapter if it is visibly old, and otherwise just as it is."""
-    for holder, inner in _places(env):
+    """Wrap the env in an adapter if its signatures or spaces are of the old API, and otherwise return it unchanged."""
+    for holder, inner in _user_layers(env):
         if visible_signs(inner):
             env = _put(env, holder, OldGymAdapter(inner))
     return env
 
 
 def old_signs(env: Any) -> list[str]:
-    """What the adapters in an env have found so far, and what is visibly old outside them."""
+    """The signs of the old API that an env's adapters have seen so far, and those visible in its other layers."""
     found = [sign for layer in _chain(env) if isinstance(layer, OldGymAdapter) for sign in layer.signs]
-    return list(dict.fromkeys([*found, *(sign for _, inner in _places(env) for sign in visible_signs(inner))]))
+    return list(dict.fromkeys([*found, *(sign for _, inner in _user_layers(env) for sign in visible_signs(inner))]))
 
 
 @contextmanager
 def on_trial(envs: list[gym.Env], keep: bool = True) -> Iterator[None]:
-    """Only a call shows what an env returns. So each gets an adapter meanwhile, and keeps it if it was needed."""
+    """Wrap each env in an adapter for the block, and keep it if it was needed. Only a call reveals old results."""
     trials = []
     try:
         for index in range(len(envs)):
-            for holder, inner in _places(envs[index]):
+            for holder, inner in _user_layers(envs[index]):
                 trials.append((index, holder, inner, adapter := OldGymAdapter(inner)))
                 envs[index] = _put(envs[index], holder, adapter)
         yield

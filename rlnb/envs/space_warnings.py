@@ -1,4 +1,4 @@
-"""What in an env's spaces would hinder training, each with its mend."""
+"""The warnings of `check_env` about spaces that make training hard or impossible, each with its fix."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +10,7 @@ from gymnasium import spaces
 from rlnb.spaces import ARRAY_SPACES, is_image_space, is_image_space_channels_first, leaves
 
 _GOAL_KEYS = ("achieved_goal", "desired_goal")
-# The default CNN's three convolutions leave nothing of a smaller image.
+# The default CNN's three convolutions reduce a smaller image to zero pixels.
 _SMALLEST_IMAGE = 36
 
 
@@ -18,7 +18,7 @@ def is_goal_space(space: spaces.Space) -> bool:
     return isinstance(space, spaces.Dict) and all(key in space.spaces for key in _GOAL_KEYS)
 
 
-def advice_on_spaces(env: gym.Env) -> Iterator[str]:
+def space_warnings(env: gym.Env) -> Iterator[str]:
     for path, leaf in leaves(env.observation_space):
         name = "observation_space" + "".join(f"[{key!r}]" for key in path)
         if not isinstance(leaf, ARRAY_SPACES):

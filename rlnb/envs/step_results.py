@@ -1,4 +1,4 @@
-"""Taking what an env returned: in the right shape, and as a copy, since the env may use the same objects again."""
+"""Validating and copying the observations and infos that an env returns, because the env may reuse those objects."""
 
 import math
 from copy import deepcopy
@@ -34,18 +34,20 @@ def holds_arrays(leaf: spaces.Space) -> bool:
 
 
 def take_observation(space: spaces.Space, obs: Obs, source: str, where: str = "") -> Obs:
-    """A copy of `obs`, or an error that starts with `source`. Bounds and dtypes are not looked at."""
+    """Copy `obs` and check its structure and shape, but not its bounds or dtype. Errors start with `source`."""
     if type(obs) is np.ndarray and obs.shape == space.shape and obs.ndim and obs.dtype == space.dtype:
         return obs.copy()
     if isinstance(space, spaces.Dict):
         if not hasattr(obs, "keys"):
-            raise _misfit(source, where, f"of type {type(obs).__name__}", f"a dict with the keys {list(space)}")
+            raise _mismatch_error(source, where, f"of type {type(obs).__name__}", f"a dict with the keys {list(space)}")
         if missing := [key for key in space if key not in obs]:
-            raise _misfit(source, where, f"without {missing}: its keys are {list(obs)}", f"the keys {list(space)}")
+            raise _mismatch_error(
+                source, where, f"without {missing}: its keys are {list(obs)}", f"the keys {list(space)}"
+            )
         return {key: take_observation(part, obs[key], source, f"{where}[{key!r}]") for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
         if not isinstance(obs, tuple | list | np.ndarray) or len(obs) != len(space):
-            raise _misfit(source, where, f"that is {obs!r:.200}", f"a tuple of {len(space)}")
+            raise _mismatch_error(source, where, f"that is {obs!r:.200}", f"a tuple of {len(space)}")
         return tuple(take_observation(part, obs[i], source, f"{where}[{i}]") for i, part in enumerate(space))
     if not holds_arrays(space):
         return deepcopy(obs)
@@ -55,14 +57,14 @@ def take_observation(space: spaces.Space, obs: Obs, source: str, where: str = ""
         if array.dtype.kind not in "biuf":
             array = np.array([float(number) for number in array.flat]).reshape(array.shape)
     except (TypeError, ValueError):
-        raise _misfit(source, where, f"that is {obs!r:.200}", f"numbers in the shape {shape}") from None
-    # A lone number cannot be misread, however it is nested.
+        raise _mismatch_error(source, where, f"that is {obs!r:.200}", f"numbers in the shape {shape}") from None
+    # A single number is unambiguous, so it is accepted with any nesting.
     if array.shape != shape and not array.size == math.prod(shape) == 1:
-        raise _misfit(source, where, f"of shape {array.shape}", f"the shape {shape}")
+        raise _mismatch_error(source, where, f"of shape {array.shape}", f"the shape {shape}")
     return array.reshape(shape)[()]
 
 
-def _misfit(source: str, where: str, actual: str, expected: str) -> UsageError:
+def _mismatch_error(source: str, where: str, actual: str, expected: str) -> UsageError:
     return UsageError(
         f"{source} returned an observation{where} {actual}, but observation_space{where} expects {expected}. "
         "Change one of the two so that they agree."

@@ -1,1 +1,1 @@
-"""Many runs and what they add up to: seeds, statistics, tuning, and the backends that do the runs."""
+"""`compare` and `tune` without their widgets: running jobs on a backend, storing them, and their statistics."""

@@ -1,4 +1,4 @@
-"""Each variant on each seed: what is done, what is missing, and whether a folder's runs belong here."""
+"""The plan behind `compare`: one job for each variant and seed, less the matching runs that a folder already holds."""
 
 import inspect
 import warnings
@@ -32,7 +32,7 @@ def seed_list(seeds: Any) -> list[int]:
 
 
 def conditions_of(env: Any, eval_env: Any, total_timesteps: Any, n_eval_episodes: Any) -> dict[str, Any]:
-    """What all the runs of an experiment must share, checked."""
+    """Validate and return the settings that all runs of an experiment must share."""
     check_env_argument("env", env)
     conditions = {
         "env": env_text(env),
@@ -86,7 +86,7 @@ class Comparison:
         _check_variants(variants)
         self.conditions = conditions_of(env, eval_env, total_timesteps, n_eval_episodes)
         seeds, shared = seed_list(seeds), (self.conditions["total_timesteps"], self.conditions["n_eval_episodes"])
-        # Seed by seed, so that what is there after an interrupt is already a comparison.
+        # Jobs are ordered by seed, so that an interrupted experiment has results for every variant.
         self._jobs = {
             (label, seed): Job(label, seed, variant, env, *shared, eval_env)
             for seed in seeds
@@ -99,9 +99,9 @@ class Comparison:
         self._missing: Iterator[Job] = iter(())
 
     def take_up(self) -> None:
-        """Find the runs that an earlier call has finished."""
+        """Load the runs that an earlier call has finished, and queue the rest."""
         if self.folder is not None:
-            self._take_from(self.folder)
+            self._load_runs(self.folder)
         for label, records in _interrupted.pop(self._identity, {}).items():
             for seed, record in records.items():
                 if record.state == "finished" and self.records[label][seed].state == "waiting":
@@ -113,7 +113,7 @@ class Comparison:
             _interrupted.clear()
             _interrupted[self._identity] = self.records
 
-    def _take_from(self, folder: Folder) -> None:
+    def _load_runs(self, folder: Folder) -> None:
         planned: dict[str, list[int]] = {}
         last_conditions = self.conditions
         if folder.exists():
@@ -141,14 +141,14 @@ class Comparison:
         folder.write_manifest(conditions=self.conditions, seeds=seeds)
 
     def _require_same_model(self, folder: Folder, label: str, seed: int, record: Record, same_code: bool) -> None:
-        """The model decides: code may change only to mend a crash, and the same code may read a changed file."""
+        """Compare the model's settings too: code may change only to fix a crash, or may read a file that changed."""
         job = next(job for job in self._jobs.values() if job.label == label)
         try:
-            with generators_put_back(), warnings.catch_warnings(action="ignore"), ExitStack() as afterwards:
-                then, now = record.settings, settings_of(build(replace(job, seed=seed), afterwards))
+            with generators_put_back(), warnings.catch_warnings(action="ignore"), ExitStack() as cleanup:
+                then, now = record.settings, settings_of(build(replace(job, seed=seed), cleanup))
         except Exception:
             return  # Its runs will fail in the same way, and say so.
-        if same_code:  # Its code has been compared already, in this process and not in a worker.
+        if same_code:  # The fingerprints in the settings came from a worker, and the code is known to match.
             then, now = ({name: text for name, text in each.items() if " #" not in text} for each in (then, now))
         if changes := differences(then, now):
             raise UsageError(
@@ -178,7 +178,7 @@ class Comparison:
 
 
 def read_comparison(path: Any) -> tuple[Records, dict[str, Any], Folder]:
-    """Every run in a folder, and in their places those that were planned and are missing."""
+    """Every run in a folder. A run that was planned but is missing gets an empty record."""
     folder = Folder(path, "comparison")
     with folder.manifest() as manifest:
         conditions = dict(manifest["conditions"])
@@ -192,6 +192,6 @@ def read_comparison(path: Any) -> tuple[Records, dict[str, Any], Folder]:
                 record.warnings.append(CHANGED_CODE)
             codes[label].add(origin["code"])
         elif seed not in records.get(label, ()):
-            continue  # A failure of a variant or a seed that has been given up since.
+            continue  # A failure of a variant or a seed that is no longer part of the comparison.
         records.setdefault(label, {})[seed] = record
     return records, conditions, folder

@@ -26,7 +26,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 @contextmanager
-def reading_json(path: Path, mend: str) -> Iterator[dict[str, Any]]:
+def reading_json(path: Path, fix: str) -> Iterator[dict[str, Any]]:
     """Whatever is wrong with the content, here or in the caller's block, becomes an error that names the file."""
     try:
         content = json.loads(path.read_bytes())
@@ -39,14 +39,14 @@ def reading_json(path: Path, mend: str) -> Iterator[dict[str, Any]]:
     except UsageError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise UsageError(f"{str(path)!r} is damaged ({type(error).__name__}: {error}). {mend}") from error
+        raise UsageError(f"{str(path)!r} is damaged ({type(error).__name__}: {error}). {fix}") from error
 
 
-def plain_curve(curve: list[float]) -> list[float | None]:
+def curve_to_json(curve: list[float]) -> list[float | None]:
     return [value if math.isfinite(value) else None for value in curve]
 
 
-def stored_curve(curve: Sequence[float | None]) -> list[float]:
+def curve_from_json(curve: Sequence[float | None]) -> list[float]:
     return [math.nan if value is None else float(value) for value in curve]
 
 
@@ -84,26 +84,26 @@ class Folder:
         return self.path / f"{readable}-{digest}" / f"seed-{seed:d}{suffix}"
 
     def write_run(self, label: str, seed: int, record: Record, origin: dict[str, Any]) -> None:
-        """The JSON goes last, since it is what says that the run is whole."""
+        """The JSON file is written last, because its presence says that the run is complete."""
         if record.checkpoint is None:
             self.run_file(label, seed, ".zip").unlink(missing_ok=True)
         else:
             with replacing(self.run_file(label, seed, ".zip")) as file:
                 file.write(record.checkpoint)
-        content = asdict(replace(record, checkpoint=None)) | {"curve": plain_curve(record.curve)}
-        content["score"] = plain_curve([record.score])[0]
+        content = asdict(replace(record, checkpoint=None)) | {"curve": curve_to_json(record.curve)}
+        content["score"] = curve_to_json([record.score])[0]
         del content["checkpoint"], content["stage_scores"]
         write_json(self.run_file(label, seed), {"label": label, "seed": seed, **origin, **content})
 
     def read_runs(self) -> Iterator[tuple[str, int, Record, dict[str, Any]]]:
-        """Each with its label and seed, and what `write_run` was given as its origin."""
+        """Yields each run's label, seed and record, and what `write_run` was given as its origin."""
         names = {field.name for field in fields(Record)} - {"checkpoint"}
         for path in sorted(self.path.glob("*/seed-*.json")):
             with reading_json(path, "Delete it, and that run is done again.") as content:
                 record = Record(**{name: content[name] for name in names & content.keys()})
                 record.state = checks.one_of(f"In {str(path)!r}, state", content["state"], ("finished", "failed"))
                 record.score = float(content["score"]) if record.state == "finished" else math.nan
-                record.curve = stored_curve(record.curve)
+                record.curve = curve_from_json(record.curve)
                 origin = {"conditions": dict(content["conditions"]), "code": str(content["code"])}
                 label, seed = str(content["label"]), int(content["seed"])
             if path == self.run_file(label, seed):  # A copy under another name is not a second run.

@@ -1,4 +1,4 @@
-"""One run, from a variant and a seed to a score. It is the same code under every backend."""
+"""Running one job: building a variant's model, training it and evaluating it. Every backend uses this code."""
 
 import io
 import math
@@ -37,7 +37,7 @@ Variant = Callable[[Any, int], Any]
 
 @dataclass(frozen=True)
 class Job:
-    """`stages` is how often training pauses for a score that may end it."""
+    """One run to do. `stages` is the number of intermediate evaluations, after each of which it may be pruned."""
 
     label: str
     seed: int
@@ -59,7 +59,7 @@ class Job:
 
 @dataclass
 class Record:
-    """What a run has come to so far.
+    """A run's state and results so far.
 
     `curve` is the mean return of the training episodes in each of `CURVE_POINTS` equal parts of the budget.
     """
@@ -80,8 +80,8 @@ class Record:
     checkpoint: bytes | None = None
 
 
-# Takes a run's progress, and says whether it should go on.
-Ask = Callable[[Record], bool]
+# Takes a run's progress, and returns False if the run should be pruned.
+ProgressCallback = Callable[[Record], bool]
 
 
 def failed(error: BaseException, record: Record | None = None) -> Record:
@@ -107,7 +107,7 @@ def check_env_argument(name: str, env: Any) -> None:
         )
 
 
-class _Remakeable(gym.Wrapper):
+class _EnvAndFactory(gym.Wrapper):
     """An env that `make_vec_env` takes too, so that a variant can treat it as it would an id."""
 
     def __init__(self, env: Any, make: Callable[..., Any]) -> None:
@@ -142,31 +142,31 @@ def vec_env_of(env: Any, n_envs: int = 1, seed: int | None = None) -> Any:
     return as_vec_env(first)
 
 
-def build(job: Job, afterwards: ExitStack) -> Any:
-    """The job's model, whose envs are closed afterwards."""
-    # A variant that passes its seed to nobody is then still repeatable, and differs from seed to seed.
+def build(job: Job, cleanup: ExitStack) -> Any:
+    """Build the job's model. Its envs are closed when `cleanup` exits."""
+    # A variant that ignores its seed is then still repeatable, and differs from seed to seed.
     set_random_seed(job.seed)
     env = job.env
     if not isinstance(env, str) and not hasattr(job.variant, "makes_its_envs"):
-        env = made if hasattr(made := env(), "num_envs") else afterwards.enter_context(_Remakeable(made, env))
+        env = made if hasattr(made := env(), "num_envs") else cleanup.enter_context(_EnvAndFactory(made, env))
     model = job.variant(env, job.seed)
     if not isinstance(model, BaseAlgorithm) or model.env is None:
         raise UsageError(
             f"The variant {job.label!r} returned {model!r}. It must return an rlnb model that has an env, as "
             "lambda env, seed: rlnb.PPO('MlpPolicy', env, seed=seed) does."
         )
-    afterwards.callback(model.env.close)
+    cleanup.callback(model.env.close)
     return model
 
 
-def perform(job: Job, ask: Ask) -> Record:
-    """Whatever the run raises is in the record."""
+def perform(job: Job, on_progress: ProgressCallback) -> Record:
+    """Train and evaluate. An exception is not raised, but is stored in the record."""
     record, started = Record("running"), time.perf_counter()
     with warnings.catch_warnings(record=True) as caught, single_threaded_blas(), single_threaded_torch():
         try:
-            ask(Record("running"))
-            with ExitStack() as afterwards:
-                _train_and_score(job, build(job, afterwards), record, ask)
+            on_progress(Record("running"))
+            with ExitStack() as cleanup:
+                _train_and_score(job, build(job, cleanup), record, on_progress)
         except (Exception, SystemExit) as error:
             failed(error, record)
     record.warnings = list(dict.fromkeys(str(warning.message) for warning in caught))[:10]
@@ -174,18 +174,18 @@ def perform(job: Job, ask: Ask) -> Record:
     return record
 
 
-def _train_and_score(job: Job, model: Any, record: Record, ask: Ask) -> None:
+def _train_and_score(job: Job, model: Any, record: Record, on_progress: ProgressCallback) -> None:
     record.settings, record.model_seed = settings_of(model), model.seed
-    asking = threading.Lock()
+    report_lock = threading.Lock()
 
     def report() -> bool:
-        with asking:
+        with report_lock:
             record.steps, record.curve = model.num_timesteps, _curve(model, job.total_timesteps)
-            return ask(Record("running", record.steps, record.curve, list(record.stage_scores)))
+            return on_progress(Record("running", record.steps, record.curve, list(record.stage_scores)))
 
-    with ExitStack() as afterwards:
+    with ExitStack() as cleanup:
         if job.eval_env is not None:
-            afterwards.callback((env := vec_env_of(job.eval_env)).close)
+            cleanup.callback((env := vec_env_of(job.eval_env)).close)
             _require_fit(model, env)
         elif scores_changed_rewards(env := model.env):
             warnings.warn(
@@ -200,7 +200,7 @@ def _train_and_score(job: Job, model: Any, record: Record, ask: Ask) -> None:
             return record.state == "running"
 
         with _repeating(report):
-            model.learn(job.total_timesteps, _Stages(job.stage_steps(), at_stage) if job.stages else None)
+            model.learn(job.total_timesteps, _PruningCallback(job.stage_steps(), at_stage) if job.stages else None)
         record.steps, record.curve = model.num_timesteps, _curve(model, job.total_timesteps)
         if record.state == "pruned":
             return
@@ -212,7 +212,7 @@ def _train_and_score(job: Job, model: Any, record: Record, ask: Ask) -> None:
 
 
 def _require_fit(model: Any, eval_env: Any) -> None:
-    """Before the training, which would otherwise be for nothing."""
+    """Check `eval_env` before training, so that a mismatch does not waste the run."""
     env_for(model, eval_env)
     if missing := sorted(observation_wrappers(model.env) - observation_wrappers(eval_env)):
         warnings.warn(
@@ -242,7 +242,7 @@ def _returns(model: Any, env: Any, seed: int, n_episodes: int) -> list[float]:
 
 
 def _curve(model: Any, total: int) -> list[float]:
-    """Up to the part that training is in. NaN before the first episode's end."""
+    """The learning curve up to the current step. It is NaN before the first episode ends."""
     if "episode/return" not in model.history:
         return []
     steps, returns = model.history["episode/return"]
@@ -256,7 +256,7 @@ def _curve(model: Any, total: int) -> list[float]:
 
 @contextmanager
 def _repeating(report: Callable[[], Any]) -> Iterator[None]:
-    """From a thread, since a callback at every step would slow the training."""
+    """Call `report` periodically from a thread, because a callback at every step would slow training."""
     done = threading.Event()
 
     def repeat() -> None:
@@ -271,7 +271,7 @@ def _repeating(report: Callable[[], Any]) -> Iterator[None]:
         thread.join()
 
 
-class _Stages(BaseCallback):
+class _PruningCallback(BaseCallback):
     def __init__(self, steps: list[int], at_stage: Callable[[], bool]) -> None:
         super().__init__()
         self._steps, self._at_stage = steps, at_stage

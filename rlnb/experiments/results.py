@@ -1,4 +1,4 @@
-"""What a comparison has found, in numbers and words."""
+"""The results of a comparison: scores, statistics, warnings and trained models."""
 
 import io
 import math
@@ -106,7 +106,7 @@ class Findings:
             notes.append(f"every model had seed={used[0]}, so these are not independent runs: pass on the seed given")
         steps = max((record.steps for record in runs.values() if record.state == "finished"), default=0)
         if steps > 1.1 * self._conditions["total_timesteps"]:
-            notes.append(f"trained for {steps:,} steps, since a rollout is never cut short")
+            notes.append(f"trained for {steps:,} steps, since a rollout is always completed")
         releases = {record.versions.get("rlnb") for record in runs.values() if record.state == "finished"}
         notes += [f"run under rlnb {' and '.join(sorted(map(str, releases)))}"] * (len(releases) > 1)
         notes += ["its code has changed since some runs were stored"] * any(

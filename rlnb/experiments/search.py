@@ -15,7 +15,7 @@ from rlnb.algorithms.loading import ALGORITHMS
 from rlnb.errors import UsageError, suggest
 from rlnb.experiments.comparison import Comparison, conditions_of, require_same
 from rlnb.experiments.fingerprints import differences, fingerprint, text_of
-from rlnb.experiments.folders import Folder, plain_curve, stored_curve
+from rlnb.experiments.folders import Folder, curve_from_json, curve_to_json
 from rlnb.experiments.jobs import Job, Record, vec_env_of
 from rlnb.experiments.search_spaces import DEFAULT_SPACES, Settings, Space
 from rlnb.spaces import is_image_space
@@ -26,7 +26,7 @@ from rlnb.vec.wrappers.normalize import VecNormalize
 STAGES = 3
 # The check's seeds begin this far from the trials', and so do those of their envs.
 _CHECK_OFFSET = 100_000
-_BESIDE_THE_ALGORITHM = ("n_envs", "normalize", "policy")
+_NON_ALGORITHM_SETTINGS = ("n_envs", "normalize", "policy")
 _STATES = {"COMPLETE": "finished", "PRUNED": "pruned", "FAIL": "failed"}
 # The storage of the last search that was interrupted with no folder, by its fingerprint.
 _interrupted: dict[str, Any] = {}
@@ -38,7 +38,7 @@ class Recipe:
 
     algorithm: Any
     settings: Settings
-    # It is given the function for the env, so that no env is made for nothing.
+    # It is given the env's function instead of an env, so that no unused env is made.
     makes_its_envs = True
 
     def __call__(self, env: Any, seed: int | None = None) -> Any:
@@ -71,7 +71,7 @@ def _optuna() -> Any:
 
 @contextmanager
 def quiet_optuna() -> Iterator[None]:
-    """It would log a line for every trial, beside the view that shows the same."""
+    """Silence Optuna's log line for each trial, which would repeat what the widget shows."""
     logging = _optuna().logging
     before = logging.get_verbosity()
     logging.set_verbosity(logging.ERROR)
@@ -139,19 +139,19 @@ class Search:
             if trial.state.name == "RUNNING":
                 study.tell(trial.number, state=optuna.trial.TrialState.FAIL)
         self.trials = {trial.number: _stored(trial) for trial in study.trials if "record" in trial.user_attrs}
-        # As in `compare`, a failure does not count as done: its cause may have been mended since.
+        # As in `compare`, a failure does not count as done: its cause may have been fixed since.
         self.missing = max(0, self.n_trials - len(earlier))
         self.expected = len(self.trials) + self.missing
         with warnings.catch_warnings(category=optuna.exceptions.ExperimentalWarning, action="ignore"):
             study.sampler = optuna.samplers.TPESampler(
-                # With the same seed, a search that goes on would try its first settings again.
+                # With the same seed, a resumed search would try its first settings again.
                 seed=self._seed + len(study.trials),
                 n_startup_trials=min(10, max(5, self.n_trials // 3)),
                 constant_liar=True,
             )
 
     def _journal(self, folder: Folder) -> Any:
-        """Lines of JSON, which unlike Optuna's database need no migration."""
+        """Optuna's journal storage is lines of JSON, which unlike its database need no migration."""
         if folder.exists():
             with folder.manifest():
                 pass
@@ -178,11 +178,11 @@ class Search:
         if taken := sorted({"seed", "env"} & settings.keys()):
             raise UsageError(f"space returned {taken[0]!r}, which rlnb.tune sets for each trial. Leave it out.")
         if hasattr(self.algorithm.__init__, "__signature__"):  # A constructor of the user's may take anything.
-            self.algorithm._refuse_unknown(settings.keys() - _BESIDE_THE_ALGORITHM)
+            self.algorithm._refuse_unknown(settings.keys() - _NON_ALGORITHM_SETTINGS)
         return dict(settings)
 
     def _replayed(self, trial: Any) -> tuple[Any, Settings]:
-        """What the space, as it is now, makes of an earlier trial's choices."""
+        """The settings that the current search space gives for an earlier trial's parameters."""
         again = self._optuna.trial.FixedTrial(trial.params, trial.number)
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -224,13 +224,13 @@ class Search:
         shown.record = replace(record, stage_scores=max(record.stage_scores, shown.record.stage_scores, key=len))
         for step, score in news:
             trial.report(score, step)
-        # The verdict stands, since the report that brought the score need not be the one that waits for it.
+        # The decision is remembered, because the run may act on a later report than the one with the score.
         shown.pruned |= bool(news) and trial.should_prune()
         return not shown.pruned
 
     def finished(self, job: Job, record: Record) -> None:
         trial, states = self._asked.pop(int(job.label)), self._optuna.trial.TrialState
-        kept = {"seed": job.seed, "curve": plain_curve(record.curve), "steps": record.steps}
+        kept = {"seed": job.seed, "curve": curve_to_json(record.curve), "steps": record.steps}
         trial.set_user_attr("record", kept | {"error": record.error, "traceback": record.traceback})
         trial.set_user_attr("versions", record.versions)
         if record.state == "finished":
@@ -258,7 +258,7 @@ class Search:
         return Recipe(self.algorithm, settings)
 
     def check(self, n_seeds: int) -> Comparison:
-        """The best trial's score is the highest of many noisy ones, so it flatters. Fresh seeds do not."""
+        """Compare with the defaults on fresh seeds, because the best of many noisy scores is biased upwards."""
         variants = {"tuned": self.best_recipe(), "default": Recipe(self.algorithm, {})}
         seeds = range(self._seed + _CHECK_OFFSET, self._seed + _CHECK_OFFSET + n_seeds)
         folder = None if self.folder is None else self.folder.path / f"check-{self.best()}"
@@ -275,7 +275,7 @@ def _texts(settings: Settings) -> dict[str, str]:
 def _stored(trial: Any) -> Trial:
     kept, state = trial.user_attrs["record"], _STATES[trial.state.name]
     stage_scores = [score for _, score in sorted(trial.intermediate_values.items())]
-    record = Record(state, kept["steps"], stored_curve(kept["curve"]), stage_scores)
+    record = Record(state, kept["steps"], curve_from_json(kept["curve"]), stage_scores)
     record.score = trial.value if state == "finished" else math.nan
     record.error, record.traceback = kept["error"], kept["traceback"]
     return Trial(trial.user_attrs["settings"], kept["seed"], record)

@@ -25,9 +25,7 @@ def find_definition(code: CodeType) -> Definition | None:
     if len(found) > 1:
         # Several lambdas start on this line. It is the innermost one whose body holds all of the code's positions.
         starts = [(line, start) for line, _, start, end in code.co_positions() if line and end and start is not None]
-        in_body = [node for node in found if all(_contains(node.body, start) for start in starts)]
-        # Python 3.12 gives a constant that is returned the position of the whole lambda.
-        found = (in_body or [node for node in found if _contains(node, starts[0])]) if starts else []
+        found = [node for node in found if all(_contains(node.body, start) for start in starts)] if starts else []
     return found[-1] if found else None
 
 

@@ -1,4 +1,4 @@
-"""Summing up the scores of a few seeds, by the measures of Agarwal et al. (2021)."""
+"""Summarising the scores of a few seeds, by the measures of Agarwal et al. (2021)."""
 
 import math
 from collections.abc import Sequence
@@ -9,13 +9,13 @@ from scipy import optimize, stats
 
 CONFIDENCE = 0.95
 RESAMPLES = 9999
-# Below the first there is no interval. Below the second, even the whole range of the scores misses their median in
+# Below MIN_SEEDS there is no interval. Below ENOUGH_SEEDS, even the whole range of the scores misses their median in
 # more than one case in ten.
-FEWEST_SEEDS, ENOUGH_SEEDS = 3, 5
+MIN_SEEDS, ENOUGH_SEEDS = 3, 5
 
 
 class Estimate(NamedTuple):
-    """A value with its 95% interval. What too few seeds cannot give is NaN."""
+    """A value with its 95% interval. A field is NaN if there are too few seeds for it."""
 
     value: float
     low: float
@@ -29,9 +29,9 @@ def interquartile_mean(scores: Sequence[float]) -> Estimate:
     Student's t would widen a normal interval.
     """
     values, n = np.sort(scores), len(scores)
-    if n < FEWEST_SEEDS or values[0] == values[-1]:
+    if n < MIN_SEEDS or values[0] == values[-1]:
         value = float(np.mean(values)) if n else math.nan
-        return Estimate(value, *[value if n >= FEWEST_SEEDS else math.nan] * 2)
+        return Estimate(value, *[value if n >= MIN_SEEDS else math.nan] * 2)
     tail = stats.norm.sf(math.sqrt(n / (n - 1)) * stats.t.ppf((1 + CONFIDENCE) / 2, n - 1))
     resamples = values[np.random.default_rng(0).integers(n, size=(RESAMPLES, n))]
     low, high = np.quantile(stats.trim_mean(resamples, 0.25, axis=1), [tail, 1 - tail])
@@ -48,7 +48,7 @@ def probability_of_improvement(first: Sequence[float], second: Sequence[float]) 
     if not m or not n:
         return Estimate(math.nan, math.nan, math.nan)
     share = float(stats.mannwhitneyu(first, second).statistic) / (m * n)
-    if min(m, n) < FEWEST_SEEDS:
+    if min(m, n) < MIN_SEEDS:
         return Estimate(share, math.nan, math.nan)
     z = stats.norm.ppf((1 + CONFIDENCE) / 2)
 
@@ -66,5 +66,5 @@ def probability_of_improvement(first: Sequence[float], second: Sequence[float]) 
 def caution(n_scores: int) -> str:
     if n_scores >= ENOUGH_SEEDS or not n_scores:
         return ""
-    what = "an interval" if n_scores < FEWEST_SEEDS else "the interval to be trusted"
+    what = "an interval" if n_scores < MIN_SEEDS else "the interval to be trusted"
     return f"too few seeds for {what}: use {ENOUGH_SEEDS} or more"

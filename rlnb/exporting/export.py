@@ -1,4 +1,4 @@
-"""`rlnb.export`: one file from raw observation to env-ready action, proved against the model before it is kept."""
+"""`rlnb.export`: writes a policy that maps raw observations to env actions, and verifies it against the model."""
 
 import importlib
 import os
@@ -21,7 +21,7 @@ from rlnb.spaces import Obs, categories, map_arrays, map_leaves
 # Each module has `write`, `runner` and `usage`, and is imported only when it is needed.
 FORMATS = {".onnx": "onnx_format", ".pt2": "torch_format", ".py": "numpy_format"}
 CHECKED_OBSERVATIONS = 128
-# As a share of half a Box's range. Runtimes sum in different orders, which is usually good for a millionth.
+# A fraction of half a Box's range. Runtimes sum in different orders, which usually causes differences near 1e-6.
 TOLERANCE = 1e-3
 
 
@@ -71,7 +71,7 @@ def export(model: Any, path: str | os.PathLike[str]) -> Export:
 
 
 def _observations(part: Input, generator: np.random.Generator) -> np.ndarray:
-    """Mostly like those of training where the statistics tell, with some far enough out to be clipped."""
+    """Test observations, drawn from the normaliser's statistics if any, with some outliers that get clipped."""
     space, shape = part.space, (CHECKED_OBSERVATIONS, *part.space.shape)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return (generator.integers(categories(space).reshape(space.shape), size=shape) + space.start).astype(
@@ -105,7 +105,7 @@ def _largest_difference(model: Any, run: Callable[[Obs], np.ndarray], batch: Obs
     if isinstance(space, spaces.Box):
         agrees = differences <= TOLERANCE * 0.5 * (space.high - space.low)
     else:
-        # Between two choices that are tied to the last digit, rounding decides. A nudge then tips the model too.
+        # Rounding decides between two tied actions. A tie is accepted if a tiny change flips the model's choice too.
         for factor in (1 - 1e-5, 1 + 1e-5) if differences.any() else ():
             nudged = map_arrays(lambda array, by=factor: array * by if array.dtype.kind == "f" else array, batch)  # type: ignore[misc]
             differences[model.act(nudged) == got] = 0

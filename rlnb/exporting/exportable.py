@@ -23,7 +23,7 @@ class Input(nn.Module):
         self.name = "obs" if not path else f"obs_{name}" if name == "action" or isinstance(path[0], int) else name
         if scaling is not None:
             mean, dtype = torch.tensor(scaling.mean), torch.float64 if space.dtype == np.float64 else torch.float32
-            # The mean in two parts: with a tiny deviation, rounding it to float32 would move the result.
+            # The mean is stored as two terms: with a tiny deviation, rounding it to float32 would move the result.
             self.mean, self.mean_rest = nn.Buffer(mean.to(dtype)), nn.Buffer((mean - mean.to(dtype)).to(dtype))
             self.std = nn.Buffer(torch.tensor(scaling.std, dtype=dtype))
 

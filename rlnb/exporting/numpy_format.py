@@ -29,7 +29,7 @@ def _path_to_action(policy: Any) -> tuple[nn.Module, list[nn.Module]]:
         hidden = getattr(policy.mlp_extractor, "policy_net", policy.mlp_extractor)
         return policy.pi_features_extractor, [hidden, policy.action_net, *[nn.Tanh()] * policy.squash_output]
     if isinstance(policy, DQNPolicy):
-        return policy.q_net.features_extractor, [policy.q_net.q_net]  # A duelling state value favours no action.
+        return policy.q_net.features_extractor, [policy.q_net.q_net]  # A duelling value does not change the argmax.
     actor = policy.actor
     return actor.features_extractor, [actor.latent_pi, actor.mu, nn.Tanh()] if isinstance(policy, SACPolicy) else [
         actor.mu

@@ -25,7 +25,7 @@ except ImportError as error:
 
 @contextmanager
 def _quiet_exporter() -> Iterator[None]:
-    """It logs warnings about packages that no policy uses."""
+    """torch's exporter logs warnings about packages that no policy uses."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)

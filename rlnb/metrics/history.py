@@ -59,7 +59,7 @@ class History(Mapping[str, tuple[np.ndarray, np.ndarray]]):
             self._series = {}
 
     def _since(self, name: str, mark: Any) -> tuple[list[int], list[Any], Any, int]:
-        """The points that a reader lacks, a mark to come back with, and how many of the reader's points still stand."""
+        """Returns the steps and values since `mark`, the next mark, and how many earlier points are still valid."""
         with self._lock:
             series = self._series.get(name) or _Series()
             kept = mark[2] if mark and mark[0] is series and mark[1] == series.stride else 0
@@ -67,7 +67,7 @@ class History(Mapping[str, tuple[np.ndarray, np.ndarray]]):
             return series.steps[kept:], series.values[kept:], (series, series.stride, settled), kept
 
     def _count(self, name: str) -> tuple[int, int]:
-        """How many points the series was given, and how many of them each kept one stands for."""
+        """How many points the series was given, and the stride at which they are kept."""
         series = self._series.get(name) or _Series()
         return series.seen, series.stride
 

@@ -14,7 +14,7 @@ _STEPS = "time/total_timesteps"
 
 
 def read_runs(path: Path) -> dict[str, Curves]:
-    """By name. A file is one run, and so is each folder under `path` that holds logs."""
+    """The runs under `path`, by name. A file is one run, and so is each folder that holds logs."""
     if path.is_file():
         name = path.resolve().parent.name if path.name in ("progress.csv", "monitor.csv") else path.name
         return {name: _from_events(path) if "tfevents" in path.name else _from_csv([path])}
@@ -67,7 +67,7 @@ def _from_csv(paths: list[Path]) -> Curves:
 
 
 class _Progress(Mapping[str, tuple[np.ndarray, np.ndarray]]):
-    """Reads a column only when it is asked for, so that one of text is in nobody's way."""
+    """The curves of a progress.csv. Columns are parsed on demand, so a text column raises only if it is requested."""
 
     def __init__(self, table: Table) -> None:
         self._table, self._steps = table, table.numbers(_STEPS)

@@ -45,7 +45,7 @@ class Logger:
             self.record(key, mean + (value - mean) / self.name_to_count[key], exclude)
 
     def dump(self, step: int = 0) -> None:
-        """Write what has been recorded, and forget it."""
+        """Write the recorded values to every sink, and clear them."""
         try:
             if self._on_dump is not None:
                 self._on_dump(step, self.name_to_value)

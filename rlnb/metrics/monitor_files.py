@@ -1,4 +1,4 @@
-"""Reading what `Monitor` and `VecMonitor` write, SB3's too."""
+"""Reading the CSV files that `Monitor` and `VecMonitor` write, in rlnb or in SB3."""
 
 import os
 import re
@@ -63,7 +63,7 @@ def episodes_of(tables: Sequence[Table]) -> "pandas.DataFrame":
 
 
 def _start_time(table: Table, needed: bool) -> float:
-    # Searched for, as a spreadsheet cuts the JSON of the first line into cells and quotes them.
+    # A regex and not a JSON parser, because a spreadsheet splits the first line into quoted cells.
     if found := re.search(r"t_start\W+(\d+(?:[.,]\d+)?)", table.preamble):
         return float(found[1].replace(",", "."))
     if needed:

@@ -1,12 +1,14 @@
 """Sinks that write a logger's values as text: a table, CSV or JSON."""
 
 import csv
+import io
 import json
 import os
 import sys
 from pathlib import Path
 from typing import Any, TextIO
 
+from rlnb.checkpoints.archive import replacing
 from rlnb.metrics.media import MEDIA, FormatUnsupportedError
 
 Excluded = dict[str, tuple[str, ...]]
@@ -41,7 +43,7 @@ def _plain_values(key_values: dict[str, Any], key_excluded: Excluded, *formats: 
 
 
 class HumanOutputFormat(KVWriter):
-    """A table, grouped by the part of each name before the slash. Values longer than `max_length` are cut."""
+    """A table, grouped by the part of each name before the slash. Values longer than `max_length` are shortened."""
 
     def __init__(self, filename_or_file: str | os.PathLike[str] | TextIO, max_length: int = 36) -> None:
         self.max_length = max_length
@@ -105,12 +107,9 @@ class CSVOutputFormat(KVWriter):
 
     def _add_columns(self, new_keys: list[str]) -> None:
         self.keys += new_keys
-        draft = self._path.with_suffix(".tmp")
-        with (
-            open(self._path, newline="", encoding="utf-8") as old,
-            open(draft, "w", newline="", encoding="utf-8") as new,
-        ):
-            writer = csv.DictWriter(new, self.keys, lineterminator="\n")
-            writer.writeheader()
+        writer = csv.DictWriter(text := io.StringIO(), self.keys, lineterminator="\n")
+        writer.writeheader()
+        with open(self._path, newline="", encoding="utf-8") as old:
             writer.writerows(csv.DictReader(old))
-        draft.replace(self._path)
+        with replacing(self._path) as new:
+            new.write(text.getvalue().encode())

@@ -1,8 +1,8 @@
-"""A Gymnasium vector env as a vec env.
+"""Adapting a Gymnasium vector env to the vec env interface.
 
 A vec env starts the next episode in the step that ends one. Gymnasium's same-step mode does too, and where single
-envs can be reset the adapter does that itself. What is left is next-step mode without such resets: there an env
-spends one step on its reset while the others go on. That step is no transition, and `_resetting` marks it.
+envs can be reset the adapter does that itself. In the remaining case, next-step mode without such resets, an env
+spends one step on its reset while the others continue. That step is not a transition, and `_resetting` marks it.
 """
 
 import time
@@ -31,7 +31,7 @@ def adapt_vector_env(env: VectorEnv) -> "GymVectorAdapter":
 
 
 class GymVectorAdapter(VecEnv):
-    """It also records episodes, as a `Monitor` around each env would."""
+    """Wraps a Gymnasium vector env. It also records episodes, as a `Monitor` around each env would."""
 
     def __init__(self, env: VectorEnv) -> None:
         self.vector_env = env
@@ -46,6 +46,7 @@ class GymVectorAdapter(VecEnv):
             self._mode == AutoresetMode.NEXT_STEP and takes_mask
         )
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
+        # The envs whose next step will be spent on a reset.
         self._due = np.zeros(self.num_envs, bool)
         self._started = time.time()
 
@@ -78,8 +79,8 @@ class GymVectorAdapter(VecEnv):
         for index in idle.nonzero()[0].tolist():
             self.reset_infos[index] = infos[index]
             infos[index] = {"reset_step": True}
-        for info, cut in zip(infos, (ended & ~terminated).tolist(), strict=True):
-            info["TimeLimit.truncated"] = cut
+        for info, is_truncated in zip(infos, (ended & ~terminated).tolist(), strict=True):
+            info["TimeLimit.truncated"] = is_truncated
         self._resetting = idle if idle.any() else None
         # A reset step counts as done, so that frame stacks and returns start afresh after it.
         return self._next_episodes(obs, ended), rewards.astype(np.float32), ended | idle, infos
@@ -92,7 +93,7 @@ class GymVectorAdapter(VecEnv):
             self.reset_infos[index], info = info, dict(info if last_info is None else last_info)
         episode = {"r": float(self._returns[index]), "l": int(self._lengths[index]), "t": time.time() - self._started}
         self._returns[index] = self._lengths[index] = 0
-        # A record from further in is of the true rewards, before any wrapper scaled them.
+        # An inner env's own episode record takes precedence, because it has the rewards before any scaling.
         return {"episode": episode, **info, "terminal_observation": map_arrays(np.array, obs)}
 
     def _next_episodes(self, obs: Obs, ended: np.ndarray) -> Obs:
@@ -118,7 +119,7 @@ class GymVectorAdapter(VecEnv):
         frames: Any = self.vector_env.render()
         return [] if frames is None else list(frames)
 
-    def _whole(self, method: str, indices: VecEnvIndices) -> Any:
+    def _require_all_envs(self, method: str, indices: VecEnvIndices) -> Any:
         if sorted(self._get_indices(indices)) != list(range(self.num_envs)):
             raise UsageError(f"{method} reaches all the envs of a Gymnasium vector env at once. Leave out indices.")
         return self.vector_env.unwrapped
@@ -128,7 +129,7 @@ class GymVectorAdapter(VecEnv):
         if isinstance(core, SyncVectorEnv):
             values = [env.get_wrapper_attr(attr_name) for env in core.envs]
         elif isinstance(core, AsyncVectorEnv):
-            # Its workers die of an attribute that is not there.
+            # Its workers crash when they are asked for a missing attribute.
             if not all(core.call("has_wrapper_attr", attr_name)):
                 raise AttributeError(f"The envs of {core} have no attribute {attr_name!r}.")
             values = list(core.call("get_wrapper_attr", attr_name))
@@ -137,7 +138,7 @@ class GymVectorAdapter(VecEnv):
         return [values[index] for index in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        core = self._whole("set_attr", indices)
+        core = self._require_all_envs("set_attr", indices)
         if hasattr(core, "set_attr"):
             core.set_attr(attr_name, [value] * self.num_envs)
         else:
@@ -147,7 +148,7 @@ class GymVectorAdapter(VecEnv):
         core: Any = self.vector_env.unwrapped
         if isinstance(core, SyncVectorEnv):
             return [method(*args, **kwargs) for method in self.get_attr(method_name, indices)]
-        if hasattr(self._whole("env_method", indices), "call"):
+        if hasattr(self._require_all_envs("env_method", indices), "call"):
             results = core.call(method_name, *args, **kwargs)
         else:
             results = [getattr(core, method_name)(*args, **kwargs)] * self.num_envs

@@ -37,7 +37,7 @@ def make_vec_env(
         seed: Env `i` starts from `seed + i`. None draws from NumPy's global generator.
         start_index: The number of the first env, in monitor file names and in the seeds of action spaces.
         monitor_dir: Write a monitor file for each env here.
-        wrapper_class: A wrapper for each env. It goes outside the monitor, which so records the true rewards.
+        wrapper_class: A wrapper for each env. It goes outside the monitor, so the unchanged rewards are recorded.
         vec_env_cls: The vec env to build, `DummyVecEnv` by default.
         env_kwargs, vec_env_kwargs, monitor_kwargs, wrapper_kwargs: Arguments for each of those.
     """
@@ -71,14 +71,14 @@ def make_vec_env(
 
 
 def as_vec_env(env: Any, monitor: bool = True) -> VecEnv:
-    """A vec env as it is; a Gymnasium vector env adapted; an id or a single env as a vec env of one."""
+    """Convert an id, a single env or a Gymnasium vector env to a vec env. A vec env is returned unchanged."""
     if is_vec_env(env := adapted(env)):
         return env
     if isinstance(env, str):
         env, monitor = make_env(env), True
     if not is_env(env):
-        mend = "Call it, or give it to make_vec_env." if callable(env) else "make_vec_env(env_id, n_envs) makes one."
-        raise UsageError(f"env must be an id, a gymnasium.Env or a vec env, but it is {env!r}. {mend}")
+        fix = "Call it, or give it to make_vec_env." if callable(env) else "make_vec_env(env_id, n_envs) makes one."
+        raise UsageError(f"env must be an id, a gymnasium.Env or a vec env, but it is {env!r}. {fix}")
     env = adapt(env)
     single = Monitor(env) if monitor and not is_wrapped(env, Monitor) else env
     return DummyVecEnv([lambda: single])

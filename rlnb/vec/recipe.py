@@ -1,4 +1,4 @@
-"""How a vec env was made, as data: enough to say how another differs from it, and often to make it again."""
+"""A vec env's recipe is its id, arguments and wrappers as plain data. A checkpoint uses it to rebuild the env."""
 
 from contextlib import suppress
 from typing import Any
@@ -16,26 +16,35 @@ from rlnb.vec.wrappers.observations import VecExtractDictObs, VecFrameStack
 from rlnb.vec.wrappers.transpose import VecTransposeImage, has_channels_last
 
 Recipe = dict[str, Any]
-# A file may ask for these wrappers and no others. They only compute, and keep nothing that training depends on.
-_GYMNASIUMS = (
+# The only wrappers that a checkpoint may name. They have no side effects, and no state that training depends on.
+_GYMNASIUM_WRAPPERS = (
     "AtariPreprocessing ClipAction ClipReward FilterObservation FlattenObservation FrameStackObservation "
     "GrayscaleObservation RescaleAction RescaleObservation ReshapeObservation ResizeObservation TimeAwareObservation"
 )
-_WRAPPERS: dict[str, Any] = {"AtariWrapper": AtariWrapper} | {n: getattr(gym.wrappers, n) for n in _GYMNASIUMS.split()}
+_WRAPPERS: dict[str, Any] = {"AtariWrapper": AtariWrapper} | {
+    n: getattr(gym.wrappers, n) for n in _GYMNASIUM_WRAPPERS.split()
+}
 _VEC_WRAPPERS: dict[Any, tuple[str, ...]] = {
     VecExtractDictObs: ("key",),
     VecFrameStack: ("n_stack", "channels_order"),
     VecNormalize: (),
     VecTransposeImage: ("skip",),
 }
-_ONLY_WATCHING = {"Monitor", "RecordEpisodeStatistics", "RecordVideo", "VecCheckNan", "VecMonitor", "VecVideoRecorder"}
+_PASSIVE_WRAPPERS = {
+    "Monitor",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "VecCheckNan",
+    "VecMonitor",
+    "VecVideoRecorder",
+}
 
 
 def recipe_of(env: VecEnv) -> Recipe:
     """Wrappers are listed from the inside out, each as [name, arguments]. None stands for arguments not known."""
     *outer, core = layers(env)
     spec: Any = None
-    with suppress(Exception):  # A vec env of the user's own need not answer.
+    with suppress(Exception):  # A user's own vec env may not support get_attr.
         spec = core.get_attr("spec", [0])[0]
     arguments = getattr(spec, "kwargs", None) or getattr(core, "_env_kwargs", {})
     if getattr(spec, "max_episode_steps", None) is not None:
@@ -51,12 +60,12 @@ def recipe_of(env: VecEnv) -> Recipe:
         "wrappers": [
             [name, given if _is_data(given) and home.startswith(("gymnasium.", "rlnb.")) else None]
             for name, home, given in wrappers
-            if name not in _ONLY_WATCHING
+            if name not in _PASSIVE_WRAPPERS
         ],
         "vec_wrappers": [
             [type(each).__name__, _arguments_of(each)]
             for each in outer[::-1]
-            if type(each).__name__ not in _ONLY_WATCHING
+            if type(each).__name__ not in _PASSIVE_WRAPPERS
         ],
         "channels_last": [
             p for each in transposed for p, leaf in leaves(each.venv.observation_space) if has_channels_last(leaf)
@@ -79,7 +88,7 @@ def _is_data(value: Any) -> bool:
     return value is None or type(value) in (bool, int, float, str)
 
 
-def _why_not_remade(recipe: Recipe | None) -> str | None:
+def _why_not_rebuildable(recipe: Recipe | None) -> str | None:
     if recipe is None or recipe["id"] is None:
         return "its file does not name a registered env"
     if recipe["id"] not in gym.registry:
@@ -94,7 +103,7 @@ def _why_not_remade(recipe: Recipe | None) -> str | None:
 
 
 def remake(recipe: Recipe | None, n_envs: int, statistics: VecNormalize | None, seed: int) -> VecEnv:
-    if (reason := _why_not_remade(recipe)) or recipe is None:
+    if (reason := _why_not_rebuildable(recipe)) or recipe is None:
         raise UsageError(
             f"This model has no env, and cannot make one: {reason}. Load it with env=..., or call set_env."
         )
@@ -115,7 +124,7 @@ def remake(recipe: Recipe | None, n_envs: int, statistics: VecNormalize | None, 
 
 
 def under_statistics(env: VecEnv, statistics: VecNormalize) -> VecEnv:
-    """`env` under a copy of `statistics`, which goes inside any wrappers that came after it in training."""
+    """Wrap `env` in a copy of the normaliser, inside any wrappers that were outside it in training."""
     arguments = _arguments_of(env)
     may_transpose = not statistics._fits(env.observation_space) and has_channels_last(env.observation_space)
     if may_transpose and statistics._fits((transposed := VecTransposeImage(env)).observation_space):

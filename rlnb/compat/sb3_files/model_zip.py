@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from rlnb.compat.sb3_files.safe_unpickle import Record, plain, unpickle
+from rlnb.compat.sb3_files.safe_unpickle import Record, rebuild_allowed, unpickle
 from rlnb.compat.sb3_files.settings import as_setting
-from rlnb.compat.sb3_files.weights import modernized
+from rlnb.compat.sb3_files.weights import convert_old_weights
 from rlnb.errors import UsageError
 from rlnb.spaces import leaves, pick
 
 # A key that only this algorithm stores. The order matters: PPO and TRPO also have A2C's.
-_TELLTALES = {
+_IDENTIFYING_KEYS = {
     "cg_max_steps": "TRPO",
     "clip_range": "PPO",
     "gae_lambda": "A2C",
@@ -35,7 +35,7 @@ _CONTRIB = {
     "crossq": "CrossQ",
 }
 # Arguments of old releases that changed nothing in what was learnt, or that the model now holds itself.
-_RETIRED = {"use_sde", "device", "online_sampling", "max_episode_length", "env"}
+_OBSOLETE_ARGUMENTS = {"use_sde", "device", "online_sampling", "max_episode_length", "env"}
 
 
 def is_sb3_file(archive: zipfile.ZipFile) -> bool:
@@ -52,7 +52,7 @@ def read_sb3_file(archive: zipfile.ZipFile) -> dict[str, Any]:
     variables = tensors.pop("pytorch_variables", None) or tensors.pop("tensors", None) or {}
     recipe = {name: as_setting(value) for name, value in _with_modern_names(data).items()}
     notices: list[str] = []
-    tensors["policy"] = modernized(tensors["policy"], recipe, notices)
+    tensors["policy"] = convert_old_weights(tensors["policy"], recipe, notices)
 
     loop = {"exploration_rate": data["exploration_rate"]} if algorithm == "DQN" else {}
     if variables.get("log_ent_coef") is not None:
@@ -81,7 +81,7 @@ def _field(value: Any) -> Any:
     if not isinstance(value, dict) or ":serialized:" not in value:
         return value
     try:
-        return plain(unpickle(base64.b64decode(value[":serialized:"])))
+        return rebuild_allowed(unpickle(base64.b64decode(value[":serialized:"])))
     except ValueError:
         # Such as an instance of a class from the user's script. Most fields are never needed.
         return type("Unreadable", (Record,), {"name": str(value.get(":type:")), "made": []})()
@@ -95,12 +95,12 @@ def _tensors(archive: zipfile.ZipFile, name: str) -> Any:
     except Exception as error:
         if name == "policy.pth":
             raise ValueError(f"its weights are more than plain tensors: {type(error).__name__}") from None
-        return None  # An optimiser can start again.
+        return None  # An unreadable optimiser state is replaced by a fresh one.
 
 
 def _algorithm(data: dict[str, Any]) -> str:
     package, *path = getattr(data.get("policy_class"), "module", "").split(".")
-    name = next((name for key, name in _TELLTALES.items() if key in data), None)
+    name = next((name for key, name in _IDENTIFYING_KEYS.items() if key in data), None)
     if package in ("sb3_contrib", "sbx") or name == "TRPO":
         name = next((_CONTRIB[part] for part in path if part in _CONTRIB), name)
         source = "SBX" if package == "sbx" else "sb3-contrib"
@@ -117,7 +117,9 @@ def _with_modern_names(data: dict[str, Any]) -> dict[str, Any]:
     for name in ("policy_kwargs", "replay_buffer_kwargs"):
         if isinstance(data.get(name), dict | None):
             kept = (data.get(name) or {}).items()
-            data[name] = {k: v for k, v in kept if k not in _RETIRED and (k, v is None) != ("sde_net_arch", True)}
+            data[name] = {
+                k: v for k, v in kept if k not in _OBSOLETE_ARGUMENTS and (k, v is None) != ("sde_net_arch", True)
+            }
     if data.get("n_episodes_rollout", -1) > 0:
         data["train_freq"] = (data["n_episodes_rollout"], "episode")
     if "_stats_window_size" in data:

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlnb.compat.sb3_files.safe_unpickle import Record, plain, unpickle
+from rlnb.compat.sb3_files.safe_unpickle import Record, rebuild_allowed, unpickle
 
 _SETTINGS = ("training", "norm_obs", "norm_reward", "clip_obs", "clip_reward", "gamma", "epsilon")
 
 
 def sb3_normalizer_state(data: bytes) -> dict[str, Any]:
-    """The same thing as `VecNormalize._state` gives."""
+    """The settings and statistics in SB3's pickle, in the form of `VecNormalize._state`."""
     wrapper = unpickle(data)
     if not isinstance(wrapper, Record) or not isinstance(wrapper.state, dict) or "ret_rms" not in wrapper.state:
         raise ValueError(f"it is a pickle of {wrapper!r:.80}")
-    fields = plain(wrapper.state)
+    fields = rebuild_allowed(wrapper.state)
     stored = fields.get("obs_rms") if fields["norm_obs"] else {}
     obs_rms = {key: _moments(each) for key, each in (stored if isinstance(stored, dict) else {None: stored}).items()}
     space = fields["observation_space"]
@@ -32,7 +32,7 @@ def sb3_normalizer_state(data: bytes) -> dict[str, Any]:
 
 
 def _moments(statistics: Record) -> dict[str, Any]:
-    fields = plain(statistics.state)
+    fields = rebuild_allowed(statistics.state)
     return {
         "mean": np.array(fields["mean"], float),
         "var": np.array(fields["var"], float),

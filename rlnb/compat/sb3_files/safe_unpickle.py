@@ -1,7 +1,7 @@
 """Reading a pickle without running it.
 
-Every name in the pickle, whatever it is, becomes a `Record` that only notes how it was called. Nothing is imported or
-called. `plain` then rebuilds, from those notes, the few things on its allow-list: arrays, containers and spaces.
+Every class or function that the pickle names becomes a `Record`, which only stores how it was called. Nothing is
+imported or called. `rebuild_allowed` then rebuilds the few types on its allow-list: arrays, containers and spaces.
 """
 
 import io
@@ -52,21 +52,21 @@ class _Reader(pickle.Unpickler):
 
 
 def unpickle(data: bytes) -> Any:
-    """Python's own values as they are, and a `Record`, or a subclass of it, for everything else."""
+    """Returns built-in values unchanged, a `Record` for any other object, and a `Record` subclass for any class."""
     reader = _Reader(io.BytesIO(data), encoding="latin1")
     reader.made = []
     try:
         return reader.load()
-    except Exception as error:  # Damaged bytes raise nearly anything.
+    except Exception as error:  # Parsing damaged bytes can raise almost any exception.
         raise ValueError(f"its pickle cannot be read: {error}") from None
 
 
-def plain(value: Any) -> Any:
+def rebuild_allowed(value: Any) -> Any:
     """`value` with the records on the allow-list rebuilt. Other records stay as they are."""
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: rebuild_allowed(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(map(plain, value))
+        return type(value)(map(rebuild_allowed, value))
     if not isinstance(value, Record):
         return value
     package = value.module.partition(".")[0]
@@ -76,16 +76,16 @@ def plain(value: Any) -> Any:
         return _space(value)
     match value.module, value.name:
         case "collections", "OrderedDict":
-            return plain(dict(*value.args) | value.items)
+            return rebuild_allowed(dict(*value.args) | value.items)
         case "collections", "deque":
-            return plain(list(*value.args[:1]) + value.elements)
+            return rebuild_allowed(list(*value.args[:1]) + value.elements)
         case "_codecs", "encode":
             return value.args[0].encode("latin1")
     return value
 
 
 def _numpy(record: Record) -> Any:
-    match record.name, plain(record.args), plain(record.state):
+    match record.name, rebuild_allowed(record.args), rebuild_allowed(record.state):
         case "dtype", (str(code), *_), (_, str(order), *_) if code[0] in "biuf":
             return np.dtype(order + code)
         case "scalar", (np.dtype() as dtype, data), _:
@@ -99,7 +99,7 @@ def _numpy(record: Record) -> Any:
 
 def _space(record: Record) -> Any:
     fields = record.state if isinstance(record.state, dict) else {}
-    fields = plain({name: value for name, value in fields.items() if "random" not in name})
+    fields = rebuild_allowed({name: value for name, value in fields.items() if "random" not in name})
     match record.name, fields:
         case "Box", {"low": low, "high": high, "dtype": dtype}:
             return spaces.Box(np.asarray(low, dtype), np.asarray(high, dtype), dtype=dtype)

@@ -1,9 +1,9 @@
-"""The classes, schedules and noise in an SB3 file, from inert records to the forms of values.py."""
+"""Converting the classes, schedules and noise in an SB3 file from unpickled records to rlnb's serialized forms."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from rlnb.compat.sb3_files.safe_unpickle import Record, plain
+from rlnb.compat.sb3_files.safe_unpickle import Record, rebuild_allowed
 
 _SB3 = ("stable_baselines3", "torchy_baselines")
 _FAMILIES = {"dqn": "DQN", "sac": "SAC", "td3": "TD3", "ppo": "ActorCritic", "a2c": "ActorCritic"}
@@ -14,7 +14,7 @@ _POLICIES = {
     "MultiInputPolicy": "MultiInput{}Policy",
 }
 _BUFFERS = {"DictReplayBuffer": "ReplayBuffer", "DictRolloutBuffer": "RolloutBuffer"}
-# What stands for a function, which an SB3 file holds only as bytecode.
+# The placeholder for a function, which an SB3 file holds only as bytecode.
 BYTECODE = {"@": "omitted", "repr": "a function"}
 
 
@@ -29,7 +29,7 @@ def as_setting(value: Any) -> Any:
         return value
     if value.module.startswith("cloudpickle"):
         return _by_value(value)
-    fields = plain(value.state) if isinstance(value.state, dict) else {}
+    fields = rebuild_allowed(value.state) if isinstance(value.state, dict) else {}
     match value.name if value.module.startswith(_SB3) else None:
         case "TrainFreq":
             return as_setting(value.args)
@@ -65,7 +65,7 @@ def _class(module: str, name: str) -> dict[str, str]:
 
 
 def _by_value(record: Record) -> Any:
-    """cloudpickle stores a script's own classes and functions whole. Of a class, the name is enough to find it."""
+    """cloudpickle stores a script's own classes and functions by value. A class is looked up by its name."""
     if record.name == "_rehydrate_skeleton_class":
         return as_setting(record.args[0])
     if record.name == "_make_skeleton_class":

@@ -1,4 +1,4 @@
-"""The weights and optimisers of older SB3 releases, whose layouts and default sizes differed, in today's layout."""
+"""Converting the weights and optimiser states of older SB3 releases, whose layouts and default sizes differed."""
 
 import re
 from typing import Any
@@ -8,7 +8,7 @@ import torch
 Weights = dict[str, torch.Tensor]
 
 
-def modernized(weights: Weights, recipe: dict[str, Any], notices: list[str]) -> Weights:
+def convert_old_weights(weights: Weights, recipe: dict[str, Any], notices: list[str]) -> Weights:
     """Rename the weights, and write into the recipe's `policy_kwargs` the sizes that they show."""
     weights = {re.sub(r"\.q(\d)_net\.", lambda m: f".qf{int(m[1]) - 1}.", name): w for name, w in weights.items()}
     if "action_net.weight" in weights:
@@ -43,7 +43,7 @@ def _actor_critic(weights: Weights, notices: list[str]) -> dict[str, Any]:
     if shared := _under(weights, "mlp_extractor.shared_net."):
         notices.append(
             "This agent's actor and critic shared layers, which SB3 allowed before 1.8. Each now has its own copy: "
-            "it acts the same, and the copies part if it is trained further."
+            "it acts the same, and the copies diverge if it is trained further."
         )
         for prefix in ("mlp_extractor.policy_net.", "mlp_extractor.value_net.", "mlp_extractor.shared_net."):
             own = {name: weights.pop(prefix + name) for name in _under(weights, prefix)}

@@ -5,7 +5,7 @@ from typing import Any
 from rlnb import checks
 from rlnb.errors import UsageError
 from rlnb.experiments.backends.base import Backend
-from rlnb.experiments.backends.processes import InProcesses, usable_cores
+from rlnb.experiments.backends.processes import ProcessBackend, usable_cores
 
 
 def choose_backend(name: str, n_workers: int | None, ray_options: dict[str, Any] | None) -> Backend:
@@ -16,7 +16,7 @@ def choose_backend(name: str, n_workers: int | None, ray_options: dict[str, Any]
     if name == "serial" and n_workers not in (None, 1):
         raise UsageError("backend='serial' does one run at a time. Leave n_workers out, or use backend='processes'.")
     if name == "ray":
-        from rlnb.experiments.backends.ray_tasks import OnRay
+        from rlnb.experiments.backends.ray_tasks import RayBackend
 
-        return OnRay(n_workers, checks.keywords("ray_options", ray_options))
-    return Backend() if name == "serial" else InProcesses(n_workers or usable_cores())
+        return RayBackend(n_workers, checks.keywords("ray_options", ray_options))
+    return Backend() if name == "serial" else ProcessBackend(n_workers or usable_cores())

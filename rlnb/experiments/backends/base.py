@@ -9,20 +9,20 @@ from rlnb.vec.remote.serialization import pack
 
 
 class Plan(Protocol):
-    """Runs to be done. `adaptive` says that the next job depends on the earlier ones' results."""
+    """A comparison or a search, as a source of jobs. `adaptive` says that a job depends on earlier results."""
 
     adaptive: bool
 
     def next_job(self) -> Job | None: ...
 
     def progressed(self, job: Job, record: Record) -> bool:
-        """Whether the run should go on."""
+        """Receive a run's progress, and return False to prune it."""
 
     def finished(self, job: Job, record: Record) -> None: ...
 
 
 class Backend:
-    """This one does the runs here, one after another. Nothing is started before `work`."""
+    """The serial backend, and the base class of the others. No backend starts a process before `work` is called."""
 
     def __enter__(self) -> Self:
         return self
@@ -31,17 +31,17 @@ class Backend:
         self.close()
 
     def close(self) -> None:
-        """End whatever is still at work."""
+        """Stop any runs that are still in progress."""
 
     def require_sendable(self, what: str, value: Any) -> None:
-        """Refuse early what no worker could be given."""
+        """Raise before any run starts if `value` cannot be serialized for a worker."""
 
     def work(self, plan: Plan) -> None:
         while (job := plan.next_job()) is not None:
             plan.finished(job, perform(job, partial(plan.progressed, job)))
 
 
-class Elsewhere(Backend):
+class RemoteBackend(Backend):
     def require_sendable(self, what: str, value: Any) -> None:
         try:
             pack(value)

@@ -8,18 +8,18 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from rlnb.experiments.backends.base import Elsewhere, Plan
+from rlnb.experiments.backends.base import Plan, RemoteBackend
 from rlnb.experiments.jobs import Job, Record, perform
-from rlnb.vec.remote.exit_codes import how_it_ended
-from rlnb.vec.remote.serialization import capture_home, pack
-from rlnb.vec.remote.worker_errors import last_lines
+from rlnb.vec.remote.exit_codes import explain_exit_code
+from rlnb.vec.remote.serialization import capture_parent_state, pack
+from rlnb.vec.remote.worker_errors import traceback_from_dump
 from rlnb.vec.remote.workers.channel import QUESTION
 from rlnb.vec.remote.workers.process import WorkerProcess, close_all, start_all
-from rlnb.vec.remote.workers.shared_memory import nameless_file
+from rlnb.vec.remote.workers.shared_memory import anonymous_file
 
 
 def usable_cores() -> int:
-    """A container, as on JupyterHub or Binder, sees all of its host's cores but may use only a few."""
+    """The cores within this process's quota. A container, as on JupyterHub, sees more cores than it may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max", encoding="ascii") as file:
         quota, period = map(int, file.read().split())
@@ -27,8 +27,8 @@ def usable_cores() -> int:
     return cores
 
 
-class InProcesses(Elsewhere):
-    """The workers of `SubprocVecEnv`, which Interrupt passes by and which end with the kernel. Each does many runs."""
+class ProcessBackend(RemoteBackend):
+    """Uses `SubprocVecEnv`'s workers, which ignore Interrupt and exit with the kernel. Each runs many jobs."""
 
     def __init__(self, n_workers: int) -> None:
         self._n_workers, self._tickets = n_workers, itertools.count(1)
@@ -36,17 +36,17 @@ class InProcesses(Elsewhere):
         self._busy: dict[WorkerProcess, Job] = {}
 
     def close(self) -> None:
-        # Idle ones too: they have nothing to close, and torch takes a second to exit.
+        # Idle workers are killed too: they have nothing to close, and torch takes a second to exit.
         for worker in (workers := [*self._busy, *self._idle]):
             worker.kill()
         close_all(workers)
         self._busy, self._idle = {}, []
 
     def work(self, plan: Plan) -> None:
-        home = capture_home()
+        parent_state = capture_parent_state()
         while True:
             while len(self._busy) < self._n_workers and (job := plan.next_job()) is not None:
-                self._begin(job, pack(("to load the run", "call", (pack(partial(perform, job)), home))))
+                self._begin(job, pack(("to load the run", "call", (pack(partial(perform, job)), parent_state))))
             if not self._busy:
                 return
             with selectors.DefaultSelector() as selector:
@@ -54,7 +54,7 @@ class InProcesses(Elsewhere):
                     selector.register(worker.channel.replies, selectors.EVENT_READ)
                 selector.select(0.05)
             for worker, job in list(self._busy.items()):
-                if (record := self._hear(worker, partial(plan.progressed, job))) is not None:
+                if (record := self._receive(worker, partial(plan.progressed, job))) is not None:
                     plan.finished(job, record)
                     del self._busy[worker]
 
@@ -64,22 +64,26 @@ class InProcesses(Elsewhere):
         worker = self._idle.pop() if self._idle else WorkerProcess()
         self._busy[worker] = job
         if not worker.busy:  # It has never had a run.
-            with nameless_file() as unused:
+            with anonymous_file() as unused:
                 start_all([worker], "spawn", unused.fileno(), 1, [()])
         worker.busy = next(self._tickets)
-        with suppress(OSError):  # `_hear` finds out what became of it.
+        with suppress(OSError):  # `_receive` detects and reports a dead worker.
             worker.channel.send(worker.busy, request)
 
-    def _hear(self, worker: WorkerProcess, answer: Any) -> Record | None:
+    def _receive(self, worker: WorkerProcess, answer: Any) -> Record | None:
         try:
             with suppress(OSError):
                 worker.channel.flush(0.01)
-            if not worker.hear(0.0):
+            if not worker.receive(0.0):
                 return None
         except EOFError:
-            fate = worker.death()
-            ending, cause = how_it_ended(fate.exit_code or 0)
-            return Record("failed", error=f"Its process {ending}. {cause}", traceback=last_lines(fate.dump).strip())
+            worker_exit = worker.collect_exit()
+            ending, cause = explain_exit_code(worker_exit.exit_code or 0)
+            return Record(
+                "failed",
+                error=f"Its process {ending}. {cause}",
+                traceback=traceback_from_dump(worker_exit.dump).strip(),
+            )
         number, message = worker.channel.arrived.popitem()
         if number == QUESTION:
             verdict = pickle.dumps(answer(pickle.loads(message)))

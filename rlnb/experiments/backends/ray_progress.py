@@ -1,4 +1,4 @@
-"""A Ray actor through which tasks put questions to the driver, which Ray gives them no way to call."""
+"""A Ray actor that relays progress reports to the driver, and pruning decisions back. Tasks cannot call a driver."""
 
 import asyncio
 import itertools
@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 
-class Mailbox:
+class ProgressRelay:
     def __init__(self) -> None:
         self._tickets, self._arrival = itertools.count(), asyncio.Event()
         self._questions: list[tuple[int, int, bytes]] = []

@@ -1,4 +1,4 @@
-"""What every vec env with its envs in other processes does alike: sharing them out, and living with failures."""
+"""The base class of `SubprocVecEnv` and `RayVecEnv`: assigning envs to workers, and handling worker failures."""
 
 import logging
 import pickle
@@ -17,22 +17,22 @@ from rlnb.errors import UsageError
 from rlnb.spaces import Obs, layout, map_arrays
 from rlnb.vec.base import VecEnvIndices, VecEnvStepReturn
 from rlnb.vec.group import Events, GroupedVecEnv
-from rlnb.vec.remote.exit_codes import how_it_ended
-from rlnb.vec.remote.serialization import Home, pack
-from rlnb.vec.remote.worker_errors import WorkerError, hang, last_lines, rebuild_exception
-from rlnb.vec.remote.workers.process import Fate
+from rlnb.vec.remote.exit_codes import explain_exit_code
+from rlnb.vec.remote.serialization import ParentState, pack
+from rlnb.vec.remote.worker_errors import WorkerError, rebuild_exception, timeout_error, traceback_from_dump
+from rlnb.vec.remote.workers.process import WorkerExit
 
-# A worker is given up after this many failures, each within so many steps of the one before.
-MOST_FAILURES = 5
+# Restarting stops after MAX_FAILURES failures of one worker, each within STEPS_TO_RECOVER steps of the one before.
+MAX_FAILURES = 5
 STEPS_TO_RECOVER = 10
-_ENDS_AN_EPISODE = ("episode", "terminal_observation", "is_success")
-# After one failure the other workers get this long, so that those which fail with it are known too.
-SECONDS_TO_FOLLOW = 0.5
-_AFTERWARDS = (
+_EPISODE_END_KEYS = ("episode", "terminal_observation", "is_success")
+# After one failure the other workers get this long to reply, so that simultaneous failures are detected too.
+SECONDS_AFTER_FAILURE = 0.5
+_RECOVERY_ADVICE = (
     "A model is unharmed: resume(), like reset(), starts the env again. restart=True does so without stopping."
 )
-# What a worker was doing, in messages. The replies to `MOVING` bring observations.
-MAKING, MOVING = "while it was being made", ("in step()", "in reset()")
+# Phrases for error messages that say what a worker was doing. Replies to `STEP_OR_RESET` carry observations.
+MAKING, STEP_OR_RESET = "while it was being made", ("in step()", "in reset()")
 
 # A worker's number -> the arguments for it.
 Requests = dict[int, tuple[Any, ...]]
@@ -41,14 +41,14 @@ Outcomes = dict[int, Any]
 
 
 class RemoteVecEnv(GroupedVecEnv):
-    """A subclass carries requests to workers, each with an `EnvGroup`, and fills `_batch` and `_rewards`."""
+    """A subclass sends requests to workers, each of which holds an `EnvGroup`, and fills `_batch` and `_rewards`."""
 
     _batch: Obs
     _rewards: np.ndarray
     _packed: list[bytes]
-    _home: Home
+    _parent_state: ParentState
 
-    def _share_out(self, n_envs: int, n_workers: int | None, step_timeout: float | None, restart: bool) -> None:
+    def _assign_envs(self, n_envs: int, n_workers: int | None, step_timeout: float | None, restart: bool) -> None:
         n_workers = checks.optional(checks.Number(1, n_envs, whole=True))("n_workers", n_workers) or n_envs
         self.step_timeout = checks.optional(checks.positive)("step_timeout", step_timeout)
         self.restart, self.closed = checks.flag("restart", restart), False
@@ -61,7 +61,7 @@ class RemoteVecEnv(GroupedVecEnv):
         # Workers whose episodes were lost, and why.
         self._lost: dict[int, WorkerError] = {}
         self._failures, self._failed_at = [0] * n_workers, [0] * n_workers
-        # What a restarted env is given again, and what is left of its last episode.
+        # The attributes and seeds to restore in a restarted env, and its last observation and info for the truncation.
         self._assigned: list[dict[str, Any]] = [{} for _ in range(n_envs)]
         self._seed_sources: list[np.random.Generator | None] = [None] * n_envs
         self._last_obs: Obs = None
@@ -76,22 +76,22 @@ class RemoteVecEnv(GroupedVecEnv):
         """`_post` for a step, with the actions of all the envs."""
 
     @abstractmethod
-    def _collect(self, ticket: int, workers: Collection[int], doing: str, timed: bool, patient: bool) -> Outcomes:
-        """Wait for the outcomes: with `patient` for all, and otherwise not for long once one is a failure."""
+    def _collect(self, ticket: int, workers: Collection[int], doing: str, timed: bool, wait_for_all: bool) -> Outcomes:
+        """Wait for the workers' replies. Unless `wait_for_all` is set, the wait ends soon after the first failure."""
 
     @abstractmethod
-    def _start_again(self, worker: int) -> None:
-        """Put a new worker with new envs in the place of this one."""
+    def _restart_process(self, worker: int) -> None:
+        """Replace a worker with a new one that has new envs."""
 
     def __reduce__(self) -> Any:
         name = type(self).__name__
         raise UsageError(f"A {name} cannot be copied or pickled. Make a new one from the same functions.")
 
     def _is_running(self, worker: int) -> bool:
-        """False once a worker has been found dead or has been ended."""
+        """False once a worker has been found dead or has been terminated."""
         return worker in self._running
 
-    def _who(self, worker: int, index: int | None = None) -> str:
+    def _worker_name(self, worker: int, index: int | None = None) -> str:
         share = self._shares[worker]
         if index is None and len(share) > 1:
             return f"The worker of envs {share[0]} to {share[-1]}"
@@ -100,14 +100,17 @@ class RemoteVecEnv(GroupedVecEnv):
     def _make(self, workers: Iterable[int], again: bool) -> Outcomes:
         shares = {worker: self._shares[worker] for worker in workers}
         requests = {
-            k: (self._who(k), s.start, self._packed[s.start : s.stop], self._home, again) for k, s in shares.items()
+            k: (self._worker_name(k), s.start, self._packed[s.start : s.stop], self._parent_state, again)
+            for k, s in shares.items()
         }
         return self._call(MAKING, "make", requests)
 
     def _make_again(self, worker: int, expected: gym.Space) -> None:
         for observation_space, _ in self._make([worker], again=True)[worker][0]:
             if layout(observation_space) != layout(expected):
-                raise UsageError(f"{self._who(worker)} came back with another observation_space: {observation_space}.")
+                raise UsageError(
+                    f"{self._worker_name(worker)} came back with another observation_space: {observation_space}."
+                )
 
     def _messages(self, doing: str, method: str, requests: Requests) -> dict[int, bytes]:
         try:
@@ -115,8 +118,8 @@ class RemoteVecEnv(GroupedVecEnv):
         except Exception as error:
             raise UsageError(f"The arguments {doing} cannot be sent to another process: {error}.") from error
 
-    def _opened(self, reply: bytes) -> Any:
-        """The result in a reply, or its WorkerError. Its warnings are shown."""
+    def _decode_reply(self, reply: bytes) -> Any:
+        """Deserialize a reply into its result or its WorkerError, and show the warnings that came with it."""
         result, failure, warned = pickle.loads(reply)
         for message, category in warned:
             if message not in self._warned:
@@ -124,38 +127,38 @@ class RemoteVecEnv(GroupedVecEnv):
                 warnings.warn(message, category, stacklevel=1)
         return result if failure is None else rebuild_exception(*failure)
 
-    def _mend(self, doing: str) -> str:
-        return "" if self.restart or doing == MAKING else f" {_AFTERWARDS}"
+    def _recovery_advice(self, doing: str) -> str:
+        return "" if self.restart or doing == MAKING else f" {_RECOVERY_ADVICE}"
 
-    def _ended(self, worker: int, doing: str, fate: Fate) -> WorkerError:
+    def _exit_error(self, worker: int, doing: str, worker_exit: WorkerExit) -> WorkerError:
         self._running.discard(worker)
-        who, lines = self._who(worker, fate.index_at_work), last_lines(fate.dump)
-        if fate.exit_code is None:
+        who, lines = self._worker_name(worker, worker_exit.active_env), traceback_from_dump(worker_exit.dump)
+        if worker_exit.exit_code is None:
             slow = "" if self.restart else " If it is only slow, raise step_timeout."
-            return hang(
+            return timeout_error(
                 f"{who} hung {doing}: it gave no answer within step_timeout={self.step_timeout:g} seconds, so its "
-                f"process was ended.{slow}{self._mend(doing)}{lines}"
+                f"process was ended.{slow}{self._recovery_advice(doing)}{lines}"
             )
-        ending, cause = how_it_ended(fate.exit_code)
-        when = doing if fate.index_at_work is not None or doing == MAKING else "between calls"
-        return WorkerError(f"{who} died {when}: its process {ending}. {cause}{self._mend(doing)}{lines}")
+        ending, cause = explain_exit_code(worker_exit.exit_code)
+        when = doing if worker_exit.active_env is not None or doing == MAKING else "between calls"
+        return WorkerError(f"{who} died {when}: its process {ending}. {cause}{self._recovery_advice(doing)}{lines}")
 
-    def _note_late(self, interrupt: KeyboardInterrupt, late: list[int], started: float, doing: str) -> None:
+    def _annotate_interrupt(self, interrupt: KeyboardInterrupt, late: list[int], started: float, doing: str) -> None:
         if (seconds := time.monotonic() - started) > 1 and late:
             interrupt.add_note(
-                f"{self._who(min(late))} had not answered for {seconds:.0f} s {doing}. If it has hung, close() "
+                f"{self._worker_name(min(late))} had not answered for {seconds:.0f} s {doing}. If it has hung, close() "
                 f"ends it, and {type(self).__name__}(..., step_timeout=...) shows the line that it is stuck on."
             )
 
     def _collect_step(self, ticket: int, workers: Sequence[int]) -> Outcomes:
-        return self._collect(ticket, workers, "in step()", timed=True, patient=self.restart)
+        return self._collect(ticket, workers, "in step()", timed=True, wait_for_all=self.restart)
 
     def _require_open(self) -> None:
         if self.closed:
             raise UsageError(f"This {type(self).__name__} has been closed. Make a new one.")
 
     def _call(self, doing: str, method: str, requests: Requests, timed: bool = False) -> Outcomes:
-        outcomes = self._collect(self._post(doing, method, requests), requests, doing, timed, patient=False)
+        outcomes = self._collect(self._post(doing, method, requests), requests, doing, timed, wait_for_all=False)
         self._raise_any(outcomes)
         return outcomes
 
@@ -166,12 +169,12 @@ class RemoteVecEnv(GroupedVecEnv):
             raise failure
 
     def _replace(self, worker: int) -> None:
-        self._start_again(worker)
+        self._restart_process(worker)
         for index in self._shares[worker]:
             for name, value in self._assigned[index].items():
                 self._call(f"in set_attr({name!r})", "set_attr", {worker: ([index], name, value)})
 
-    def _revive(self, workers: Iterable[int]) -> None:
+    def _restart_dead_workers(self, workers: Iterable[int]) -> None:
         self._require_open()
         for worker in workers:
             if not self._is_running(worker):
@@ -184,14 +187,14 @@ class RemoteVecEnv(GroupedVecEnv):
             by_worker.setdefault(self._owners[index], []).append(index)
         with self._lock:
             doing, requests = f"in {method}({args[0]!r})", {k: (own, *args) for k, own in by_worker.items()}
-            self._revive(by_worker)
+            self._restart_dead_workers(by_worker)
             try:
                 outcomes = self._call(doing, method, requests)
             except WorkerError:
                 # A method may have had its effect in the other envs, so it is not called twice.
                 if not self.restart or method == "env_method" or all(map(self._is_running, by_worker)):
                     raise
-                self._revive(by_worker)
+                self._restart_dead_workers(by_worker)
                 outcomes = self._call(doing, method, requests)
         answers = {worker: iter(outcome) for worker, outcome in outcomes.items()}
         return [next(answers[self._owners[index]]) for index in wanted]
@@ -203,7 +206,7 @@ class RemoteVecEnv(GroupedVecEnv):
             self._assigned[index][attr_name] = value
 
     def _reset_request(self, worker: int, fresh_seeds: bool) -> tuple[Any, ...]:
-        """A new env gets a seed that follows from the last one given. The same again would repeat its episodes."""
+        """A restarted env gets a seed derived from its last one, because the same seed would repeat its episodes."""
         seeds = []
         for index in self._shares[worker]:
             seed, source = self._seeds[index] if not fresh_seeds else None, self._seed_sources[index]
@@ -217,12 +220,12 @@ class RemoteVecEnv(GroupedVecEnv):
     def reset(self) -> Obs:
         with self._lock:
             self._moves += 1
-            self._step_ticket, everyone = None, range(len(self._shares))
-            self._revive(everyone)
-            requests = {worker: self._reset_request(worker, fresh_seeds=False) for worker in everyone}
+            self._step_ticket, all_workers = None, range(len(self._shares))
+            self._restart_dead_workers(all_workers)
+            requests = {worker: self._reset_request(worker, fresh_seeds=False) for worker in all_workers}
             ticket = self._post("in reset()", "reset", requests)
-            outcomes = self._collect(ticket, everyone, "in reset()", timed=True, patient=self.restart)
-            self._raise_unless_mendable(outcomes)
+            outcomes = self._collect(ticket, all_workers, "in reset()", timed=True, wait_for_all=self.restart)
+            self._raise_unless_restartable(outcomes)
             for worker, outcome in outcomes.items():
                 infos = self._restart(worker, outcome, requests[worker]) if type(outcome) is not list else outcome
                 self.reset_infos[self._shares[worker].start : self._shares[worker].stop] = infos
@@ -253,8 +256,8 @@ class RemoteVecEnv(GroupedVecEnv):
             events: Events = {}
             for worker, outcome in outcomes.items():
                 if type(outcome) is not dict:
-                    self._raise_unless_mendable(outcomes)
-                    outcome = self._cut_short(worker, outcome)
+                    self._raise_unless_restartable(outcomes)
+                    outcome = self._truncate_and_restart(worker, outcome)
                 events |= outcome
             dones, self._last_infos = self._dones_and_infos(events)
             return self._observations(), self._rewards.copy(), dones, self._last_infos
@@ -265,18 +268,18 @@ class RemoteVecEnv(GroupedVecEnv):
             self._last_obs = map_arrays(np.ndarray.copy, self._batch)
         return map_arrays(np.ndarray.copy, self._batch)
 
-    def _raise_unless_mendable(self, outcomes: Outcomes) -> None:
-        """A UsageError is a mistake that a new env would only make again."""
+    def _raise_unless_restartable(self, outcomes: Outcomes) -> None:
+        """A UsageError is raised even with restart=True, because a new env would repeat the same mistake."""
         self._raise_any({k: each for k, each in outcomes.items() if not self.restart or isinstance(each, UsageError)})
 
-    def _cut_short(self, worker: int, failure: WorkerError) -> Events:
+    def _truncate_and_restart(self, worker: int, failure: WorkerError) -> Events:
         """Restart a worker, and end its envs' episodes as truncated at their last observations."""
         if self._last_obs is None:
             raise failure
         share, infos = self._shares[worker], []
         for index in share:
-            # The last info is carried over, since callbacks count on an env's usual keys.
-            info = {key: value for key, value in self._last_infos[index].items() if key not in _ENDS_AN_EPISODE}
+            # The last info is carried over, because callbacks rely on an env's usual keys.
+            info = {key: value for key, value in self._last_infos[index].items() if key not in _EPISODE_END_KEYS}
             last = map_arrays(lambda array, index=index: array[index : index + 1].copy()[0], self._last_obs)  # type: ignore[misc]
             infos.append(info | {"TimeLimit.truncated": True, "terminal_observation": last})
         reset_infos = self._restart(worker, failure)
@@ -292,9 +295,9 @@ class RemoteVecEnv(GroupedVecEnv):
                 1 if recovered else self._failures[worker] + 1,
                 self._moves,
             )
-            if self._failures[worker] >= MOST_FAILURES:
+            if self._failures[worker] >= MAX_FAILURES:
                 self._failures[worker] = 0
-                failure.args = (f"restart=True gave up after {MOST_FAILURES} failures in a row. The last: {failure}",)
+                failure.args = (f"restart=True gave up after {MAX_FAILURES} failures in a row. The last: {failure}",)
                 raise failure
             logging.getLogger("rlnb").warning("Restarting; its episode counts as truncated. %s", failure)
             try:

@@ -1,4 +1,4 @@
-"""What an exit code says. Only the standard library is imported, so the doctor can use it on a broken machine."""
+"""Explaining exit codes. This imports only the standard library, so `rlnb doctor` can use it on a broken install."""
 
 import signal
 
@@ -8,15 +8,15 @@ _CAUSES = {
     "machine; on Apple silicon, use an arm64 Python. `rlnb doctor` checks for that.",
     "SIGSEGV": f"It touched memory that it does not own. {_NATIVE_BUG}",
     "SIGBUS": f"It touched memory that is not there, as when a disk is full. Otherwise: {_NATIVE_BUG}",
-    "SIGFPE": f"It divided a whole number by zero. {_NATIVE_BUG}",
-    "SIGABRT": "Compiled code gave up, and has probably printed why.",
+    "SIGFPE": f"It divided an integer by zero. {_NATIVE_BUG}",
+    "SIGABRT": "Compiled code called abort(), and has probably printed why.",
     "SIGKILL": "Most likely the machine ran out of memory, unless someone killed it. Use fewer envs or workers.",
 }
 # Windows reports these as exit codes.
 _NT_STATUSES = {0xC000001D: "SIGILL", 0xC0000005: "SIGSEGV", 0xC0000094: "SIGFPE", 0xC0000409: "SIGABRT"}
 
 
-def how_it_ended(exit_code: int) -> tuple[str, str]:
+def explain_exit_code(exit_code: int) -> tuple[str, str]:
     """What happened to a process, such as "was killed by SIGILL", and the likely cause."""
     name = _NT_STATUSES.get(exit_code)
     if exit_code < 0:

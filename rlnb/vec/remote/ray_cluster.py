@@ -1,4 +1,4 @@
-"""Reaching Ray: the user's own cluster, or else one on this machine that listens only on loopback."""
+"""Connecting to the user's Ray cluster, or else starting a local one that listens only on loopback."""
 
 import os
 from typing import Any
@@ -10,7 +10,7 @@ _started_here: set[str | None] = set()
 
 
 def connected_ray() -> Any:
-    """The `ray` module, ready for work. A Ray that is started here lasts until `ray.shutdown()` or Python's end."""
+    """The `ray` module, initialised. A Ray that is started here runs until `ray.shutdown()` or until Python exits."""
     try:
         import ray
     except ImportError:
@@ -49,7 +49,7 @@ def connected_ray() -> Any:
 
 
 def own_node(ray: Any) -> str | None:
-    """The id of this process's node, which is another after Ray has been started again."""
+    """The id of this process's node, which changes when Ray is restarted."""
     return ray.get_runtime_context().get_node_id() if ray.is_initialized() else None
 
 
@@ -58,7 +58,7 @@ def cluster_cpus(ray: Any) -> int:
 
 
 def require_resources(ray: Any, options: dict[str, Any]) -> None:
-    """Ray would wait for ever, in case such a machine should join."""
+    """Report resources that no node has. Ray itself would wait indefinitely for such a node to join."""
     wanted = {"CPU": options.get("num_cpus"), "GPU": options.get("num_gpus"), **(options.get("resources") or {})}
     wanted = {name: amount for name, amount in wanted.items() if amount}
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -70,6 +70,6 @@ def require_resources(ray: Any, options: dict[str, Any]) -> None:
 
 
 def first_line(error: BaseException) -> str:
-    """Ray's errors run to a page, and come in colour."""
+    """A one-line summary without colour codes, because Ray's error messages are a page long."""
     text = str(error).strip().partition("\n")[0]
     return f"{type(error).__name__}: {text}".replace("\x1b[36m", "").replace("\x1b[39m", "")

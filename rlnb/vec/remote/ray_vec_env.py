@@ -1,4 +1,4 @@
-"""The vec env that steps its envs on Ray actors."""
+"""`RayVecEnv`, which steps its envs on Ray actors."""
 
 import itertools
 import math
@@ -15,22 +15,22 @@ from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.spaces import leaves, pick
 from rlnb.vec.group import env_functions, new_batch, require_alike
-from rlnb.vec.remote.base import MAKING, MOVING, SECONDS_TO_FOLLOW, Outcomes, RemoteVecEnv, Requests
-from rlnb.vec.remote.ray_actor import Relay
+from rlnb.vec.remote.base import MAKING, SECONDS_AFTER_FAILURE, STEP_OR_RESET, Outcomes, RemoteVecEnv, Requests
+from rlnb.vec.remote.ray_actor import WorkerActor
 from rlnb.vec.remote.ray_cluster import cluster_cpus, connected_ray, first_line, own_node, require_resources
-from rlnb.vec.remote.serialization import capture_home, pack_functions
-from rlnb.vec.remote.worker_errors import WorkerError, hang
-from rlnb.vec.remote.workers.process import SECONDS_IF_BUSY, SECONDS_TO_CLOSE, Fate
+from rlnb.vec.remote.serialization import capture_parent_state, pack_functions
+from rlnb.vec.remote.worker_errors import WorkerError, timeout_error
+from rlnb.vec.remote.workers.process import SECONDS_IF_BUSY, SECONDS_TO_CLOSE, WorkerExit
 
-_TICK = 0.1
+_POLL_SECONDS = 0.1
 # An actor reports a hang itself. One that is silent for this much longer has lost its machine or its network.
 _SECONDS_OF_SILENCE = 30.0
-# An env that waits needs no core, and actors that each claimed one could wait for it for ever.
+# Actors reserve no CPU: an env that waits on I/O needs none, and an actor that needs one might never be scheduled.
 _ACTOR_OPTIONS = {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
 
 
 class RayVecEnv(RemoteVecEnv):
-    """Steps its envs on the machines of a Ray cluster. That pays when one machine is too small for them.
+    """Steps its envs on the machines of a Ray cluster. Use it when one machine is too small for them.
 
     It uses the Ray that you have started, or else starts a local one. Failures are as in `SubprocVecEnv`, and a
     machine that is lost counts as the death of its workers.
@@ -53,28 +53,28 @@ class RayVecEnv(RemoteVecEnv):
         ray_options: dict[str, Any] | None = None,
     ) -> None:
         functions = env_functions("RayVecEnv", env_fns)
-        # Once to check the arguments, before Ray takes its seconds to start.
-        self._share_out(len(functions), n_workers, step_timeout, restart)
+        # This first call only checks the arguments, so that a mistake is reported before Ray's slow start.
+        self._assign_envs(len(functions), n_workers, step_timeout, restart)
         options = _ACTOR_OPTIONS | checks.keywords("ray_options", ray_options)
-        self._packed, self._home = pack_functions(functions), capture_home()
+        self._packed, self._parent_state = pack_functions(functions), capture_parent_state()
         self._ray = ray = connected_ray()
-        self._share_out(len(functions), n_workers or min(len(functions), cluster_cpus(ray)), step_timeout, restart)
+        self._assign_envs(len(functions), n_workers or min(len(functions), cluster_cpus(ray)), step_timeout, restart)
         self._node, self._actor_class = own_node(ray), _remote_class(ray, options)
         require_resources(ray, options)
-        # By ticket, then by worker: the replies to come. And each worker's latest.
+        # The pending replies by ticket and then by worker, and each worker's latest reply.
         self._awaited: dict[int, dict[int, Any]] = {}
         self._latest: dict[int, Any] = {}
-        self._tickets, everyone = itertools.count(1), range(len(self._shares))
-        self._actors = {worker: self._actor_class.remote() for worker in everyone}
+        self._tickets, all_workers = itertools.count(1), range(len(self._shares))
+        self._actors = {worker: self._actor_class.remote() for worker in all_workers}
         self._end_actors = weakref.finalize(self, _end_actors, ray, self._node, self._actors, self._latest)
         try:
-            made = self._make(everyone, again=False)
-            spaces = [pair for worker in everyone for pair in made[worker][0]]
+            made = self._make(all_workers, again=False)
+            spaces = [pair for worker in all_workers for pair in made[worker][0]]
             require_alike(spaces)
             self._space = spaces[0][0]
             self._paths = [path for path, _ in leaves(self._space)]
             self._batch, self._rewards = new_batch(self._space, len(functions)), np.zeros(len(functions), np.float32)
-            self._detach(everyone)
+            self._detach(all_workers)
             super().__init__(len(functions), *spaces[0])
         except BaseException:
             self.close()
@@ -85,7 +85,7 @@ class RayVecEnv(RemoteVecEnv):
         self._call(MAKING, "detach", dict.fromkeys(workers, (self._space,)))
         self._running.update(workers)
 
-    def _start_again(self, worker: int) -> None:
+    def _restart_process(self, worker: int) -> None:
         self._require_open()
         self._running.discard(worker)
         _end_actors(self._ray, self._node, {worker: self._actors[worker]}, self._latest)
@@ -97,32 +97,32 @@ class RayVecEnv(RemoteVecEnv):
         if own_node(self._ray) != self._node:
             raise UsageError("Ray has been shut down, and this RayVecEnv's envs with it. Make a new one.")
         messages, ticket = self._messages(doing, method, requests), next(self._tickets)
-        timeout = self.step_timeout if doing in MOVING else None
-        replies = {k: self._actors[k].pass_on.remote(message, timeout) for k, message in messages.items()}
+        timeout = self.step_timeout if doing in STEP_OR_RESET else None
+        replies = {k: self._actors[k].forward.remote(message, timeout) for k, message in messages.items()}
         self._latest |= replies
-        # Replies to interrupted requests go. A step's stay while something is asked before `step_wait`.
+        # Drop replies to interrupted requests, but keep a step's replies until `step_wait` collects them.
         self._awaited = {k: kept for k, kept in self._awaited.items() if k == self._step_ticket} | {ticket: replies}
         return ticket
 
     def _post_step(self, actions: Any, workers: Iterable[int]) -> int:
         return self._post("in step()", "step", {k: ([actions[i] for i in self._shares[k]],) for k in workers})
 
-    def _collect(self, ticket: int, workers: Collection[int], doing: str, timed: bool, patient: bool) -> Outcomes:
+    def _collect(self, ticket: int, workers: Collection[int], doing: str, timed: bool, wait_for_all: bool) -> Outcomes:
         outcomes: Outcomes = {}
         waiting = {reply: worker for worker, reply in self._awaited.pop(ticket).items()}
-        started, leave_at = time.monotonic(), math.inf
+        started, stop_waiting_at = time.monotonic(), math.inf
         deadline = started + self.step_timeout + _SECONDS_OF_SILENCE if timed and self.step_timeout else math.inf
         try:
-            while waiting and time.monotonic() < leave_at:
-                for reply in self._ray.wait(list(waiting), num_returns=len(waiting), timeout=_TICK)[0]:
+            while waiting and time.monotonic() < stop_waiting_at:
+                for reply in self._ray.wait(list(waiting), num_returns=len(waiting), timeout=_POLL_SECONDS)[0]:
                     worker = waiting.pop(reply)
                     outcomes[worker] = self._outcome(worker, reply, doing)
-                    if not patient and isinstance(outcomes[worker], WorkerError):
-                        leave_at = min(leave_at, time.monotonic() + SECONDS_TO_FOLLOW)
+                    if not wait_for_all and isinstance(outcomes[worker], WorkerError):
+                        stop_waiting_at = min(stop_waiting_at, time.monotonic() + SECONDS_AFTER_FAILURE)
                 if time.monotonic() > deadline:
-                    return outcomes | {worker: self._silent(worker, doing) for worker in waiting.values()}
+                    return outcomes | {worker: self._unresponsive_error(worker, doing) for worker in waiting.values()}
         except KeyboardInterrupt as interrupt:
-            self._note_late(interrupt, list(waiting.values()), started, doing)
+            self._annotate_interrupt(interrupt, list(waiting.values()), started, doing)
             raise
         return outcomes
 
@@ -133,15 +133,16 @@ class RayVecEnv(RemoteVecEnv):
             self._require_open()
             self._running.discard(worker)
             failure = WorkerError(
-                f"{self._who(worker)} died {doing}: Ray has lost its actor, or cannot start it ({first_line(error)}). "
-                f"Its machine may have gone, run out of memory, or lack rlnb.{self._mend(doing)}"
+                f"{self._worker_name(worker)} died {doing}: Ray has lost its actor, or cannot start it "
+                f"({first_line(error)}). Its machine may have gone, run out of memory, or lack rlnb."
+                f"{self._recovery_advice(doing)}"
             )
             failure.__cause__ = error
             return failure
-        if isinstance(answer, Fate):
-            return self._ended(worker, doing, answer)
-        result = self._opened(answer)
-        if doing not in MOVING or isinstance(result, WorkerError):
+        if isinstance(answer, WorkerExit):
+            return self._exit_error(worker, doing, answer)
+        result = self._decode_reply(answer)
+        if doing not in STEP_OR_RESET or isinstance(result, WorkerError):
             return result
         told, (batch, rewards) = result
         rows = slice(self._shares[worker].start, self._shares[worker].stop)
@@ -150,21 +151,24 @@ class RayVecEnv(RemoteVecEnv):
         self._rewards[rows] = rewards
         return told
 
-    def _silent(self, worker: int, doing: str) -> WorkerError:
+    def _unresponsive_error(self, worker: int, doing: str) -> WorkerError:
         self._running.discard(worker)
         self._ray.kill(self._actors[worker])
-        return hang(f"{self._who(worker)} hung {doing}: its machine has stopped answering.{self._mend(doing)}")
+        return timeout_error(
+            f"{self._worker_name(worker)} hung {doing}: its machine has stopped answering.{self._recovery_advice(doing)}"
+        )
 
     def close(self) -> None:
-        """Close the envs and end the actors. It returns within seconds, whatever they are doing. Ray goes on."""
+        """Close the envs and end the actors. It returns within seconds, whatever they are doing. Ray stays up."""
         self.closed = True
         if stuck := self._end_actors():
-            notice(f"{self._who(stuck[0])} was still in close() after {SECONDS_TO_CLOSE:g} seconds, and was ended.")
+            name = self._worker_name(stuck[0])
+            notice(f"{name} was still in close() after {SECONDS_TO_CLOSE:g} seconds, and was ended.")
 
 
 def _remote_class(ray: Any, options: dict[str, Any]) -> Any:
     try:
-        return ray.remote(**options)(Relay)
+        return ray.remote(**options)(WorkerActor)
     except (AssertionError, TypeError, ValueError) as error:
         raise UsageError(f"ray_options is not valid for an actor: {error}") from None
 
@@ -174,7 +178,7 @@ def _end_actors(ray: Any, node: str | None, actors: dict[int, Any], latest: dict
     stuck: list[int] = []
     if own_node(ray) != node:  # That Ray has been shut down, and any call would start another.
         return stuck
-    with suppress(Exception):  # The cluster may have gone.
+    with suppress(Exception):  # The cluster may be unreachable.
         try:
             last = {latest[worker]: worker for worker in actors if worker in latest}
             idle = ray.wait(list(last), num_returns=len(last), timeout=SECONDS_IF_BUSY)[0] if last else []

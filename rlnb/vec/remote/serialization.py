@@ -1,6 +1,6 @@
-"""Carrying an env's recipe to another process, with what it needs from a notebook or script, and results back.
+"""Serialization of env functions, and of the notebook state that they need, for a worker; and of its results.
 
-The other process never runs the user's `__main__`. Whatever was defined there travels by value.
+A worker never runs the user's `__main__`, so whatever was defined there is pickled by value.
 """
 
 import io
@@ -23,9 +23,9 @@ import gymnasium as gym
 
 from rlnb.errors import UsageError
 
-# In a worker: the names of the classes that the `__main__` at home has.
-_home_classes: set[str] = set()
-# In a worker: the `main` of its surroundings.
+# In a worker: the names of the classes in the parent's `__main__`.
+_parent_classes: set[str] = set()
+# In a worker: the `main` attribute of the installed `MainSnapshot`.
 _installed: dict[str, bytes | str] = {}
 
 
@@ -43,27 +43,29 @@ def pack_functions(functions: Sequence[Callable[[], gym.Env]]) -> list[bytes]:
 
 
 @dataclass
-class Surroundings:
+class MainSnapshot:
     """The registered ids, the objects of `__main__` that they name, and the text of notebook cells for tracebacks."""
 
     specs: dict[str, bytes]
-    # Pickles, or the reason why there is none. Each is loaded on first use: another env's class may import torch.
+    # By name, a pickle or the reason why pickling failed. They are loaded lazily, as an unused one may import torch.
     main: dict[str, bytes | str]
     cells: dict[str, Any]
     classes: list[str]
 
     @classmethod
-    def capture(cls) -> "Surroundings":
-        # IPython keeps a cell's lines with no time of modification.
+    def capture(cls) -> "MainSnapshot":
+        # IPython's cells are the linecache entries that have no modification time.
         entries: dict[str, Any] = linecache.cache.copy()
         cells = {name: (0, None, list(entry[2]), name) for name, entry in entries.items() if entry[1:2] == (None,)}
         classes = [name for name, value in vars(sys.modules["__main__"]).copy().items() if isinstance(value, type)]
         self = cls({}, {}, cells, classes)
         for env_id, spec in gym.registry.copy().items():
             spec = copy(spec)
-            spec.entry_point, spec.vector_entry_point = map(self._carry, (spec.entry_point, spec.vector_entry_point))
+            spec.entry_point, spec.vector_entry_point = map(
+                self._capture_entry_point, (spec.entry_point, spec.vector_entry_point)
+            )
             for wrapper in spec.additional_wrappers:
-                self._carry(wrapper.entry_point)
+                self._capture_entry_point(wrapper.entry_point)
             try:
                 self.specs[env_id] = pack(spec)
             except Exception as error:
@@ -76,10 +78,10 @@ class Surroundings:
         names = (f"_entry_point_{number}" for number in itertools.count(len(self.main)))
         return next(name for name in names if name not in self.main and name not in _installed)
 
-    def _carry(self, entry_point: Any) -> Any:
+    def _capture_entry_point(self, entry_point: Any) -> Any:
         module, name = getattr(entry_point, "__module__", ""), getattr(entry_point, "__name__", "")
         if name and getattr(sys.modules.get(module), name, None) is entry_point:
-            entry_point = f"{module}:{name}"  # So the spec of an env in a worker still means something at home.
+            entry_point = f"{module}:{name}"  # So that a spec that a worker sends back is valid in the parent.
         if callable(entry_point):
             name, target = self._unused_name(), entry_point
         elif isinstance(entry_point, str) and entry_point.startswith("__main__:"):
@@ -102,9 +104,9 @@ class Surroundings:
         vars(sys.modules["__main__"])["__getattr__"] = self._from_main
         # A package registers its ids again when it is imported here.
         warnings.filterwarnings("ignore", ".*Overriding environment")
-        # Ray gives one worker to one call after another.
-        _home_classes.clear()
-        _home_classes.update(self.classes)
+        # Ray reuses a worker process for successive tasks.
+        _parent_classes.clear()
+        _parent_classes.update(self.classes)
         _installed.clear()
         _installed.update(self.main)
         for env_id, packed in self.specs.items():
@@ -120,20 +122,20 @@ class Surroundings:
         return pickle.loads(packed)
 
 
-Home = tuple[Surroundings | None, list[str], list[str], bytes]
+ParentState = tuple[MainSnapshot | None, list[str], list[str], bytes]
 
 
-def capture_home(surroundings: bool = True) -> Home:
-    """What a worker takes over from this process. The key is for proxies of a `multiprocessing.Manager`."""
+def capture_parent_state(main_snapshot: bool = True) -> ParentState:
+    """The state that a worker copies from this process. The auth key is for `multiprocessing.Manager` proxies."""
     key = bytes(multiprocessing.current_process().authkey)
-    return Surroundings.capture() if surroundings else None, list(sys.argv), list(sys.path), key
+    return MainSnapshot.capture() if main_snapshot else None, list(sys.argv), list(sys.path), key
 
 
-def settle(home: Home) -> None:
-    surroundings, sys.argv[:], paths, multiprocessing.current_process().authkey = home
+def restore_parent_state(parent_state: ParentState) -> None:
+    main_snapshot, sys.argv[:], paths, multiprocessing.current_process().authkey = parent_state
     sys.path += [path for path in paths if path not in sys.path]
-    if surroundings is not None:
-        surroundings.install()
+    if main_snapshot is not None:
+        main_snapshot.install()
 
 
 def _in_main(name: str) -> Any:
@@ -147,16 +149,16 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(obj)
 
 
-class _HomewardPickler(_Pickler):
+class _ResultPickler(_Pickler):
     def reducer_override(self, obj: Any) -> Any:
-        # Sent home by value, a class would have its methods replaced by copies that no longer see the notebook.
-        if isinstance(obj, type) and obj.__module__ == "__main__" and obj.__qualname__ in _home_classes:
+        # Unpickling a class by value would replace the parent's methods with copies that cannot see its globals.
+        if isinstance(obj, type) and obj.__module__ == "__main__" and obj.__qualname__ in _parent_classes:
             return _in_main, (obj.__qualname__,)
         return super().reducer_override(obj)
 
 
 def pack(value: Any, pickler: type[_Pickler] = _Pickler) -> bytes:
-    """A pickle that holds whatever the other process could not import."""
+    """Pickle a value, including by value any class or function that the other process could not import."""
     file = io.BytesIO()
     pickler(file).dump(value)
     return file.getvalue()
@@ -166,4 +168,4 @@ def pack_result(value: Any) -> bytes:
     try:
         return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     except Exception:
-        return pack(value, _HomewardPickler)
+        return pack(value, _ResultPickler)

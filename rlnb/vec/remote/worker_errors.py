@@ -1,4 +1,4 @@
-"""What an env in another process can come to, and how that is put in words."""
+"""Errors for envs that raise, crash or hang in another process, and the serialization of their exceptions."""
 
 import linecache
 import os
@@ -24,17 +24,17 @@ class WorkerError(RuntimeError):
         return WorkerError, self.args
 
 
-def hang(message: str) -> WorkerError:
+def timeout_error(message: str) -> WorkerError:
     return rebuild_exception(message, [pickle.dumps(TimeoutError)])
 
 
-def last_lines(dump: str) -> str:
+def traceback_from_dump(dump: str) -> str:
     """The env's own frames in a dump of faulthandler's, as a traceback with their source. Empty if there are none."""
     frames = [
         (file, int(line), name, linecache.getline(file, int(line)).strip())
         for file, line, name in re.findall(r'File "(.*)", line (\d+) in (.*)', _unescaped(dump))
     ]
-    # What lies beyond the worker's own loop is the bootstrap, or after a fork the parent's stack.
+    # The frames outside the worker's loop belong to its start-up code, or after a fork to the parent.
     loop = next((i for i, frame in enumerate(frames) if frame[0].startswith(os.path.join(_PACKAGE, "vec"))), None)
     lines = traceback.format_list([frame for frame in frames[:loop][::-1] if not frame[0].startswith(_PACKAGE)])
     return "".join(["\n\nIt was here (most recent call last):\n", *lines]).rstrip() if lines else ""
@@ -45,7 +45,7 @@ def _unescaped(dump: str) -> str:
 
 
 def users_traceback(error: BaseException) -> str:
-    """From the first frame that is not rlnb's."""
+    """The formatted traceback, starting at the first frame outside rlnb."""
     start = error.__traceback__
     while start is not None and start.tb_next is not None and start.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         start = start.tb_next
@@ -53,7 +53,7 @@ def users_traceback(error: BaseException) -> str:
 
 
 def describe_exception(error: BaseException, who: str, doing: str) -> tuple[str, list[bytes]]:
-    """In the worker: the message for an exception, and its classes, nearest first."""
+    """Runs in the worker. Returns an exception's message and its pickled classes, most specific first."""
     summary, details = traceback.format_exception_only(error)[0].strip(), users_traceback(error)
     classes = []
     for cls in type(error).__mro__:

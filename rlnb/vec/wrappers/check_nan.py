@@ -1,4 +1,4 @@
-"""Watching a vec env for numbers that are not finite."""
+"""Detecting NaN and infinity in a vec env's actions, observations and rewards."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +16,7 @@ class VecCheckNan(VecEnvWrapper):
 
     Args:
         venv: The vec env to watch.
-        raise_exception: Raise a ValueError, where otherwise it warns.
+        raise_exception: Raise a ValueError instead of warning.
         warn_once: Warn only the first time.
         check_inf: Report infinities too.
     """
@@ -55,7 +55,7 @@ class VecCheckNan(VecEnvWrapper):
             notice(message + origin)
 
     def _faults(self, name: str, value: Any) -> Iterator[str]:
-        """The first bad number in each array."""
+        """Describes the first non-finite number in each array."""
         if isinstance(value, dict | tuple | list):
             for key, part in value.items() if isinstance(value, dict) else enumerate(value):
                 yield from self._faults(f"{name}[{key!r}]", part)

@@ -1,4 +1,4 @@
-"""What a `VecNormalize` does to observations, as plain numbers that `act` and the exports apply with no env."""
+"""A `VecNormalize`'s observation scaling with frozen statistics, which `act` and the exports apply without an env."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +27,7 @@ class Scaling:
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         scaled, started = [], np.zeros(len(batch), bool)
         for index, frame in enumerate(np.split(batch, self.frames, self.axis) if self.frames > 1 else [batch]):
-            # The zeros that stand before an episode's first frame reached the policy as zeros.
+            # The zero padding before an episode's first frame was added after normalisation, so it stays zero.
             started |= index == self.frames - 1 or frame.reshape(len(frame), -1).any(axis=1)
             scaled.append(np.clip((frame - self.mean) / self.std, -self.clip, self.clip).astype(np.float32))
             scaled[-1][~started] = 0
@@ -35,7 +35,7 @@ class Scaling:
 
 
 def scalings(normalizer: VecNormalize | None, space: spaces.Space) -> dict[Any, Scaling]:
-    """By Dict key, or under None for a Box. `space` is the policy's, after any wrappers outside the normaliser."""
+    """The scalings by Dict key, or under None for a Box. `space` is the policy's, after any outer wrappers."""
     if normalizer is None or not normalizer.norm_obs:
         return {}
     found = {}
@@ -54,7 +54,7 @@ def scalings(normalizer: VecNormalize | None, space: spaces.Space) -> dict[Any, 
 
 
 def looks_normalized(batch: Obs, by_key: dict[Any, Scaling]) -> bool:
-    """Whether the newest frame of the batch's last observation is among what a normaliser has just given."""
+    """Whether the newest frame of the batch's last observation is among a normaliser's recent outputs."""
     key, scaling = next(iter(by_key.items()))
     frame = np.split(batch if key is None else batch[key], scaling.frames, scaling.axis)[-1][-1]
     given = (

@@ -76,7 +76,7 @@ class VecFrameStack(VecEnvWrapper):
         return map_leaves(lambda leaf: np.zeros((self.num_envs, *leaf.shape), leaf.dtype), self.observation_space)
 
     def _pushed(self, stack: Obs, frames: Obs) -> Obs:
-        """`stack` without its oldest frame, and with a new one. Axes count from the end, so batches work too."""
+        """Drop the oldest frame of `stack` and append a new one. Axes count from the end, so batches work too."""
 
         def push(leaf: spaces.Box, axis: int, old: np.ndarray, new: Any) -> np.ndarray:
             kept = np.split(old, [leaf.shape[axis]], axis)[1]

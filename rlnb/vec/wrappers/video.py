@@ -49,7 +49,7 @@ class VecVideoRecorder(VecEnvWrapper):
 
     Args:
         record_video_trigger: Given the number of steps so far, says whether a video should start.
-        video_length: The steps in each video. `close()` ends one that is under way.
+        video_length: The steps in each video. `close()` finishes one that is being recorded.
     """
 
     def __init__(

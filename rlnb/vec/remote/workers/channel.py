@@ -1,7 +1,7 @@
-"""Numbered messages over a socket, which stay whole and in order wherever a KeyboardInterrupt falls.
+"""Numbered messages over a socket, which stay intact and in order whenever a KeyboardInterrupt is raised.
 
-Python raises it between any two bytecodes, so also between a socket call and the line that notes its result.
-Here the call and the note are one call into C, through `map`, and every other change of state can be done twice.
+Python can raise it between any two bytecodes, such as between a socket call and the line that stores its result.
+So each call and its store are made in one call into C, through `map`, and every other state change is idempotent.
 """
 
 import select
@@ -10,15 +10,15 @@ import struct
 import sys
 from contextlib import suppress
 
-# A message's number and length. One of length 0 is a plain step, or the answer to one with nothing to tell.
+# A message's number and length. Length 0 is a step, or its reply, whose data is all in shared memory.
 HEADER = struct.Struct("<QQ")
-# The number of a message that the worker sends unasked, and of the parent's answer. Requests count from 1.
+# The number of a message that the worker initiates, and of the parent's answer. Requests count from 1.
 QUESTION = 0
 _READ_SIZE, _HEADER_SIZE = (1 << 16,), (HEADER.size,)
 
 
 def one_way_pair() -> tuple[socket.socket, socket.socket]:
-    """A pipe that has timeouts on Windows too. Used both ways, each read would wake the other process for nothing."""
+    """A pipe that supports timeouts on Windows too. On a two-way socket, each read would wake the other process."""
     reader, writer = socket.socketpair()
     if writer.family == socket.AF_INET:  # Windows builds the pair on loopback.
         writer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -35,20 +35,20 @@ class Channel:
         if sys.platform != "win32":  # select() refuses descriptors above 1023, but Windows has nothing else.
             self._poll = select.poll()
             self._poll.register(replies, select.POLLIN)
-        # Whole messages by number.
+        # Complete messages by number.
         self.arrived: dict[int, bytes] = {}
         self._inbox = bytearray()
-        # Bytes to write, and the size of each piece of them that has gone.
+        # Bytes to write, and the size of each piece that has been sent.
         self._outbox: tuple[bytes, list[int]] = b"", []
 
     def send(self, number: int, message: bytes) -> None:
-        """Write as much as the socket takes now. `flush` goes on with the rest."""
+        """Write as much as the socket takes now. `flush` sends the rest."""
         data, sent = self._outbox
         self._outbox = data[sum(sent) :] + HEADER.pack(number, len(message)) + message, []
         self.flush(0.0)
 
     def flush(self, timeout: float) -> bool:
-        """Whether all has been written."""
+        """Send pending bytes, and return whether all have been sent."""
         data, sent = self._outbox
         if data:
             self.requests.settimeout(timeout)
@@ -82,8 +82,8 @@ class Channel:
             if not self.wait(timeout):
                 return False
 
-    def took(self, header: bytes, timeout: float) -> bool:
-        """Take the next message if it is just this header. It is `receive` cut down for the most common case."""
+    def receive_header(self, header: bytes, timeout: float) -> bool:
+        """Consume the next message if it is exactly this header. This is the fast path of `receive`."""
         inbox = self._inbox
         try:
             if timeout:

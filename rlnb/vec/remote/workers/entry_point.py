@@ -1,4 +1,4 @@
-"""Where a fresh Python begins: as one worker, or as a server that forks several.
+"""The entry point of a spawned Python, which becomes either one worker or a fork server for several.
 
 Forks of one small process share its imports. So they start sooner, take less memory, and on a shared core find more
 of their code in its caches.
@@ -14,42 +14,42 @@ import sys
 import numpy as np
 
 from rlnb.vec.remote.workers.serve import serve
-from rlnb.vec.remote.workers.status_file import write_fate
+from rlnb.vec.remote.workers.status_file import write_exit_status
 
 
 def main() -> None:
-    """The first argument lists the handles of each worker: three sockets, its notes and the shared memory."""
+    """The first argument lists the handles of each worker: three sockets, its status file and the shared memory."""
     groups = json.loads(sys.argv[1])
-    *handles, notes, memory = groups[0] if len(groups) == 1 else _fork_workers(groups)
+    *handles, status_file, memory = groups[0] if len(groups) == 1 else _fork_workers(groups)
     if sys.platform == "win32":
         import msvcrt
 
-        notes, memory = (msvcrt.open_osfhandle(handle, os.O_RDWR) for handle in (notes, memory))
+        status_file, memory = (msvcrt.open_osfhandle(handle, os.O_RDWR) for handle in (status_file, memory))
     sockets = [socket.socket(fileno=handle) for handle in handles]
     for connection in sockets:
         connection.set_inheritable(False)
-    for descriptor in (notes, memory):
+    for descriptor in (status_file, memory):
         os.set_inheritable(descriptor, False)
-    serve(sockets, notes, memory)
+    serve(sockets, status_file, memory)
 
 
 def _fork_workers(groups: list[list[int]]) -> list[int]:
-    """Returns in each worker, with its handles. The server stays to note how they end."""
+    """Returns in each worker, with its handles. The server stays to record their exit codes."""
     signal.signal(signal.SIGINT, lambda *_: None)
-    gc.freeze()  # A collection would write to every shared page.
-    notes_of = {}
+    gc.freeze()  # A garbage collection would write to every shared page, and so copy it.
+    status_file_of = {}
     for group in groups:
         if (pid := os.fork()) == 0:
             os.setsid()
             np.random.seed()
             for handle in {handle for other in groups for handle in other} - set(group):
                 os.close(handle)
-            write_fate(group[3], os.getpid())
+            write_exit_status(group[3], os.getpid())
             return group
-        notes_of[pid] = group[3]
+        status_file_of[pid] = group[3]
     for handle in (handle for group in groups for handle in group[:3]):
         os.close(handle)
-    while notes_of:
+    while status_file_of:
         pid, status = os.wait()
-        write_fate(notes_of.pop(pid), pid, os.waitstatus_to_exitcode(status))
+        write_exit_status(status_file_of.pop(pid), pid, os.waitstatus_to_exitcode(status))
     os._exit(0)

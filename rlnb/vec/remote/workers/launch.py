@@ -1,7 +1,7 @@
 """The three ways to start workers. Each gives something with a `pid` and a `poll`, as `Popen` has.
 
 None uses `multiprocessing`, whose children run the user's script again, with all its imports.
-Each worker has a session of its own, so that an Interrupt, which signals the kernel's process group, passes it by.
+Each worker has its own session, so Jupyter's Interrupt, which signals the kernel's process group, does not reach it.
 """
 
 import json
@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 from rlnb.vec.remote.workers.serve import serve
-from rlnb.vec.remote.workers.status_file import read_fate
+from rlnb.vec.remote.workers.status_file import read_exit_status
 
-# What a worker gets: its sockets for requests, replies and the lifeline, and the descriptor of its notes.
-Ends = tuple[list[socket.socket], int]
+# What a worker gets: its request, reply and parent-watch sockets, and the descriptor of its status file.
+WorkerHandles = tuple[list[socket.socket], int]
 
 _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[2:]; "
@@ -30,12 +30,14 @@ _BOOTSTRAP = (
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-def spawn(each: Sequence[Ends], memory: int, threads: int) -> subprocess.Popen[bytes]:
-    """A fresh Python: the worker itself, or for several their fork server. `threads` limits its BLAS."""
+def spawn(each: Sequence[WorkerHandles], memory: int, threads: int) -> subprocess.Popen[bytes]:
+    """Start a new Python as one worker, or as the fork server of several. `threads` limits its BLAS threads."""
     to_handle: Any = int
     if sys.platform == "win32":
         from msvcrt import get_osfhandle as to_handle
-    groups = [[*(one.fileno() for one in sockets), to_handle(notes), to_handle(memory)] for sockets, notes in each]
+    groups = [
+        [*(one.fileno() for one in sockets), to_handle(status_file), to_handle(memory)] for sockets, status_file in each
+    ]
     handles = sorted({handle for group in groups for handle in group})
     options: dict[str, Any] = {"pass_fds": handles, "start_new_session": True}
     if sys.platform == "win32":
@@ -49,44 +51,44 @@ def spawn(each: Sequence[Ends], memory: int, threads: int) -> subprocess.Popen[b
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment, **options)
 
 
-class Served:
-    """A fork server's child. The server notes how it ends, and exits after the last one."""
+class ForkServerChild:
+    """A fork server's child. The server records its exit code, and exits after its last child."""
 
-    def __init__(self, server: subprocess.Popen[bytes], notes: int, living: set[int]) -> None:
-        self._server, self._notes, self._living = server, notes, living
+    def __init__(self, server: subprocess.Popen[bytes], status_file: int, living: set[int]) -> None:
+        self._server, self._status_file, self._living = server, status_file, living
         self._code: int | None = None
-        while not (pid := read_fate(notes)[0]) and server.poll() is None:
+        while not (pid := read_exit_status(status_file)[0]) and server.poll() is None:
             time.sleep(0.002)
-        self.pid = pid or read_fate(notes)[0] or server.pid
+        self.pid = pid or read_exit_status(status_file)[0] or server.pid
 
     def poll(self) -> int | None:
         if self._code is None:
-            # In this order, since the server writes its last note before it exits.
-            servers, own = self._server.poll(), read_fate(self._notes)[1]
+            # The order matters: the server writes its last exit code before it exits.
+            servers, own = self._server.poll(), read_exit_status(self._status_file)[1]
             self._code = servers if own is None else own
             if self._code is not None:
-                self._living.discard(self._notes)
+                self._living.discard(self._status_file)
                 if not self._living:
                     self._server.kill()
                     self._server.wait()
         return self._code
 
 
-class Forked:
-    """A copy of this process."""
+class ForkedChild:
+    """A worker forked from this process."""
 
-    def __init__(self, ends: Ends, memory: int, functions: Sequence[Any]) -> None:
+    def __init__(self, ends: WorkerHandles, memory: int, functions: Sequence[Any]) -> None:
         self._code: int | None = None
-        notes = os.dup(ends[1])  # The child closes the parent's own.
+        status_file = os.dup(ends[1])  # The child closes the parent's own.
         _flush()
         self.pid = os.fork()
         if self.pid:
-            os.close(notes)
+            os.close(status_file)
             return
         try:
             os.setsid()
-            np.random.seed()  # Or every worker would draw the same numbers.
-            serve(ends[0], notes, memory, functions)
+            np.random.seed()  # Otherwise every worker would draw the same numbers.
+            serve(ends[0], status_file, memory, functions)
         except BaseException:
             traceback.print_exc()
         finally:

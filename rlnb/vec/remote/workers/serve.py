@@ -1,4 +1,4 @@
-"""A worker's life: make some envs, answer requests about them, and end when the parent does."""
+"""The worker's main loop: it makes some envs, answers requests about them, and exits when the parent does."""
 
 import faulthandler
 import mmap
@@ -23,26 +23,26 @@ from rlnb.envs import make
 from rlnb.errors import UsageError
 from rlnb.spaces import map_arrays, pick
 from rlnb.vec.group import EnvGroup, new_batch
-from rlnb.vec.remote.serialization import Home, pack_result, settle
+from rlnb.vec.remote.serialization import ParentState, pack_result, restore_parent_state
 from rlnb.vec.remote.worker_errors import describe_exception
 from rlnb.vec.remote.workers.channel import HEADER, QUESTION
 from rlnb.vec.remote.workers.shared_memory import shared_arrays, unshared_paths
-from rlnb.vec.remote.workers.status_file import NO_ENV, NOTES
+from rlnb.vec.remote.workers.status_file import NO_ENV, STATUS
 
 
-def serve(sockets: list[socket.socket], notes: int, memory: int, inherited: Sequence[Any] = ()) -> None:
+def serve(sockets: list[socket.socket], status_file: int, memory: int, inherited: Sequence[Any] = ()) -> None:
     """`inherited` are the env functions of a forked worker, which need no pickling."""
-    requests, replies, lifeline = sockets
+    requests, replies, parent_watch = sockets
     for connection in sockets:
         connection.setblocking(True)
     # A handler, not SIG_IGN, which programs that the env starts would inherit.
     signal.signal(signal.SIGINT, lambda *_: None)
-    _end_with_parent(lifeline)
-    faulthandler.enable(notes, all_threads=False)
+    _exit_with_parent(parent_watch)
+    faulthandler.enable(status_file, all_threads=False)
     if sys.platform != "win32":
         faulthandler.unregister(signal.SIGTERM)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        faulthandler.register(signal.SIGTERM, notes, all_threads=False, chain=True)
+        faulthandler.register(signal.SIGTERM, status_file, all_threads=False, chain=True)
     read = requests.makefile("rb").read if sys.platform == "win32" else open(requests.detach(), "rb").read  # noqa: SIM115
 
     def ask(question: Any) -> Any:
@@ -50,7 +50,7 @@ def serve(sockets: list[socket.socket], notes: int, memory: int, inherited: Sequ
         replies.sendall(HEADER.pack(QUESTION, len(message)) + message)
         return pickle.loads(read(HEADER.unpack(read(HEADER.size))[1]))
 
-    server = _Server(notes, memory, inherited, ask)
+    server = _Server(status_file, memory, inherited, ask)
     with suppress(ConnectionError):
         while len(header := read(HEADER.size)) == HEADER.size:
             number, size = HEADER.unpack(header)
@@ -60,13 +60,13 @@ def serve(sockets: list[socket.socket], notes: int, memory: int, inherited: Sequ
         server.group.close()
 
 
-def _end_with_parent(lifeline: socket.socket) -> None:
-    """The parent never writes to the lifeline, so it becomes readable only when the parent has gone."""
+def _exit_with_parent(parent_watch: socket.socket) -> None:
+    """The parent never writes to this socket, so it becomes readable only when the parent has exited."""
 
     def watch() -> None:
         # Not recv(): Linux sends no signal for a socket that a thread is reading.
         with selectors.DefaultSelector() as selector:
-            selector.register(lifeline, selectors.EVENT_READ)
+            selector.register(parent_watch, selectors.EVENT_READ)
             while not selector.select():
                 pass
         if sys.platform != "win32":
@@ -77,9 +77,9 @@ def _end_with_parent(lifeline: socket.socket) -> None:
         import fcntl
 
         # The thread cannot run while compiled code hangs with the GIL held. Linux can send the signal itself.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, fcntl.fcntl(lifeline, fcntl.F_GETFL) | os.O_ASYNC)
+        fcntl.fcntl(parent_watch, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(parent_watch, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(parent_watch, fcntl.F_SETFL, fcntl.fcntl(parent_watch, fcntl.F_GETFL) | os.O_ASYNC)
     threading.Thread(target=watch, daemon=True).start()
 
 
@@ -88,11 +88,11 @@ def _load_and_call(packed: bytes) -> gym.Env:
 
 
 class _Server:
-    def __init__(self, notes: int, memory: int, inherited: Sequence[Callable[[], gym.Env]], ask: Any) -> None:
+    def __init__(self, status_file: int, memory: int, inherited: Sequence[Callable[[], gym.Env]], ask: Any) -> None:
         self.group: Any = None
-        self._who = "A worker"
+        self._worker_name = "A worker"
         self._memory, self._inherited, self._ask = memory, inherited, ask
-        self._at_work = memoryview(mmap.mmap(notes, NOTES.size)).cast("q")
+        self._at_work = memoryview(mmap.mmap(status_file, STATUS.size)).cast("q")
         # The parent shows these: there they reach the right cell, and eight envs' warnings count as one.
         self._warnings: list[tuple[str, type[Warning]]] = []
         warnings.showwarning = self._keep_warning
@@ -102,7 +102,7 @@ class _Server:
         self._warnings.append((str(message), built_in))
 
     def answer(self, request: bytes) -> bytes:
-        """The pickle of `(result, failure, warnings)`, or nothing where shared memory holds all that there is."""
+        """The pickle of `(result, failure, warnings)`, or b"" if shared memory holds the whole result."""
         doing = "to read a request"
         try:
             if request:
@@ -110,7 +110,7 @@ class _Server:
                 result = (getattr(self, method, None) or getattr(self.group, method))(*args)
                 self._at_work[0] = NO_ENV
             else:
-                # The path of nearly every step. Workers that share a core find its caches cold, so each line counts.
+                # Nearly every step takes this path. Keep it short: workers that share a core run with cold caches.
                 doing = "in step()"
                 actions = self._actions.copy() if self._actions_are_views else self._actions
                 events = self.group.step(actions, self._batch, self._rewards)
@@ -121,7 +121,7 @@ class _Server:
             reply = self._pack(result)
         except BaseException as error:  # Even sys.exit() in an env is the env's failure, not the worker's.
             index, self._at_work[0] = self._at_work[0], NO_ENV
-            who = f"Env {index}" if index != NO_ENV else self._who
+            who = f"Env {index}" if index != NO_ENV else self._worker_name
             reply = pickle.dumps((None, describe_exception(error, who, doing), self._warnings))
         self._warnings.clear()
         return reply
@@ -135,15 +135,17 @@ class _Server:
                 "simulator handles out of infos, and ask for plain values with get_attr and env_method."
             ) from None
 
-    def call(self, function: bytes, home: Home) -> Any:
-        """Work other than stepping envs. The function gets one argument, with which to put questions to the parent."""
-        settle(home)
+    def call(self, function: bytes, parent_state: ParentState) -> Any:
+        """Run a pickled function, such as an experiment's job. Its argument is a function that queries the parent."""
+        restore_parent_state(parent_state)
         return pickle.loads(function)(self._ask)
 
-    def make(self, who: str, first: int, functions: list[bytes], home: Home, again: bool) -> tuple[Any, ...]:
-        self._who = who
-        settle(home)
-        make.remaking = again
+    def make(
+        self, who: str, first: int, functions: list[bytes], parent_state: ParentState, again: bool
+    ) -> tuple[Any, ...]:
+        self._worker_name = who
+        restore_parent_state(parent_state)
+        make.is_restarted_worker = again
         makers = self._inherited or [partial(_load_and_call, packed) for packed in functions]
         self.group = group = EnvGroup(makers, first, self._at_work)
         return group.spaces(), group.envs[0].metadata
@@ -158,7 +160,7 @@ class _Server:
         self._unshared = [pick(self._batch, path) for path in unshared_paths(observation_space)]
 
     def detach(self, observation_space: gym.Space) -> None:
-        """In place of `attach`, for a vec env on another machine: all that a step gives travels in its reply."""
+        """Used instead of `attach` by a vec env on another machine, so that a step's results are sent in its reply."""
         size = len(self.group.envs)
         self._batch, self._rewards = self._unshared = [new_batch(observation_space, size), np.zeros(size, np.float32)]
 

@@ -1,6 +1,6 @@
 """A step's observations, actions and rewards, in memory that the workers share.
 
-It is a file with no name, so the system frees it when its last user has gone, however that happens.
+The memory is an anonymous file, so the system frees it when the last process that uses it exits, even by a crash.
 """
 
 import math
@@ -18,7 +18,7 @@ from rlnb.spaces import Obs, leaves, map_leaves
 _ALIGNMENT = 64
 
 
-def nameless_file() -> IO[bytes]:
+def anonymous_file() -> IO[bytes]:
     if hasattr(os, "memfd_create"):  # Unlike /dev/shm, it has no small limit in a container.
         return open(os.memfd_create("rlnb"), "r+b", buffering=0)
     return tempfile.TemporaryFile(buffering=0)
@@ -29,7 +29,7 @@ def _size(leaf: Any, n_envs: int) -> int:
 
 
 def shared_arrays(descriptor: int, observation_space: gym.Space, action_space: gym.Space, n_envs: int) -> Obs:
-    """Observations, actions and rewards on the file, which grows to hold them.
+    """Arrays for observations, actions and rewards, mapped onto the file, which is grown to hold them.
 
     A leaf of no fixed size gets an object array that is not shared.
     """
@@ -50,5 +50,5 @@ def shared_arrays(descriptor: int, observation_space: gym.Space, action_space: g
 
 
 def unshared_paths(space: gym.Space) -> list[tuple[Any, ...]]:
-    """The leaves that must travel in messages."""
+    """The paths of the leaves that have no fixed size, and so are sent in messages."""
     return [path for path, leaf in leaves(space) if not holds_arrays(leaf)]
