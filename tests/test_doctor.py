@@ -33,7 +33,7 @@ def test_this_machine_is_ready():
         ("worker", "numpy", "raise RuntimeError('built for another Python')", "built for another Python"),
     ],
 )
-def test_a_fault_is_reported_and_not_suffered(check, package, code, message, tmp_path, monkeypatch, capsys):
+def test_a_crashing_check_is_reported(check, package, code, message, tmp_path, monkeypatch, capsys):
     (tmp_path / f"{package}.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)
     only(monkeypatch, "Python", check)

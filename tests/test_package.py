@@ -83,13 +83,11 @@ def test_the_page_for_sb3s_users_lists_what_the_tables_do():
         return [re.findall(r"`([^`]+)`", line) for line in section.splitlines() if line.startswith("| `")]
 
     served = {path: set(names.split()) for path, names in listed("Served")}
-    for path, names in SB3_PATHS.items():
-        # A module's names are listed under its package where that gives them too.
-        given = {name.partition("=")[0] for name in names.split()}
-        assert served.pop(path, set()) == given or given <= set(importlib.import_module(f"rlnb.{path}").__all__) & set(
-            importlib.import_module(f"rlnb.{path}".rpartition(".")[0]).__all__
-        ), path
-    assert not served
+    actual = {path: {name.partition("=")[0] for name in names.split()} for path, names in SB3_PATHS.items()}
+    assert served == {path: actual.get(path) for path in served}
+    for path in actual.keys() - served.keys():
+        # A module needs no row of its own if its package's row has all its names.
+        assert actual[path] <= served.get(path.rpartition(".")[0], set()), path
     assert {name for row in listed("Not supported") for name in row[0].split()} == {
         *unsupported.MODULES,
         *unsupported.NAMES,

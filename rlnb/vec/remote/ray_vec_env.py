@@ -154,9 +154,8 @@ class RayVecEnv(RemoteVecEnv):
     def _unresponsive_error(self, worker: int, doing: str) -> WorkerError:
         self._running.discard(worker)
         self._ray.kill(self._actors[worker])
-        return timeout_error(
-            f"{self._worker_name(worker)} hung {doing}: its machine has stopped answering.{self._recovery_advice(doing)}"
-        )
+        name, advice = self._worker_name(worker), self._recovery_advice(doing)
+        return timeout_error(f"{name} hung {doing}: its machine has stopped answering.{advice}")
 
     def close(self) -> None:
         """Close the envs and end the actors. It returns within seconds, whatever they are doing. Ray stays up."""
