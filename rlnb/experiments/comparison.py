@@ -1,4 +1,4 @@
-"""Each variant on each seed: what is done, what is missing, and whether a folder's runs belong here."""
+"""The plan behind `compare`: one job for each variant and seed, less the matching runs that a folder already holds."""
 
 import inspect
 import warnings
@@ -9,9 +9,10 @@ from typing import Any
 
 from rlnb import checks
 from rlnb.errors import UsageError
-from rlnb.experiments.fingerprints import differences, env_text, fingerprint, settings_of
+from rlnb.experiments.fingerprints import differences, env_text, fingerprint, fingerprints_differ
 from rlnb.experiments.folders import Folder
 from rlnb.experiments.jobs import Job, Record, Variant, build, check_env_argument
+from rlnb.experiments.run_settings import settings_of
 from rlnb.seeding import generators_put_back
 
 Records = dict[str, dict[int, Record]]
@@ -31,7 +32,7 @@ def seed_list(seeds: Any) -> list[int]:
 
 
 def conditions_of(env: Any, eval_env: Any, total_timesteps: Any, n_eval_episodes: Any) -> dict[str, Any]:
-    """What all the runs of an experiment must share, checked."""
+    """Validate and return the settings that all runs of an experiment must share."""
     check_env_argument("env", env)
     conditions = {
         "env": env_text(env),
@@ -85,7 +86,7 @@ class Comparison:
         _check_variants(variants)
         self.conditions = conditions_of(env, eval_env, total_timesteps, n_eval_episodes)
         seeds, shared = seed_list(seeds), (self.conditions["total_timesteps"], self.conditions["n_eval_episodes"])
-        # Seed by seed, so that what is there after an interrupt is already a comparison.
+        # Jobs are ordered by seed, so that an interrupted experiment has results for every variant.
         self._jobs = {
             (label, seed): Job(label, seed, variant, env, *shared, eval_env)
             for seed in seeds
@@ -98,9 +99,9 @@ class Comparison:
         self._missing: Iterator[Job] = iter(())
 
     def take_up(self) -> None:
-        """Find the runs that an earlier call has finished."""
+        """Load the runs that an earlier call has finished, and queue the rest."""
         if self.folder is not None:
-            self._take_from(self.folder)
+            self._load_runs(self.folder)
         for label, records in _interrupted.pop(self._identity, {}).items():
             for seed, record in records.items():
                 if record.state == "finished" and self.records[label][seed].state == "waiting":
@@ -112,11 +113,12 @@ class Comparison:
             _interrupted.clear()
             _interrupted[self._identity] = self.records
 
-    def _take_from(self, folder: Folder) -> None:
+    def _load_runs(self, folder: Folder) -> None:
         planned: dict[str, list[int]] = {}
+        last_conditions = self.conditions
         if folder.exists():
             with folder.manifest() as manifest:
-                planned = dict(manifest["seeds"])
+                planned, last_conditions = dict(manifest["seeds"]), dict(manifest["conditions"])
         examined = set()
         kept = dict.fromkeys(planned, False)
         for label, seed, record, origin in folder.read_runs():
@@ -124,11 +126,13 @@ class Comparison:
                 continue
             kept[label] = True
             require_same(folder, origin["conditions"], self.conditions)
-            has_changed = self._codes.get(label, origin["code"]) != origin["code"]
+            # A run's own fingerprints may be of an older method, and the manifest's are from the last call.
+            require_same(folder, last_conditions, self.conditions)
+            code = self._codes.get(label, origin["code"])
             if label in self._codes and (label, origin["code"]) not in examined:
                 examined.add((label, origin["code"]))
-                self._require_same_model(folder, label, seed, record, has_changed)
-            if has_changed:
+                self._require_same_model(folder, label, seed, record, same_code=code == origin["code"])
+            if fingerprints_differ(code, origin["code"]):
                 record.warnings = [*record.warnings, CHANGED_CODE]
             if (label, seed) in self._jobs:
                 self.records[label][seed] = record
@@ -136,15 +140,15 @@ class Comparison:
         seeds |= {label: list(records) for label, records in self.records.items()}
         folder.write_manifest(conditions=self.conditions, seeds=seeds)
 
-    def _require_same_model(self, folder: Folder, label: str, seed: int, record: Record, has_changed: bool) -> None:
-        """The model decides: code may change only to mend a crash, and the same code may read a changed file."""
+    def _require_same_model(self, folder: Folder, label: str, seed: int, record: Record, same_code: bool) -> None:
+        """Compare the model's settings too: code may change only to fix a crash, or may read a file that changed."""
         job = next(job for job in self._jobs.values() if job.label == label)
         try:
-            with generators_put_back(), warnings.catch_warnings(action="ignore"), ExitStack() as afterwards:
-                then, now = record.settings, settings_of(build(replace(job, seed=seed), afterwards))
+            with generators_put_back(), warnings.catch_warnings(action="ignore"), ExitStack() as cleanup:
+                then, now = record.settings, settings_of(build(replace(job, seed=seed), cleanup))
         except Exception:
             return  # Its runs will fail in the same way, and say so.
-        if not has_changed:  # Its code has been compared already, in this process and not in a worker.
+        if same_code:  # The fingerprints in the settings came from a worker, and the code is known to match.
             then, now = ({name: text for name, text in each.items() if " #" not in text} for each in (then, now))
         if changes := differences(then, now):
             raise UsageError(
@@ -174,19 +178,20 @@ class Comparison:
 
 
 def read_comparison(path: Any) -> tuple[Records, dict[str, Any], Folder]:
-    """Every run in a folder, and in their places those that were planned and are missing."""
+    """Every run in a folder. A run that was planned but is missing gets an empty record."""
     folder = Folder(path, "comparison")
     with folder.manifest() as manifest:
         conditions = dict(manifest["conditions"])
         conditions |= {"env": str(conditions["env"]), "total_timesteps": int(conditions["total_timesteps"])}
         records = {label: {int(seed): Record() for seed in seeds} for label, seeds in manifest["seeds"].items()}
-    codes: dict[str, str] = {}
+    codes: dict[str, set[str]] = {}
     for label, seed, record, origin in folder.read_runs():
         if record.state == "finished":
             require_same(folder, origin["conditions"], conditions)
-            if codes.setdefault(label, origin["code"]) != origin["code"]:
+            if any(fingerprints_differ(code, origin["code"]) for code in codes.setdefault(label, set())):
                 record.warnings.append(CHANGED_CODE)
+            codes[label].add(origin["code"])
         elif seed not in records.get(label, ()):
-            continue  # A failure of a variant or a seed that has been given up since.
+            continue  # A failure of a variant or a seed that is no longer part of the comparison.
         records.setdefault(label, {})[seed] = record
     return records, conditions, folder

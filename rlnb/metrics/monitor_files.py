@@ -1,4 +1,4 @@
-"""Reading what `Monitor` and `VecMonitor` write, SB3's too."""
+"""Reading the CSV files that `Monitor` and `VecMonitor` write, in rlnb or in SB3."""
 
 import os
 import re
@@ -10,7 +10,7 @@ import numpy as np
 
 from rlnb import checks
 from rlnb.errors import UsageError
-from rlnb.metrics.tables import Table, UnreadableLogError, read_table
+from rlnb.metrics.csv_reader import Table, UnreadableLogError, read_table
 
 if TYPE_CHECKING:
     import pandas
@@ -54,8 +54,8 @@ def episodes_of(tables: Sequence[Table]) -> "pandas.DataFrame":
     frames = []
     for table, start in zip(tables, starts, strict=True):
         extras = {name: table.values(name) for name in table.cells if name not in ("r", "l", "t", "index")}
-        lengths, times = table.whole_column("l").astype(np.int64), table.whole_column("t")
-        columns = {"index": np.arange(len(times)), "r": table.whole_column("r"), "l": lengths}
+        lengths, times = table.required_numbers("l").astype(np.int64), table.required_numbers("t")
+        columns = {"index": np.arange(len(times)), "r": table.required_numbers("r"), "l": lengths}
         frames.append(pandas.DataFrame(columns | {"t": times + (start - min(starts))} | extras))
     if not frames:
         return pandas.DataFrame({name: [] for name in ("index", "r", "l", "t")})
@@ -63,7 +63,7 @@ def episodes_of(tables: Sequence[Table]) -> "pandas.DataFrame":
 
 
 def _start_time(table: Table, needed: bool) -> float:
-    # Searched for, as a spreadsheet cuts the JSON of the first line into cells and quotes them.
+    # A regex and not a JSON parser, because a spreadsheet splits the first line into quoted cells.
     if found := re.search(r"t_start\W+(\d+(?:[.,]\d+)?)", table.preamble):
         return float(found[1].replace(",", "."))
     if needed:

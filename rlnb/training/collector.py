@@ -12,7 +12,7 @@ from rlnb.training.control import Control, Halt
 from rlnb.training.report import Reporter
 from rlnb.vec.base import VecEnv, VecEnvStepReturn, layers
 from rlnb.vec.finite import FiniteCheck, all_finite
-from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
+from rlnb.vec.wrappers.normalize import VecNormalize, unwrap_vec_normalize
 from rlnb.vec.stand_ins import StandIns
 
 # What an algorithm stores for a step, with a row for each env: "actions", and the other columns that it declares.

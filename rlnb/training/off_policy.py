@@ -8,7 +8,7 @@ import numpy as np
 from torch.optim import Optimizer
 
 from rlnb import checks
-from rlnb.archive import File, path_to_read, path_to_write, read_archive, write_archive
+from rlnb.checkpoints.archive import File, path_to_read, path_to_write, read_archive, write_archive
 from rlnb.buffers.replay import ReplayBuffer, ReplayBufferSamples
 from rlnb.engines.protocol import Engine, LossCall, Stats
 from rlnb.errors import DivergenceError, diverged, notice

@@ -16,7 +16,7 @@ from rlnb.training.collector import Columns
 from rlnb.vec.base import VecEnvStepReturn
 from rlnb.vec.stand_ins import StandIns
 from rlnb.training.replay_setup import with_raw_parts
-from rlnb.vec.normalize import VecNormalize
+from rlnb.vec.wrappers.normalize import VecNormalize
 
 
 class TrainFrequencyUnit(StrEnum):
