@@ -20,9 +20,12 @@ Every public name, by task. Each is imported from `rlnb`, and those that SB3 has
 # A heading -> its page, and its modules or packages. A name goes under the longest of these that holds it.
 TASKS = {
     "Make or load an agent": ("algorithms.md", "algorithms.presets algorithms.loading algorithms.ppo algorithms"),
-    "Train, act and evaluate": ("training.md", "notebook.train training.agent training.run training.evaluation"),
-    "Watch, plot and compare": ("plots.md", "notebook.player notebook"),
-    "Export": ("export.md", "store notebook.export_panel"),
+    "Train, act and evaluate": (
+        "training.md",
+        "notebook.dashboard.train training.agent training.run training.evaluation",
+    ),
+    "Watch, plot and compare": ("plots.md", "notebook.player.player notebook"),
+    "Export": ("export.md", "store notebook.export_panel.export_panel"),
     "Make and check envs": ("environments.md", "vec.make vec.dummy vec.subproc vec.on_ray envs.checker envs.monitor"),
     "Normalise and wrap vec envs": ("environments.md", "vec envs.make"),
     "Callbacks": ("training.md", "training.callbacks training.periodic training.stopping"),

@@ -23,7 +23,7 @@ CROP = (72, 0, 785, 575)
 SECONDS_BETWEEN_FRAMES = 0.12
 LAST_FRAME_SECONDS = 2.5
 # Imports and the engine's compiling happen once, and are left out of the film.
-WARM_UP = "import rlnb, rlnb.notebook.dashboard; rlnb.train(rlnb.preset('CartPole-v1'), 4096)"
+WARM_UP = "import rlnb, rlnb.notebook.dashboard.dashboard; rlnb.train(rlnb.preset('CartPole-v1'), 4096)"
 
 
 def example() -> str:

@@ -25,7 +25,7 @@ import rlnb
 from rlnb.experiments import jobs
 from rlnb.experiments.comparison import Comparison
 from rlnb.experiments.fingerprints import env_text, fingerprint
-from rlnb.notebook.standings import of_comparison
+from rlnb.notebook.experiments.progress import of_comparison
 
 SAMPLE = Path(__file__).parent / "files" / "format-1-comparison"
 

@@ -47,7 +47,7 @@ def test_the_wheel_holds_the_package_and_the_course_and_no_litter(wheel):
     tracked = subprocess.check_output(["git", "ls-files", "rlnb", "notebooks"], cwd=ROOT, text=True).splitlines()
     held = contents(wheel)
     assert {name.replace("notebooks/", "rlnb/course/", 1) for name in tracked} <= held.keys()
-    assert {"rlnb/py.typed", "rlnb/notebook/static/dashboard.js", f"rlnb/course/{FIRST}"} <= held.keys()
+    assert {"rlnb/py.typed", "rlnb/notebook/dashboard/dashboard.js", f"rlnb/course/{FIRST}"} <= held.keys()
     assert [name for name in held if "litter" in name or not name.startswith(("rlnb/", "rlnb-"))] == []
     assert {Path(name).name for name in held if ".dist-info/licenses/" in name} == {"LICENSE", "uPlot.LICENSE"}
 

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import rlnb
 from rlnb.metrics.history import CAPACITY, History
-from rlnb.notebook.feed import Feed
+from rlnb.notebook.dashboard.history_sync import Feed
 
 from helpers import CountingEnv, small_ppo, threads_since
 

@@ -16,11 +16,12 @@ import torch
 from test_run import wait_for
 
 import rlnb
-from rlnb.notebook import knobs, scenes
-from rlnb.notebook.dashboard import Charts
-from rlnb.notebook.flow import Flow
-from rlnb.notebook.names import action_names, describe_controls
-from rlnb.notebook.preview import Preview
+from rlnb.notebook.dashboard import sliders
+from rlnb.notebook.dashboard.dashboard import Charts
+from rlnb.notebook.dashboard.preview import Preview
+from rlnb.notebook.player import snapshots
+from rlnb.notebook.player.throttle import Flow
+from rlnb.notebook.stepping.labels import action_names, describe_controls
 
 from helpers import (
     ACTION_SPACES,
@@ -199,7 +200,7 @@ def test_an_env_that_may_exist_only_once_is_never_copied(tmp_path):
 
 def test_the_preview_shows_a_given_env_and_its_failure(monkeypatch):
     for budget in ("ALLOWANCE", "LONGEST_CLIP"):  # Or a busy machine would get fewer clips, and shorter ones.
-        monkeypatch.setattr(f"rlnb.notebook.preview.{budget}", float("inf"))
+        monkeypatch.setattr(f"rlnb.notebook.dashboard.preview.{budget}", float("inf"))
     model, clips = small_ppo(), []
     preview = Preview(model, lambda: AtStep(gym.make("CartPole-v1", max_episode_steps=7), [9], lambda: 1 / 0))
     preview.start(clips.append)
@@ -251,7 +252,7 @@ def test_a_borrowed_env_is_given_up_to_training_and_left_open(play):
 
 
 def test_ten_times_the_steps_leave_messages_and_memory_bounded(play, monkeypatch):
-    monkeypatch.setattr(scenes, "MOST_SCENES", 100)
+    monkeypatch.setattr(snapshots, "MOST_SCENES", 100)
     player, sizes = play(CountingEnv(10**6)), []
     for steps in (120, 1080):
         for _ in range(steps):
@@ -260,7 +261,7 @@ def test_ten_times_the_steps_leave_messages_and_memory_bounded(play, monkeypatch
     assert (np.array(sizes[1]) < 1.1 * np.array(sizes[0])).all()
     player._do_scrub(0)
     assert player._scene["step"] == 1101
-    monkeypatch.setattr(scenes, "MOST_BYTES", 50_000)
+    monkeypatch.setattr(snapshots, "MOST_BYTES", 50_000)
     pictures = play(gym.make("Pendulum-v1"))
     for _ in range(30):
         pictures.step()
@@ -344,11 +345,11 @@ def test_each_algorithms_sliders_start_at_its_settings_and_reach_their_ends(cls,
     model = cls(
         "MlpPolicy", "CartPole-v1" if cls is rlnb.DQN else "Pendulum-v1", policy_kwargs={"net_arch": []}, **settings
     )
-    sliders = knobs.describe(model)
-    assert [(s["name"], s["value"]) for s in sliders] == [(n, getattr(model, n)) for n in ("learning_rate", knob)]
-    for slider in sliders:
+    described = sliders.describe(model)
+    assert [(s["name"], s["value"]) for s in described] == [(n, getattr(model, n)) for n in ("learning_rate", knob)]
+    for slider in described:
         for end in ("low", "high"):
-            knobs.turn(model, slider["name"], slider[end])
+            sliders.turn(model, slider["name"], slider[end])
             assert getattr(model, slider["name"]) == slider[end] == model.history[f"change/{slider['name']}"][1][-1]
 
 
@@ -382,8 +383,8 @@ def test_action_names_may_be_an_array():
 
 def test_sliders_for_actions_without_bounds_stay_inside_the_space():
     space = gym.spaces.Box(np.float32([-np.inf, 5, -np.inf, -3e38, -2]), np.float32([np.inf, np.inf, -5, 3e38, 0]))
-    sliders = describe_controls(list("abcde"), space)["sliders"]
-    assert [(each["low"], each["high"]) for each in sliders] == [(-1, 1), (5, 6), (-6, -5), (-1, 1), (-2, 0)]
+    described = describe_controls(list("abcde"), space)["sliders"]
+    assert [(each["low"], each["high"]) for each in described] == [(-1, 1), (5, 6), (-6, -5), (-1, 1), (-2, 0)]
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import torch
 from matplotlib import pyplot
 
 import rlnb
-from rlnb.notebook.findings import examine
-from rlnb.notebook.probe import Probe
+from rlnb.notebook.inspector.probe import Probe
+from rlnb.notebook.inspector.report import examine
 
 from helpers import IMAGE, OBSERVATION_SPACES, CountingEnv, NoiseEnv, noise_envs, small_ppo
 

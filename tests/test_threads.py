@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 import rlnb
 from rlnb.fast.halves import both
-from rlnb.notebook.thoughts import think
+from rlnb.notebook.stepping.policy_outputs import think
 
 from helpers import AtStep, NoiseEnv, actions_for, noise_envs, small
 

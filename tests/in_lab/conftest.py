@@ -22,9 +22,9 @@ def brake(*_):
 print("ready")
 """
 CLEAN_UP = """
-from rlnb.notebook import reruns
-for each in reruns.live_runs(): each.stop()
-for each in list(reruns._cells_of_views): each._discard()
+from rlnb.notebook import cell_reruns
+for each in cell_reruns.live_runs(): each.stop()
+for each in list(cell_reruns._cells_of_views): each._discard()
 """
 THREADS = "[t.name for t in threading.enumerate() if t.name.startswith(('rlnb-env', 'rlnb-view', 'rlnb-player'))]"
 

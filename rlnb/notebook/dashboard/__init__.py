@@ -1,0 +1,1 @@
+"""`rlnb.train` and its live dashboard."""

@@ -1,0 +1,139 @@
+"""What the dashboard shows, whether the browser draws it live or matplotlib draws it at the end."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlnb.notebook.palette import BLUE, GREEN, ORANGE, PALETTE, RED, SKY
+from rlnb.notebook.stepping.env_copies import first_core
+from rlnb.notebook.stepping.labels import dimension_names
+from rlnb.training.describe import env_name
+from rlnb.training.run import Run
+
+_TITLES = {"policy_gradient_loss": "Policy loss", "ent_coef_loss": "Entropy coefficient loss"}
+# The history keeps each change of a slider under this prefix.
+CHANGES = "change/"
+MOST_OTHER_PANELS = 60
+
+
+@dataclass(frozen=True)
+class Line:
+    """One column of one series in the history."""
+
+    name: str
+    label: str
+    color: str
+    column: int = 0
+    dots: bool = False
+    # Few points, each worth seeing.
+    marked: bool = False
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    lines: tuple[Line, ...]
+
+
+def panel_rows(model: Any) -> list[list[Panel]]:
+    """The returns, then the losses, then the normaliser."""
+    returns = (
+        Line("episode/return", "each episode", SKY, dots=True),
+        Line("rollout/ep_rew_mean", f"mean of the last {model.stats_window_size}", BLUE),
+    ) + (Line("eval/mean_reward", "evaluation", ORANGE, marked=True),) * ("eval/mean_reward" in model.history)
+    names = [name.removeprefix("train/") for name in model.history if name.startswith("train/")]
+    losses = [
+        Panel(_TITLES.get(name, name.replace("_", " ").capitalize()), (Line(f"train/{name}", name, RED),))
+        for name in sorted(
+            [n for n in names if n.endswith("_loss")] or {"loss"} & set(names), key=lambda n: ("ent" in n[:3], n)
+        )
+    ]
+    losses += [
+        Panel(title, (Line(name, name.partition("/")[2], GREEN),))
+        for name, title in (("rollout/success_rate", "Success rate"), ("rollout/exploration_rate", "Exploration rate"))
+        if name in model.history
+    ]
+    loss_rows = [losses[start : start + 3] for start in range(0, len(losses), 3)]
+    return [row for row in ([Panel("Episode return", returns)], *loss_rows, _normalizer_panels(model)) if row]
+
+
+def other_panels(model: Any, rows: list[list[Panel]]) -> list[Panel]:
+    """One for each further number in the history, to be shown on request."""
+    shown = {line.name for row in rows for panel in row for line in panel.lines}
+    names = [name for name in model.history if name not in shown and not name.startswith((CHANGES, "normalizer/obs"))]
+    return [Panel(name, (Line(name, name, GREEN),)) for name in names[:MOST_OTHER_PANELS]]
+
+
+def changes(history: Any) -> list[tuple[int, str]]:
+    """The step and the text of the latest changes of sliders."""
+    found = [
+        (int(step), f"{name.removeprefix(CHANGES)} = {value:.3g}")
+        for name in history
+        if name.startswith(CHANGES)
+        for step, value in zip(*history[name], strict=True)
+    ]
+    return sorted(found)[-50:]
+
+
+def _normalizer_panels(model: Any) -> list[Panel]:
+    normalizer = model.get_vec_normalize_env()
+    if normalizer is None:
+        return []
+    sizes = {key: np.size(statistics.mean) for key, statistics in normalizer._obs_statistics().items()}
+    is_dict = isinstance(normalizer._raw_space, spaces.Dict)
+    # The first dimensions of every key come before the later ones of any.
+    shown = [(key, i) for i in range(len(PALETTE)) for key, size in sizes.items() if i < size][: len(PALETTE)]
+    part = f" ({len(shown)} of {sum(sizes.values())})" if len(shown) < sum(sizes.values()) else ""
+    core, paths = first_core(model.env), {key: (key,) * is_dict for key in sizes}
+    names = {key: dimension_names(core, paths[key], (size,), len(PALETTE)) for key, size in sizes.items()}
+    panels = []
+    for statistic in ("mean", "std") if shown else ():
+        lines = (
+            Line(f"normalizer/obs_{statistic}" + f"/{key}" * is_dict, names[key][i], color, i)
+            for (key, i), color in zip(shown, PALETTE, strict=False)
+        )
+        panels.append(Panel(f"Running {statistic} of obs{part}", tuple(lines)))
+    return [*panels, Panel("Running std of return", (Line("normalizer/return_std", "std", RED),))]
+
+
+def latest_return(model: Any) -> float | None:
+    episodes = model.ep_info_buffer.copy()
+    return sum(float(episode["r"]) for episode in episodes) / len(episodes) if episodes else None
+
+
+def status(run: Run) -> dict[str, Any]:
+    model, state = run.model, run.state
+    steps, total, seconds = run._progress()
+    rate = (steps - run._first_step) / seconds if seconds > 0 else 0.0
+    facts = [f"{steps:,} steps" if state == "finished" else f"{steps:,} of {total:,} steps"]
+    if rate:
+        facts.append(f"{rate:,.0f} steps/s" if rate >= 10 else f"{rate:.2g} steps/s")
+        facts.append(duration(seconds) if state == "finished" else f"{duration(max(total - steps, 0) / rate)} left")
+    if (mean := latest_return(model)) is not None:
+        facts.append(f"mean return {score(mean)}")
+    if "eval/mean_reward" in model.history:
+        facts.append(f"evaluation {score(model.history['eval/mean_reward'][1][-1])}")
+    engine = model._engines.current
+    return {
+        "title": f"{type(model).__name__} on {env_name(model)}",
+        "engine": "" if engine is None else f"{engine.name} engine",
+        "state": state,
+        "steps": steps,
+        "total": max(total, steps, 1),
+        "facts": " \N{MIDDLE DOT} ".join(facts),
+    }
+
+
+def score(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+    return f"{minutes // 60} h {minutes % 60} min"

@@ -1,0 +1,35 @@
+"""A run as one line in a terminal."""
+
+import sys
+
+from tqdm import tqdm
+
+from rlnb.notebook.dashboard.panels import latest_return
+from rlnb.notebook.refresh_timer import Ticker
+from rlnb.training.run import Run
+
+
+class TerminalBar:
+    def __init__(self, shown: bool) -> None:
+        self._shown = shown
+        self._ticker: Ticker | None = None
+
+    def open(self, run: Run) -> None:
+        steps, total, _ = run._progress()
+        name = type(run.model).__name__
+        self._bar = tqdm(total=total, initial=steps, desc=name, unit="step", disable=not self._shown)
+        self._ticker = Ticker(lambda: self._refresh(run))
+
+    def _refresh(self, run: Run) -> None:
+        steps, total, _ = run._progress()
+        if (mean := latest_return(run.model)) is not None:
+            self._bar.set_postfix_str(f"return {mean:.4g}", refresh=False)
+        self._bar.update(min(steps, total) - self._bar.n)
+
+    def close(self, run: Run) -> None:
+        if self._ticker is not None:
+            self._ticker.stop()
+            self._refresh(run)
+            self._bar.close()
+        if run.state == "failed" and run._background and run._accepted:
+            print(f"The background run failed, and its wait() raises: {run._error!r}", file=sys.stderr)

@@ -1,0 +1,79 @@
+"""`rlnb.train`: training under a live dashboard."""
+
+from functools import partial
+from typing import Any
+
+from rlnb import checks
+from rlnb.errors import UsageError, notice
+from rlnb.notebook import cell_reruns
+from rlnb.notebook.kernel import notebook_shell, wants_pictures
+from rlnb.training.agent import BaseAlgorithm
+from rlnb.training.run import Display, Run
+
+
+def train(
+    model: Any,
+    total_timesteps: int | None = None,
+    *,
+    background: bool = False,
+    preview_env: Any = None,
+    **learn_kwargs: Any,
+) -> Run:
+    """Train under a live dashboard, which a picture replaces at the end. In a script, under a tqdm bar.
+
+    Interrupt pauses the training, and `rlnb.train(model)` goes on with it.
+
+    Args:
+        model: An rlnb model.
+        total_timesteps: Train this much more, on the same curve. None finishes the unfinished budget, or a preset's.
+        background: Return at once and train in a thread, with Pause, Resume and Stop buttons and sliders.
+        preview_env: An id, function or env in which to show the policy playing, or False for no such view.
+            By default, a copy of the training env if that is one of Gymnasium's own.
+        learn_kwargs: Passed to `model.learn`, such as `callback` and `tb_log_name`.
+    """
+    if not isinstance(model, BaseAlgorithm):
+        raise UsageError(f"rlnb.train takes an rlnb model, such as rlnb.PPO('MlpPolicy', env). It got {model!r}.")
+    background = checks.flag("background", background)
+    checks.optional(checks.whole)("total_timesteps", total_timesteps)
+    checks.known_keywords("rlnb.train", learn_kwargs, model.learn, reserved=["total_timesteps"])
+    if total_timesteps is None and not model._budget.total:
+        total_timesteps = model.budget
+    if total_timesteps is None and (refused := sorted(learn_kwargs.keys() - {"callback", "progress_bar"})):
+        raise UsageError(f"{refused[0]} belongs to a new budget. Leave it out, or give a number of steps.")
+
+    shell = notebook_shell()
+    cell_reruns.stop_runs_replaced_by(model, shell)
+    display = _display(shell, model, preview_env, learn_kwargs)
+    if total_timesteps is None:
+        learn = partial(model.resume, **learn_kwargs)
+    else:
+        learn_kwargs.setdefault("reset_num_timesteps", model.num_timesteps == 0)
+        learn = partial(model.learn, total_timesteps, **learn_kwargs)
+    run = Run(model, display, background)
+    try:
+        run._start(learn)
+    except KeyboardInterrupt as interrupt:
+        if model._has_work():
+            line = f"Paused at {model.num_timesteps:,} of {model._budget.total:,} steps. rlnb.train(model) goes on."
+            # IPython shows this in place of a traceback.
+            interrupt._render_traceback_ = lambda: [line]  # type: ignore[attr-defined]
+            interrupt.args = (line,)
+        raise
+    if background and shell is not None:
+        cell_reruns.remember(run, shell)
+    return run
+
+
+def _display(shell: Any, model: Any, preview_env: Any, learn_kwargs: dict[str, Any]) -> Display:
+    if shell is not None:
+        from rlnb.notebook.dashboard.dashboard import Dashboard, StillDashboard
+
+        return StillDashboard() if wants_pictures() else Dashboard(model, preview_env)
+    if preview_env is not None and preview_env is not False:
+        notice("preview_env is for the dashboard, which only a notebook shows. rlnb.record saves an episode as a file.")
+    from rlnb.notebook.dashboard.terminal import TerminalBar
+
+    # `learn` is asked for no bar of its own, as two would fight over the line.
+    shown = checks.flag("progress_bar", learn_kwargs.get("progress_bar", True))
+    learn_kwargs["progress_bar"] = False
+    return TerminalBar(shown)

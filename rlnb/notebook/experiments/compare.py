@@ -1,0 +1,111 @@
+"""`rlnb.compare`: several variants on several seeds, and what can be concluded."""
+
+import html
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from rlnb import checks
+from rlnb.errors import UsageError, notice
+from rlnb.experiments.backends import Backend, choose_backend
+from rlnb.experiments.comparison import Comparison
+from rlnb.experiments.jobs import Record, Variant
+from rlnb.experiments.results import Findings, title_of
+from rlnb.notebook.experiments.execution import failures_html, going_on_later, work_under_view
+from rlnb.notebook.experiments.progress import Standings, failures_of, of_comparison
+
+
+class Results(Findings):
+    """The scores of a comparison, with their statistics, plots and models. `Results.load(folder)` reads stored ones."""
+
+    def plot(self, kind: str | None = None, ax: Any = None) -> Any:
+        """A matplotlib figure of the learning curves, the scores and the chances of one variant beating another.
+
+        Args:
+            kind: "curves", "scores" or "probability" for only that plot.
+            ax: The axes to draw that one plot on.
+        """
+        from rlnb.notebook.experiments import plots
+        from rlnb.notebook.figures import users_axes, users_figure
+
+        if kind is None:
+            if ax is not None:
+                raise UsageError(f"One ax holds one plot. Say which, with kind: {', '.join(map(repr, plots.KINDS))}.")
+            return plots.comparison_figure(users_figure, self, [title_of(self._conditions)])
+        draw = plots.KINDS[checks.one_of("kind", kind, plots.KINDS)]
+        draw(axes := users_axes(ax, 3.2 if kind == "curves" else plots.rows_height(self)), self)
+        return axes.figure
+
+    def _repr_html_(self) -> str:
+        table = self.table()
+        shown = table.drop(columns=["note"] + ["failed"] * (not self.failures)).rename_axis(None)
+        chances = {name: "{:.2f}".format for name in shown if name.startswith("P(")}
+        page = shown.to_html(float_format="{:.4g}".format, formatters=chances, na_rep="", border=0)
+        notes = "".join(f"<div>{html.escape(line)}</div>" for line in self._cautions())
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore" style="max-width: 700px; overflow-x: auto">{page}{notes}</div>'
+            + failures_html(failures_of(self._records))
+        )
+
+
+def compare(
+    variants: Mapping[str, Variant],
+    env: Any,
+    *,
+    seeds: int | Iterable[int],
+    total_timesteps: int,
+    backend: str = "processes",
+    folder: Any = None,
+    n_workers: int | None = None,
+    n_eval_episodes: int = 10,
+    eval_env: Any = None,
+    ray_options: dict[str, Any] | None = None,
+) -> Results:
+    """Train each variant on each seed, in parallel and under a live view, and score each run on fresh episodes.
+
+    A run that fails is shown, and stops no other. After an interrupt, the same call does only what is missing.
+
+    Args:
+        variants: Labels, each with a function `(env, seed) -> model`.
+        env: An id, an env class, or a function that makes an env. A variant gets the id, or else a new env, and may
+            give either to an algorithm or to `make_vec_env`.
+        seeds: How many, or a list of them. Use five or more.
+        total_timesteps: The steps that each run trains for.
+        backend: "processes", "ray", or "serial" for one run after another in this process, as a debugger needs.
+        folder: Keep each finished run here, and take up those that are there.
+        n_workers: How many runs at once. By default, one for each core.
+        n_eval_episodes: The episodes whose mean return is a run's score.
+        eval_env: An id, class or function for the env to score on. By default, the variant's own, seeded anew.
+        ray_options: Ray's options for each run's task, such as `num_gpus`.
+    """
+    comparison = Comparison(variants, env, seeds, total_timesteps, n_eval_episodes, eval_env, folder)
+    with choose_backend(backend, n_workers, ray_options) as chosen:
+        for label, variant in variants.items():
+            chosen.require_sendable(f"The variant {label!r}", variant)
+        chosen.require_sendable("The env's function", (env, eval_env))
+        with going_on_later(comparison):
+            return carry_out(comparison, chosen)
+
+
+def carry_out(comparison: Comparison, backend: Backend) -> Results:
+    comparison.take_up()
+    results = Results(comparison.records, comparison.conditions, comparison.folder)
+
+    def picture(now: Standings) -> bytes:
+        from rlnb.notebook.experiments.plots import last_picture
+
+        return last_picture(now, results)
+
+    work_under_view(comparison, backend, partial(of_comparison, comparison), picture)
+    pass_on_warnings((label, record) for label, runs in comparison.records.items() for record in runs.values())
+    return results
+
+
+def pass_on_warnings(named: Iterable[tuple[str, Record]]) -> None:
+    """Each once, with the names of those who gave it."""
+    names_of: dict[str, dict[str, None]] = {}
+    for name, record in named:
+        for message in record.warnings:
+            names_of.setdefault(message, {})[name] = None
+    for message, names in names_of.items():
+        notice(f"{', '.join(names)}: {message}")

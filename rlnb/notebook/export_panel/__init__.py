@@ -1,0 +1,1 @@
+"""`rlnb.export_panel`: a widget for `rlnb.export`."""

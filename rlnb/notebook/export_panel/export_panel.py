@@ -1,0 +1,77 @@
+"""`rlnb.export_panel`: choosing a format, seeing the export checked, and taking the file home."""
+
+from typing import Any
+
+from rlnb.notebook.palette import INK
+from rlnb.notebook.stepping.env_runner import require_model
+from rlnb.notebook.widgets.assets import load_css, load_js
+from rlnb.notebook.widgets.base import View, synced
+from rlnb.store.export import CHECKED_OBSERVATIONS, Export, export
+from rlnb.training.describe import env_name
+
+FORMATS = [
+    {"name": "ONNX", "suffix": ".onnx", "about": "Runs in onnxruntime: Python, C++, the browser, phones."},
+    {"name": "PyTorch", "suffix": ".pt2", "about": "Runs in PyTorch, with no code of rlnb's."},
+    {"name": "NumPy", "suffix": ".py", "about": "One Python file that needs only NumPy. For MLP policies."},
+]
+# The file is part of the widget's state, which is sent again at every reload of the page.
+LARGEST_DOWNLOAD = 7 * 2**20
+
+
+def export_panel(model: Any) -> "ExportPanel":
+    """Show a widget that runs `rlnb.export`, shows its check and the lines that use the file, and offers a download."""
+    require_model("rlnb.export_panel", model)
+    return ExportPanel(model)._show()
+
+
+class ExportPanel(View):
+    """What `rlnb.export_panel` returns."""
+
+    _esm, _css = load_js(__file__), load_css(__file__)
+    _setup, _result, _choices = synced(), synced(), synced()
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self._model = model
+        self._setup = {"title": f"Export {type(model).__name__} on {env_name(model)}", "formats": FORMATS}
+
+    def _do_export(self, name: str, suffix: str) -> None:
+        self._problem, self._result = {}, {"busy": True}
+        result: dict[str, Any] = {}
+        try:
+            result = _described(export(self._model, (name.strip().removesuffix(suffix) or "policy") + suffix))
+        finally:
+            self._result = result
+
+    def _picture(self) -> bytes:
+        from rlnb.notebook.figures import as_png, plain, still_figure
+
+        if result := self._result:
+            lines = [result["wrote"], result["check"], "", *result["usage"].splitlines()]
+        else:
+            calls = [f'rlnb.export(model, "policy{each["suffix"]}")' for each in FORMATS]
+            lines = [f"{call:35} {each['about']}" for call, each in zip(calls, FORMATS, strict=True)]
+        figure = still_figure(height := 0.45 + 0.18 * len(lines))
+        text: dict[str, Any] = {"va": "top", "color": INK}
+        figure.text(0.01, 1 - 0.08 / height, plain(self._setup["title"]), size=10.5, weight="bold", **text)
+        for index, line in enumerate(lines):
+            figure.text(0.01, 1 - (0.38 + 0.18 * index) / height, plain(line), size=8, family="monospace", **text)
+        return as_png(figure)
+
+    def _release(self) -> None:
+        self._model = None
+
+    def __repr__(self) -> str:
+        return f"<{self._setup['title']}>"
+
+
+def _described(report: Export) -> dict[str, Any]:
+    size = report.path.stat().st_size
+    return {
+        "wrote": f"Wrote {report.path} ({size / 1000:,.0f} kB).",
+        "check": f"Checked on {CHECKED_OBSERVATIONS} observations: "
+        f"the largest difference from model.act is {report.largest_difference:.2g}.",
+        "usage": report.usage,
+        "name": report.path.name,
+        "file": report.path.read_bytes() if size <= LARGEST_DOWNLOAD else None,
+    }

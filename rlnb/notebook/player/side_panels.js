@@ -1,0 +1,124 @@
+// What stands beside the player's picture: the policy's thoughts, the observation and `info`.
+import { add, formatNumber, paint, typed, write } from "../widgets/base.js";
+
+// Makes `parent` hold one row of `columns` cells for each of `count`, and returns the rows.
+function rowsOf(parent, count, columns) {
+  while (parent.children.length > count) parent.lastChild.remove();
+  while (parent.children.length < count) {
+    const row = add(parent, "div", "rlnb-line");
+    for (let i = 0; i < columns; i++) add(row, "span");
+  }
+  return [...parent.children];
+}
+
+function writeRows(parent, texts) {
+  for (const [index, row] of rowsOf(parent, texts.length, 2).entries()) {
+    for (const [column, text] of texts[index].entries()) write(row.children[column], text);
+    row.title = texts[index].join(": ");
+  }
+}
+
+function addSection(parent, className, ...headings) {
+  const section = add(parent, "section", className);
+  const head = add(section, "div", "rlnb-line rlnb-heading");
+  return [section, ...headings.map((text, index) => add(head, index ? "span" : "b", "", text))];
+}
+
+// Where each bar starts and ends, from 0 to 1, and for a Box action where its mean is.
+function extents({ kind }, numbers, spreads, sliders) {
+  if (kind === "probabilities") return numbers.map((p) => [0, p]);
+  if (kind === "Q-values") {
+    const [low, high] = [Math.min(...numbers), Math.max(...numbers)];
+    return numbers.map((q) => [0, 0.1 + (0.9 * (q - low)) / (high - low || 1)]);
+  }
+  return numbers.map((mean, i) => {
+    const { low, high } = sliders[i] ?? { low: -1, high: 1 };
+    return [-1, 1, 0].map((side) => Math.min(Math.max((mean + side * (spreads[i] ?? 0) - low) / (high - low), 0), 1));
+  });
+}
+
+export function addThoughts(parent, setup) {
+  const [section, kind] = addSection(parent, "rlnb-thoughts", "");
+  const rows = rowsOf(add(section, "div", "rlnb-scroll"), setup.outputs.length, 3);
+  const bars = rows.map((row, index) => {
+    row.title = setup.outputs[index];
+    write(row.children[0], setup.outputs[index]);
+    row.children[1].className = "rlnb-track";
+    return [add(row.children[1], "i"), add(row.children[1], "i")];
+  });
+  const value = add(section, "div", "rlnb-value");
+  return ({ thoughts }) => {
+    section.hidden = !thoughts;
+    if (!thoughts) return;
+    const [numbers, spreads] = [thoughts.numbers, thoughts.spreads].map((view) => Array.from(typed(view)));
+    write(kind, `Next action: ${thoughts.kind}`);
+    writeRows(value, [[setup.value_label, thoughts.value]]);
+    for (const [i, [start, end, middle]] of extents(thoughts, numbers, spreads, setup.sliders).entries()) {
+      const [bar, tick] = bars[i];
+      Object.assign(bar.style, {
+        left: `${100 * start}%`,
+        width: `${100 * (end - start)}%`,
+        opacity: middle === undefined ? 1 : 0.35,
+      });
+      Object.assign(tick.style, {
+        left: `calc(${100 * (middle ?? 0)}% - 1.5px)`,
+        width: middle === undefined ? 0 : "3px",
+      });
+      const short = (number) => (Math.abs(number) < 100 ? number.toFixed(2) : formatNumber(number));
+      let text = spreads.length ? `${short(numbers[i])} ± ${short(spreads[i])}` : formatNumber(numbers[i]);
+      if (thoughts.kind === "probabilities") text = `${(100 * numbers[i]).toFixed(1)}%`;
+      write(rows[i].children[2], text);
+    }
+  };
+}
+
+export function addObservation(parent, setup, redraw) {
+  const count = setup.observations.length;
+  const part = count < setup.observation_total ? ` (${count} of ${setup.observation_total})` : "";
+  const [section, , , normalisedHead] = addSection(
+    parent,
+    "rlnb-observation",
+    `Observation${part}`,
+    count ? "raw" : "",
+    "",
+  );
+  const list = add(section, "div", "rlnb-scroll");
+  const rows = rowsOf(list, count, 3);
+  for (const [index, row] of rows.entries()) {
+    row.title = setup.observations[index];
+    write(row.children[0], setup.observations[index]);
+  }
+  // Only the rows in sight are written, of what may be hundreds.
+  let first = 0;
+  list.onscroll = () => {
+    first = Math.floor((count * list.scrollTop) / list.scrollHeight) || 0;
+    redraw();
+  };
+  const texts = add(section, "div");
+  const canvases = setup.pictures.map((name) => {
+    if (name !== "obs") add(section, "div", "rlnb-quiet", name);
+    const canvas = add(section, "canvas");
+    canvas.setAttribute("aria-label", `The observation ${name}`);
+    return canvas;
+  });
+  const drawNumbers = (scene) => {
+    const [raw, normalised] = [typed(scene.raw), typed(scene.normalised)];
+    section.classList.toggle("rlnb-raw-only", !normalised.length);
+    write(normalisedHead, normalised.length ? "normalised" : "");
+    for (let index = first; index < Math.min(first + 20, count); index++) {
+      write(rows[index].children[1], formatNumber(raw[index]));
+      write(rows[index].children[2], normalised.length ? formatNumber(normalised[index]) : "");
+    }
+    writeRows(texts, scene.texts);
+  };
+  const drawPictures = (bitmaps) => {
+    for (const [index, bitmap] of bitmaps.entries()) if (bitmap) paint(canvases[index], bitmap);
+  };
+  return { drawNumbers, drawPictures };
+}
+
+export function addInfo(parent) {
+  const [section] = addSection(parent, "rlnb-info", "info");
+  const list = add(section, "div", "rlnb-scroll");
+  return ({ info }) => writeRows(list, info.length ? info : [["empty", ""]]);
+}

@@ -1,0 +1,103 @@
+// How a person acts: buttons, sliders and keys. Each kind gives the action for the keys that are held.
+import { add, addButton, addInput, formatNumber, write } from "../widgets/base.js";
+
+const KEY_SIGNS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", " ": "space" };
+const SLIDER_KEYS = [
+  ["ArrowLeft", "ArrowRight"],
+  ["ArrowDown", "ArrowUp"],
+];
+
+function addActionButtons(parent, { buttons, idle }, act) {
+  const resting = idle ?? buttons[0].value;
+  const row = add(parent, "div", "rlnb-toolbar");
+  for (const [index, { name, value, keys }] of buttons.entries()) {
+    const button = addButton(row, name, () => act(value, { step: true }));
+    const hint = keys.map((key) => KEY_SIGNS[key]).join(" ") || (index < 10 ? String(index) : "");
+    if (hint) add(button, "kbd", "", hint).setAttribute("aria-hidden", "true");
+  }
+  return {
+    resting,
+    // The action with just the keys held, or else with just the latest. With none held, the idle one if there is one.
+    forKeys(held) {
+      if (!held.length) return idle ?? undefined;
+      const exactly = (wanted) =>
+        buttons.find(({ keys }) => keys.length === wanted.length && keys.every((key) => wanted.includes(key)));
+      const digit = /^\d$/.test(held.at(-1)) ? buttons[held.at(-1)] : undefined;
+      return (digit ?? exactly(held) ?? exactly(held.slice(-1)))?.value;
+    },
+    knows: (key) => (/^\d$/.test(key) && key < buttons.length) || buttons.some(({ keys }) => keys.includes(key)),
+  };
+}
+
+function addActionSliders(parent, { sliders }, act) {
+  const holder = add(parent, "div", "rlnb-sliders");
+  const restingValues = sliders.map(({ low, high }) => Math.min(Math.max(0, low), high));
+  const values = [...restingValues];
+  const setters = sliders.map(({ name, low, high, whole }, index) => {
+    const input = addInput(holder, name, { type: "range", min: low, max: high, step: whole ? 1 : "any" });
+    const output = add(input.parentElement, "output");
+    input.parentElement.title = name;
+    const set = (value) => {
+      values[index] = value;
+      input.value = value;
+      write(output, formatNumber(value));
+    };
+    input.oninput = () => {
+      set(Math.min(Math.max(Number(input.value), low), high));
+      act([...values], { step: false });
+    };
+    set(values[index]);
+    return set;
+  });
+  const pairs = (sliders[0].upward ? SLIDER_KEYS.toReversed() : SLIDER_KEYS).slice(0, sliders.length);
+  const hints = pairs.map((keys, i) => `${keys.map((key) => KEY_SIGNS[key]).join(" ")} ${sliders[i].name}`);
+  add(parent, "div", "rlnb-quiet", `Keys: ${hints.join(", ")}`);
+  return {
+    resting: restingValues,
+    forKeys(held, changed) {
+      const index = pairs.findIndex((keys) => keys.includes(changed));
+      const side = pairs[index].indexOf(held.findLast((key) => pairs[index].includes(key)));
+      setters[index]([restingValues[index], sliders[index].low, sliders[index].high][side + 1]);
+      return [...values];
+    },
+    knows: (key) => pairs.flat().includes(key),
+  };
+}
+
+export function addPersonControls(parent, screen, model) {
+  const setup = model.get("_setup");
+  if (!setup.buttons.length && !setup.sliders.length) return null;
+  let latest;
+  const act = (action, { step, takeOver = true }) => {
+    latest = action;
+    if (!screen.closest("fieldset").disabled) model.send({ do: "act", action, step, take_over: takeOver });
+  };
+  const controls = (setup.buttons.length ? addActionButtons : addActionSliders)(parent, setup, act);
+  add(parent, "div", "rlnb-quiet", "To act by keys, click the picture first.");
+  let held = [];
+
+  function release(key) {
+    if (!held.includes(key)) return;
+    held = held.filter((other) => other !== key);
+    const action = controls.forKeys(held, key);
+    if (action !== undefined) act(action, { step: false, takeOver: false });
+  }
+
+  screen.tabIndex = 0;
+  screen.dataset.lmSuppressShortcuts = "true";
+  screen.onkeydown = (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || ["Tab", "Escape"].includes(event.key)) return;
+    event.stopPropagation();
+    if (!controls.knows(event.key)) return;
+    event.preventDefault();
+    held = [...held.filter((key) => key !== event.key), event.key];
+    const action = controls.forKeys(held, event.key);
+    // A held key steps again only once the last step has come back, so a slow env builds up no queue.
+    if (action === undefined || (event.repeat && screen.dataset.asked === String(model.get("_scene").number))) return;
+    screen.dataset.asked = model.get("_scene").number;
+    act(action, { step: true });
+  };
+  screen.onkeyup = (event) => release(event.key);
+  screen.onblur = () => held.forEach(release);
+  return { takeOver: () => act(latest ?? controls.resting, { step: false }) };
+}

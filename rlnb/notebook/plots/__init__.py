@@ -1,0 +1,1 @@
+"""Outputs that need no widget: learning curves, policy maps and episode recordings."""

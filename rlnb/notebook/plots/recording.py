@@ -1,0 +1,106 @@
+"""`rlnb.record`: an episode as a GIF or an MP4."""
+
+import base64
+import html
+import math
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+from rlnb import checks
+from rlnb.errors import UsageError, notice
+from rlnb.notebook.dashboard.panels import score
+from rlnb.notebook.kernel import notebook_shell
+from rlnb.notebook.palette import WIDTH_PIXELS
+from rlnb.notebook.player.snapshots import as_image
+from rlnb.notebook.stepping.env_copies import CannotCopyError
+from rlnb.notebook.stepping.env_runner import Stage, own_env, require_model
+from rlnb.notebook.stepping.policy_outputs import Chooser
+from rlnb.vec.video import Mp4Writer
+
+# Browsers slow down a GIF that asks for more.
+_GIF_RATE = 50
+
+
+def record(
+    model: Any, path: str | os.PathLike[str], env: Any = None, *, seed: int | None = None, max_steps: int = 2000
+) -> Path:
+    """Write one episode of the deterministic policy to `path`, show it if this is a notebook, and return the path.
+
+    Args:
+        path: A `.gif`, or with the `video` extra an `.mp4`.
+        env: An id, a function, an env or a vec env. By default, a copy of the model's.
+        seed: The episode's seed.
+        max_steps: Cut an episode that is longer.
+    """
+    require_model("rlnb.record", model)
+    seed, max_steps = checks.optional(checks.seed)("seed", seed), checks.count("max_steps", max_steps)
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _WRITERS:
+        raise UsageError(f"rlnb.record(model, path, env) needs a path that ends in .gif or .mp4. It got {path!r}.")
+    try:
+        stage = Stage(own_env(model, asked=True) if env is None else env, model, single=True)
+    except CannotCopyError as reason:
+        raise UsageError(
+            f"rlnb.record would play a copy of the training env, but {reason}. Pass env=, a function that makes one."
+        ) from None
+    path = Path(path)
+    draft = path.with_name(f".{secrets.token_hex(4)}{path.suffix}")
+    with closing(stage):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            _WRITERS[path.suffix.lower()](_episode(stage, seed, max_steps), draft, stage.fps)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    if not stage.endings[0]:
+        notice(f"The episode had not ended after {max_steps:,} steps, so it was cut there. Raise max_steps for more.")
+    if notebook_shell() is not None:
+        _show(path, f"{stage.name}: {stage.lengths[0]:,} steps, return {score(stage.returns[0])}")
+    return path
+
+
+def _episode(stage: Stage, seed: int | None, max_steps: int) -> Iterator[PIL.Image.Image]:
+    model, chooser = stage.model, Chooser(stage.env.action_space)
+    for step in range(max_steps + 1):
+        with stage.turn():
+            stage.step(chooser.by_policy(model, model._observe(stage.obs), True)) if step else stage.reset(seed)
+            frame = stage.first_picture()
+        yield as_image(frame)
+        if stage.endings[0]:
+            return
+
+
+def _write_gif(frames: Iterator[PIL.Image.Image], path: Path, fps: float) -> None:
+    stride = math.ceil(fps / _GIF_RATE)
+    kept = (frame.quantize(method=PIL.Image.Quantize.FASTOCTREE) for frame in islice(frames, 0, None, stride))
+    # A GIF counts in hundredths of a second.
+    duration = 10 * round(100 * stride / fps)
+    next(kept).save(path, "GIF", save_all=True, append_images=kept, duration=duration, loop=0, optimize=False)
+
+
+def _write_mp4(frames: Iterator[PIL.Image.Image], path: Path, fps: float) -> None:
+    with closing(Mp4Writer(path, fps)) as writer:
+        for frame in frames:
+            writer.add(np.asarray(frame))
+
+
+_WRITERS = {".gif": _write_gif, ".mp4": _write_mp4}
+
+
+def _show(path: Path, caption: str) -> None:
+    from IPython.display import display
+
+    data, text = base64.b64encode(path.read_bytes()).decode(), html.escape(caption)
+    size = f'style="max-width: min(100%, {WIDTH_PIXELS}px)"'
+    if path.suffix.lower() == ".gif":
+        tag = f'<img alt="{text}" {size} src="data:image/gif;base64,{data}">'
+    else:
+        tag = f'<video title="{text}" {size} controls autoplay loop muted src="data:video/mp4;base64,{data}"></video>'
+    display({"text/html": f"{tag}<div>{text}</div>", "text/plain": caption}, raw=True)

@@ -1,0 +1,1 @@
+"""Stepping and rendering an env for a widget or a recording, without affecting training."""

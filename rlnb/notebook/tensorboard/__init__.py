@@ -1,0 +1,1 @@
+"""`rlnb.tensorboard`: a TensorBoard server, and the widget that embeds it."""

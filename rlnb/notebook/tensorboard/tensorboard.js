@@ -1,0 +1,41 @@
+// TensorBoard in a frame. Only the browser can tell by which way it reaches the kernel's machine.
+import { add, isDark, widget } from "../widgets/base.js";
+
+async function boardAddress({ port, proxy }) {
+  if (proxy) return new URL(proxy, document.baseURI);
+  const base = JSON.parse(document.getElementById("jupyter-config-data")?.textContent ?? "{}").baseUrl;
+  if (base) {
+    const proxied = new URL(`${base}proxy/${port}/`, document.baseURI);
+    const reply = await fetch(new URL("data/environment", proxied)).catch(() => null);
+    if (reply?.ok && reply.headers.get("content-type")?.includes("json")) return proxied;
+  }
+  return new URL(`http://127.0.0.1:${port}/`);
+}
+
+function buildBoard(model, body, redraw) {
+  const place = model.get("_place");
+  const header = add(body, "div", "rlnb-header");
+  add(header, "b", "", "TensorBoard");
+  add(header, "span", "rlnb-title rlnb-quiet", place.folder + (place.exists ? "" : " (no such folder yet)"));
+  const link = Object.assign(add(header, "a", "", "Open in a tab"), { target: "_blank", rel: "noopener" });
+  const hint = add(body, "div", "rlnb-quiet");
+  const frame = Object.assign(add(body, "iframe"), { title: "TensorBoard" });
+  let address = null;
+  boardAddress(place).then((found) => {
+    // The Scalars tab leaves more of a narrow column to the curves, and this puts the return first.
+    address = Object.assign(found, { hash: "scalars&tagFilter=ep_rew_mean" });
+    if (found.hostname === "127.0.0.1" && !["127.0.0.1", "localhost", "[::1]"].includes(location.hostname)) {
+      hint.textContent = `If nothing shows, install jupyter-server-proxy on the server, or forward the port ${place.port}.`;
+    }
+    redraw();
+  });
+
+  function draw() {
+    if (!address) return;
+    address.searchParams.set("darkMode", isDark(body));
+    if (link.href !== address.href) [link.href, frame.src] = [address.href, address.href];
+  }
+  return { draw };
+}
+
+export default widget("rlnb-board", buildBoard);

@@ -1,0 +1,141 @@
+"""`rlnb.tensorboard`: TensorBoard, started from this interpreter and shown in the notebook."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+from rlnb.errors import UsageError
+from rlnb.notebook.kernel import notebook_shell
+from rlnb.notebook.widgets.assets import load_css, load_js
+from rlnb.notebook.widgets.base import View, synced
+from rlnb.training.run import Run
+
+PATIENCE = 120
+_servers: dict[Path, "_Server"] = {}
+
+
+def tensorboard(logdir_or_model: Any) -> "TensorBoard":
+    """Show TensorBoard for a folder, or for a model's `tensorboard_log`. A live one for that folder is used again."""
+    source = logdir_or_model.model if isinstance(logdir_or_model, Run) else logdir_or_model
+    folder = source
+    if hasattr(source, "tensorboard_log") and (folder := source.tensorboard_log or source.logger.dir) is None:
+        raise UsageError("This model writes no logs. Set model.tensorboard_log = 'runs', and train it.")
+    if not isinstance(folder, str | os.PathLike):
+        raise UsageError(f"rlnb.tensorboard takes a folder or a model. It got {source!r}.")
+    if Path(folder).is_file():
+        raise UsageError(f"{os.fspath(folder)!r} is a file. Give the folder that holds the runs.")
+    return TensorBoard(Path(folder).expanduser().resolve())._show()
+
+
+class _Server:
+    def __init__(self, folder: Path) -> None:
+        self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
+        # In a process group of its own, because Interrupt signals the kernel's whole group.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", str(Path(__file__).with_name("server_script.py")), str(folder)],
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        try:
+            self.port = self._wait_until_it_answers()
+        except BaseException:
+            self.stop()
+            raise
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def _wait_until_it_answers(self) -> int:
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            alive = self.alive
+            self._log.seek(0)
+            output = self._log.read()
+            if (found := re.search(r"^port=(\d+)\n", output, re.MULTILINE)) and _answers(int(found[1])):
+                return int(found[1])
+            if not alive or time.monotonic() > deadline:
+                what = f"did not answer in {PATIENCE} s" if alive else "ended as it started"
+                raise RuntimeError(
+                    f"TensorBoard {what}. Try: {sys.executable} -m pip install -U tensorboard\n{output[-2000:]}"
+                )
+            time.sleep(0.1)
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+        self._log.close()
+
+
+def _answers(port: int) -> bool:
+    # Not through urllib, which would hand the request to any HTTP proxy in the environment.
+    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
+        connection.request("GET", "/data/environment")
+        return connection.getresponse().status == 200
+    return False
+
+
+class TensorBoard(View):
+    """What `rlnb.tensorboard` returns.
+
+    Attributes:
+        url: TensorBoard's address on the kernel's machine.
+    """
+
+    _esm, _css = load_js(__file__), load_css(__file__)
+    _place = synced()
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._server: _Server | None = None
+        super().__init__()
+        if not self._still or notebook_shell() is None:
+            port = self._serve().port
+            proxy = os.environ.get("TENSORBOARD_PROXY_URL", "").replace("%PORT%", str(port))
+            self._place = {"folder": str(folder), "exists": folder.exists(), "port": port, "proxy": proxy}
+
+    def _serve(self) -> _Server:
+        if self._server is None:
+            if self._folder not in _servers or not _servers[self._folder].alive:
+                _servers[self._folder] = _Server(self._folder)
+            self._server = _servers[self._folder]
+        return self._server
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._serve().port}/"
+
+    def _picture(self) -> bytes:
+        from rlnb.notebook.figures import as_png, plain, still_figure
+        from rlnb.notebook.plots.curves import draw_curves
+
+        figure = still_figure(3.2, layout="constrained")
+        axes = figure.add_subplot()
+        try:
+            draw_curves(axes, [self._folder])
+        except UsageError as error:
+            axes.axis("off")
+            axes.text(0.02, 0.9, plain(str(error)), size=9, va="top", wrap=True)
+        return as_png(figure)
+
+    def _discard(self) -> None:
+        self._server = None  # Left running, for the cell's next run to find.
+        super()._discard()
+
+    def _release(self) -> None:
+        if self._server is not None:
+            self._server.stop()
+
+    def __repr__(self) -> str:
+        where = f" at {self.url}" if self._server is not None and self._server.alive else ""
+        return f"<TensorBoard for {self._folder}{where}>"

@@ -1,0 +1,1 @@
+"""The base classes, JavaScript and CSS that every widget is built on."""
