@@ -20,8 +20,9 @@ from rlnb.notebook.dashboard import sliders
 from rlnb.notebook.dashboard.dashboard import Charts
 from rlnb.notebook.dashboard.preview import Preview
 from rlnb.notebook.player import snapshots
+from rlnb.notebook.player.action_controls import describe_controls
 from rlnb.notebook.player.throttle import Flow
-from rlnb.notebook.stepping.labels import action_names, describe_controls
+from rlnb.notebook.stepping.labels import action_names
 
 from helpers import (
     ACTION_SPACES,

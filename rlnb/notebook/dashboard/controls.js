@@ -1,44 +1,5 @@
-// The parts of the dashboard that are not charts: the policy's clip, and a background run's buttons and sliders.
-import { add, addButton, addInput, decodePicture, formatNumber, paint, write } from "../widgets/base.js";
-
-export function addClip(parent, model, body) {
-  const figure = add(parent, "figure", "rlnb-clip");
-  add(figure, "b", "", "The policy");
-  const canvas = add(figure, "canvas");
-  canvas.setAttribute("role", "img");
-  canvas.setAttribute("aria-label", "The current policy playing");
-  const caption = add(figure, "figcaption");
-  let shown = null;
-  let timer = 0;
-
-  async function loop(clip) {
-    const bitmaps = await Promise.all(clip.frames.map(decodePicture));
-    if (clip !== shown) return;
-    let index = 0;
-    const next = () => {
-      if (!body.disabled && !document.hidden) paint(canvas, bitmaps[index]);
-      index = (index + 1) % bitmaps.length;
-      timer = setTimeout(next, index ? 1000 / clip.fps : 600);
-    };
-    clearTimeout(timer);
-    write(caption, clip.caption);
-    next();
-  }
-
-  return {
-    draw() {
-      const clip = model.get("_clip");
-      figure.hidden = !clip.frames;
-      if (clip === shown) return;
-      shown = clip;
-      if (clip.frames?.length) loop(clip);
-    },
-    destroy() {
-      shown = null;
-      clearTimeout(timer);
-    },
-  };
-}
+// The Pause, Resume and Stop buttons and the hyperparameter sliders of a background run.
+import { add, addButton, addInput, formatNumber, write } from "../widgets/dom.js";
 
 function addKnob(parent, model, name) {
   const input = addInput(parent, name, { type: "range", step: "any" });

@@ -1,7 +1,9 @@
 // The live dashboard. dashboard.py sends every metric, and all choices of what to draw are made here.
 import { addChart, addLegend, CHART_FONT, lastAtMost, plottable } from "../widgets/charts.js";
-import { add, addInput, addSelect, choices, typed, widget, write } from "../widgets/base.js";
-import { addClip, addSteering } from "./controls.js";
+import { choices, widget } from "../widgets/base.js";
+import { add, addInput, addSelect, typed, write } from "../widgets/dom.js";
+import { addSteering } from "./controls.js";
+import { addClip } from "./preview.js";
 
 function unpack(part, column) {
   if (!part) return [[], []];

@@ -11,8 +11,9 @@ from IPython.display import display
 
 from rlnb.notebook.dashboard import sliders
 from rlnb.notebook.dashboard.history_sync import Feed
-from rlnb.notebook.dashboard.panels import changes, other_panels, panel_rows, status
+from rlnb.notebook.dashboard.panels import changes, other_panels, panel_rows
 from rlnb.notebook.dashboard.preview import Preview
+from rlnb.notebook.dashboard.status import status
 from rlnb.notebook.palette import WIDTH_PIXELS
 from rlnb.notebook.refresh_timer import Ticker
 from rlnb.notebook.widgets.assets import load_css, load_js

@@ -9,8 +9,6 @@ from gymnasium import spaces
 from rlnb.notebook.palette import BLUE, GREEN, ORANGE, PALETTE, RED, SKY
 from rlnb.notebook.stepping.env_copies import first_core
 from rlnb.notebook.stepping.labels import dimension_names
-from rlnb.training.describe import env_name
-from rlnb.training.run import Run
 
 _TITLES = {"policy_gradient_loss": "Policy loss", "ent_coef_loss": "Entropy coefficient loss"}
 # The history keeps each change of a slider under this prefix.
@@ -96,44 +94,3 @@ def _normalizer_panels(model: Any) -> list[Panel]:
         )
         panels.append(Panel(f"Running {statistic} of obs{part}", tuple(lines)))
     return [*panels, Panel("Running std of return", (Line("normalizer/return_std", "std", RED),))]
-
-
-def latest_return(model: Any) -> float | None:
-    episodes = model.ep_info_buffer.copy()
-    return sum(float(episode["r"]) for episode in episodes) / len(episodes) if episodes else None
-
-
-def status(run: Run) -> dict[str, Any]:
-    model, state = run.model, run.state
-    steps, total, seconds = run._progress()
-    rate = (steps - run._first_step) / seconds if seconds > 0 else 0.0
-    facts = [f"{steps:,} steps" if state == "finished" else f"{steps:,} of {total:,} steps"]
-    if rate:
-        facts.append(f"{rate:,.0f} steps/s" if rate >= 10 else f"{rate:.2g} steps/s")
-        facts.append(duration(seconds) if state == "finished" else f"{duration(max(total - steps, 0) / rate)} left")
-    if (mean := latest_return(model)) is not None:
-        facts.append(f"mean return {score(mean)}")
-    if "eval/mean_reward" in model.history:
-        facts.append(f"evaluation {score(model.history['eval/mean_reward'][1][-1])}")
-    engine = model._engines.current
-    return {
-        "title": f"{type(model).__name__} on {env_name(model)}",
-        "engine": "" if engine is None else f"{engine.name} engine",
-        "state": state,
-        "steps": steps,
-        "total": max(total, steps, 1),
-        "facts": " \N{MIDDLE DOT} ".join(facts),
-    }
-
-
-def score(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 10:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes < 60:
-        return f"{minutes} min {rest} s" if minutes else f"{rest} s"
-    return f"{minutes // 60} h {minutes % 60} min"

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from rlnb.errors import UsageError
-from rlnb.notebook.dashboard.panels import score
-from rlnb.notebook.player.snapshots import encode
+from rlnb.notebook.formatting import score
+from rlnb.notebook.stepping.action_sampler import Chooser
 from rlnb.notebook.stepping.env_copies import CannotCopyError
 from rlnb.notebook.stepping.env_runner import Stage, own_env
-from rlnb.notebook.stepping.policy_outputs import Chooser
+from rlnb.notebook.stepping.images import encode
 
 SHARE = 0.01
 # Seconds that are free at the start, when the policy changes fastest.

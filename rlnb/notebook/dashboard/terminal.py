@@ -4,7 +4,7 @@ import sys
 
 from tqdm import tqdm
 
-from rlnb.notebook.dashboard.panels import latest_return
+from rlnb.notebook.dashboard.status import latest_return
 from rlnb.notebook.refresh_timer import Ticker
 from rlnb.training.run import Run
 

@@ -6,8 +6,8 @@ from typing import Any
 from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.notebook import cell_reruns
+from rlnb.notebook.arguments import require_model
 from rlnb.notebook.kernel import notebook_shell, wants_pictures
-from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.run import Display, Run
 
 
@@ -31,8 +31,7 @@ def train(
             By default, a copy of the training env if that is one of Gymnasium's own.
         learn_kwargs: Passed to `model.learn`, such as `callback` and `tb_log_name`.
     """
-    if not isinstance(model, BaseAlgorithm):
-        raise UsageError(f"rlnb.train takes an rlnb model, such as rlnb.PPO('MlpPolicy', env). It got {model!r}.")
+    require_model("rlnb.train", model)
     background = checks.flag("background", background)
     checks.optional(checks.whole)("total_timesteps", total_timesteps)
     checks.known_keywords("rlnb.train", learn_kwargs, model.learn, reserved=["total_timesteps"])

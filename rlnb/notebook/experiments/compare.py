@@ -11,8 +11,9 @@ from rlnb.experiments.backends import Backend, choose_backend
 from rlnb.experiments.comparison import Comparison
 from rlnb.experiments.jobs import Record, Variant
 from rlnb.experiments.results import Findings, title_of
-from rlnb.notebook.experiments.execution import failures_html, going_on_later, work_under_view
-from rlnb.notebook.experiments.progress import Standings, failures_of, of_comparison
+from rlnb.notebook.experiments.execution import going_on_later, work_under_view
+from rlnb.notebook.experiments.failures import failures_html, failures_of
+from rlnb.notebook.experiments.progress import Standings, of_comparison
 
 
 class Results(Findings):

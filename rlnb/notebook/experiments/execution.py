@@ -1,6 +1,5 @@
 """Doing an experiment's runs under a view: a widget in a notebook, or a bar in a terminal."""
 
-import html
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -10,8 +9,8 @@ from typing import Any
 from tqdm import tqdm
 
 from rlnb.experiments.backends import Backend
-from rlnb.notebook.dashboard.panels import duration
-from rlnb.notebook.experiments.progress import DOT, Standings
+from rlnb.notebook.experiments.progress import Standings
+from rlnb.notebook.formatting import DOT, duration
 from rlnb.notebook.kernel import notebook_shell
 from rlnb.notebook.refresh_timer import Ticker
 
@@ -98,15 +97,3 @@ def _bar(timed: Timed) -> Iterator[None]:
         ticker.stop()
         refresh()
         bar.close()
-
-
-def failures_html(failures: list[dict[str, str]]) -> str:
-    return "".join(
-        '<div style="max-width: 680px; margin: 6px 0; padding: 6px 10px; border-left: 3px solid #d55e00; '
-        'background-color: rgba(213, 94, 0, 0.12)" class="tex2jax_ignore mathjax_ignore">'
-        f'<b role="alert">{html.escape(failure["headline"])}</b>'
-        + f"<details><summary>Traceback</summary><pre>{html.escape(failure['details'])}</pre></details>"
-        * bool(failure["details"])
-        + "</div>"
-        for failure in failures
-    )

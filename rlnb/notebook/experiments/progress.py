@@ -6,18 +6,18 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, cycle, zip_longest
 from typing import Any
 
-from rlnb.experiments.comparison import Comparison, Records
+from rlnb.experiments.comparison import Comparison
 from rlnb.experiments.jobs import CURVE_POINTS, Record
 from rlnb.experiments.results import title_of
 from rlnb.experiments.search import Search
-from rlnb.notebook.dashboard.panels import score
+from rlnb.notebook.experiments.failures import failures_of, group_failures
+from rlnb.notebook.formatting import score
 from rlnb.notebook.palette import BLUE, ORANGE, PALETTE
 
 GREY = "#909090"
-MOST_CURVES, MOST_CELLS, MOST_DOTS, MOST_FAILURES = 60, 200, 500, 10
+MOST_CURVES, MOST_CELLS, MOST_DOTS = 60, 200, 500
 TRAINING_RETURN = "Episode return in training"
 Standings = dict[str, Any]
-DOT = " \N{MIDDLE DOT} "
 
 
 def looks(labels: Iterable[str]) -> dict[str, tuple[str, bool]]:
@@ -61,29 +61,6 @@ def _progress(records: list[Record], expected: int, total: int, noun: str) -> St
     ]
     starting = done < expected and not counts["running"]
     return {"done": done + under_way, "total": max(expected, 1), "facts": facts, "starting": starting}
-
-
-def _failures(named: Iterable[tuple[str, str, Record]], noun: str) -> list[dict[str, str]]:
-    """One for each error, however many runs have met it."""
-    alike: dict[tuple[str, str], list[tuple[str, Record]]] = {}
-    for owner, name, record in named:
-        if record.state == "failed":
-            alike.setdefault((owner, record.error), []).append((name, record))
-    found = [
-        {
-            "headline": f"{owner}{noun}{'s' * (len(runs) > 1)} {', '.join(name for name, _ in runs)[:200]} failed. "
-            + error[:1000],
-            "details": runs[0][1].traceback[-8000:],
-        }
-        for (owner, error), runs in alike.items()
-    ]
-    more = {"headline": f"There are {len(found) - MOST_FAILURES} more errors in the result's .failures.", "details": ""}
-    return found if len(found) <= MOST_FAILURES else [*found[:MOST_FAILURES], more]
-
-
-def failures_of(records: Records) -> list[dict[str, str]]:
-    named = ((f"{label}: ", str(seed), record) for label, runs in records.items() for seed, record in runs.items())
-    return _failures(named, "seed")
 
 
 def of_comparison(comparison: Comparison) -> Standings:
@@ -157,5 +134,5 @@ def of_search(search: Search) -> Standings:
         ],
         "rows": [{"label": "", "color": BLUE, "cells": cells[first : first + MOST_CELLS]}],
         "note": note,
-        "failures": _failures((("", str(number), record) for number, record in records.items()), "Trial"),
+        "failures": group_failures((("", str(number), record) for number, record in records.items()), "Trial"),
     }

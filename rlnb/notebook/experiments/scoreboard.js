@@ -1,6 +1,7 @@
 // The live view of compare and tune. standings.py decides what is shown, and this only draws it.
 import { addChart, addLegend } from "../widgets/charts.js";
-import { add, widget, write } from "../widgets/base.js";
+import { widget } from "../widgets/base.js";
+import { add, write } from "../widgets/dom.js";
 
 // Single runs are many, and have no place in the legend or the tip, so they are not series of the chart.
 function drawFaint(plot, curves) {

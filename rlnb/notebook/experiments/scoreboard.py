@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets
 from IPython.display import display
 
-from rlnb.notebook.experiments.execution import failures_html
+from rlnb.notebook.experiments.failures import failures_html
 from rlnb.notebook.experiments.progress import Standings
 from rlnb.notebook.kernel import wants_pictures
 from rlnb.notebook.palette import WIDTH_PIXELS

@@ -10,10 +10,11 @@ from rlnb.experiments.backends import choose_backend
 from rlnb.experiments.results import Failure
 from rlnb.experiments.search import Search, quiet_optuna
 from rlnb.experiments.search_spaces import Space
-from rlnb.notebook.dashboard.panels import score
 from rlnb.notebook.experiments.compare import Results, carry_out, pass_on_warnings
-from rlnb.notebook.experiments.execution import failures_html, going_on_later, work_under_view
+from rlnb.notebook.experiments.execution import going_on_later, work_under_view
+from rlnb.notebook.experiments.failures import failures_html
 from rlnb.notebook.experiments.progress import Standings, of_search, search_title, settings_text
+from rlnb.notebook.formatting import score
 
 
 class Tuning:

@@ -1,5 +1,6 @@
 // The export panel. export_panel.py writes and checks the file, and sends it along for the link.
-import { add, addButton, addInput, addSelect, choices, widget, write } from "../widgets/base.js";
+import { choices, widget } from "../widgets/base.js";
+import { add, addButton, addInput, addSelect, write } from "../widgets/dom.js";
 
 function buildExportPanel(model, body) {
   const { title, formats } = model.get("_setup");

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from rlnb.notebook.arguments import require_model
 from rlnb.notebook.palette import INK
-from rlnb.notebook.stepping.env_runner import require_model
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import View, synced
 from rlnb.store.export import CHECKED_OBSERVATIONS, Export, export

@@ -1,6 +1,7 @@
 // The normaliser's inspector: a table of all dimensions, and charts of the chosen one. The last is the return.
 import { addChart, plottable } from "../widgets/charts.js";
-import { add, addButton, addInput, addSelect, choices, formatNumber, typed, widget, write } from "../widgets/base.js";
+import { choices, widget } from "../widgets/base.js";
+import { add, addButton, addInput, addSelect, formatNumber, typed, write } from "../widgets/dom.js";
 
 const MEAN_COLOURS = { color: "#0072b2", onDark: "#56b4e9" };
 const [RAW_COLOUR, NORMALISED_COLOUR] = ["#e69f00", "#009e73"];

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from rlnb.notebook.arguments import find_dimensions
 from rlnb.notebook.figures import tidy, users_figure
 from rlnb.notebook.inspector.probe import Probe
 from rlnb.notebook.inspector.report import BINS, Findings, examine
 from rlnb.notebook.palette import BLUE, GREEN, INK, ORANGE
-from rlnb.notebook.stepping.labels import find_dimensions
 
 _USUAL_ROWS = 6
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from rlnb.errors import UsageError
 from rlnb.metrics.history import History
+from rlnb.notebook.stepping.action_sampler import Chooser
 from rlnb.notebook.stepping.env_copies import CannotCopyError, first_core
 from rlnb.notebook.stepping.env_runner import Stage, own_env
 from rlnb.notebook.stepping.isolation import holding, is_training, models_in_reach
 from rlnb.notebook.stepping.labels import dimension_names
-from rlnb.notebook.stepping.policy_outputs import Chooser
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.report import TRACKED_DIMENSIONS
 from rlnb.vec.base import is_vec_env

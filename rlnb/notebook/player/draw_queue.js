@@ -1,5 +1,5 @@
 // When the player's scenes are drawn: each whole within one frame of the screen. flow.py is the kernel's side.
-import { decodePicture } from "../widgets/base.js";
+import { decodePicture } from "../widgets/dom.js";
 
 // Scenes arrive unevenly, so a few may wait for their turn. One that has waited longer gives way to a newer one.
 const [MOST_WAITING, PATIENCE_MS] = [8, 120];

@@ -1,6 +1,7 @@
 // The player. player.py steps the env, and this draws its latest scene and reports how far it has got.
 import { addChart, addLegend, plottable } from "../widgets/charts.js";
-import { add, addButton, addInput, addSelect, assign, paint, typed, widget, write } from "../widgets/base.js";
+import { widget } from "../widgets/base.js";
+import { add, addButton, addInput, addSelect, assign, paint, typed, write } from "../widgets/dom.js";
 import { addPersonControls } from "./user_input.js";
 import { addInfo, addObservation, addThoughts } from "./side_panels.js";
 import { projector } from "./draw_queue.js";

@@ -10,15 +10,18 @@ import numpy as np
 
 from rlnb import checks
 from rlnb.errors import UsageError
+from rlnb.notebook.arguments import require_model
 from rlnb.notebook.kernel import notebook_shell
 from rlnb.notebook.palette import PALETTE
+from rlnb.notebook.player.action_controls import describe_controls
 from rlnb.notebook.player.snapshots import TRACED_NUMBERS, ObservationParts, Reel, make_scene
 from rlnb.notebook.player.throttle import Flow
-from rlnb.notebook.stepping import labels
+from rlnb.notebook.stepping.action_sampler import Chooser
 from rlnb.notebook.stepping.env_copies import CannotCopyError
-from rlnb.notebook.stepping.env_runner import Stage, require_model
+from rlnb.notebook.stepping.env_runner import Stage
 from rlnb.notebook.stepping.isolation import is_training
-from rlnb.notebook.stepping.policy_outputs import Chooser, think
+from rlnb.notebook.stepping.labels import MOST_ACTIONS, action_names, output_names
+from rlnb.notebook.stepping.policy_outputs import think
 from rlnb.notebook.stepping.rendering import Frame
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import View, synced
@@ -73,7 +76,7 @@ class Player(View):
         self._news, self._showing = threading.Condition(), threading.RLock()
         self._autoplay: threading.Thread | None = None
         self._controls = {"playing": False, "speed": 1, "actor": "random" if self._model is None else "deterministic"}
-        actions = labels.action_names(stage.core, self._space)
+        actions = action_names(stage.core, self._space)
         scaled = getattr(self._model and self._model.get_vec_normalize_env(), "norm_reward", False)
         self._setup = {
             "title": stage.name if self._model is None else f"{type(self._model).__name__} on {stage.name}",
@@ -83,9 +86,9 @@ class Player(View):
             "observations": self._parts.names,
             "observation_total": self._parts.total,
             "pictures": self._parts.picture_names,
-            "outputs": labels.output_names(actions, self._space)[: labels.MOST_ACTIONS],
+            "outputs": output_names(actions, self._space)[:MOST_ACTIONS],
             "colors": PALETTE[:TRACED_NUMBERS],
-            **labels.describe_controls(actions, self._space),
+            **describe_controls(actions, self._space),
         }
         try:
             self.reset()

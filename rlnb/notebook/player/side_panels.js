@@ -1,5 +1,5 @@
 // What stands beside the player's picture: the policy's thoughts, the observation and `info`.
-import { add, formatNumber, paint, typed, write } from "../widgets/base.js";
+import { add, formatNumber, paint, typed, write } from "../widgets/dom.js";
 
 // Makes `parent` hold one row of `columns` cells for each of `count`, and returns the rows.
 function rowsOf(parent, count, columns) {

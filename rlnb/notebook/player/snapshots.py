@@ -1,6 +1,5 @@
 """One moment of an episode as the browser shows it, and a bounded reel of them to scrub through."""
 
-import io
 import math
 import pickle
 import reprlib
@@ -8,9 +7,9 @@ from collections import deque
 from typing import Any
 
 import numpy as np
-import PIL.Image
 
 from rlnb.notebook.stepping.env_runner import MOST_DRAWN, Stage
+from rlnb.notebook.stepping.images import encode
 from rlnb.notebook.stepping.labels import MOST_ACTIONS, dimension_names, leaf_name
 from rlnb.notebook.stepping.policy_outputs import Thoughts
 from rlnb.notebook.stepping.rendering import Frame
@@ -21,25 +20,6 @@ MOST_SCENES, MOST_BYTES = 1000, 32 * 2**20
 FRAME_PIXELS = 640
 TRACED_STEPS, TRACED_NUMBERS = 100, 6
 _LONGEST_TEXT, _MOST_INFO = 8000, 30
-
-
-def as_image(frame: np.ndarray) -> PIL.Image.Image:
-    if frame.dtype != np.uint8:
-        frame = np.clip(frame * 255.0 if frame.max() <= 1 else frame, 0, 255).astype(np.uint8)
-    image = PIL.Image.fromarray(frame[..., 0] if frame.shape[2:] == (1,) else frame)
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def encode(frame: np.ndarray, pixels: int) -> bytes:
-    """At most `pixels` wide and high. JPEG is six times as fast as PNG, but smears small pictures."""
-    image, file = as_image(frame), io.BytesIO()
-    if (factor := math.ceil(max(image.size) / pixels)) > 1:
-        image = image.reduce(factor)
-    if factor == 1 and image.width * image.height <= 200 * 200:
-        image.save(file, "PNG", compress_level=1)
-    else:
-        image.save(file, "JPEG", quality=85)
-    return file.getvalue()
 
 
 def brief(value: Any) -> str:

@@ -1,5 +1,5 @@
 // How a person acts: buttons, sliders and keys. Each kind gives the action for the keys that are held.
-import { add, addButton, addInput, formatNumber, write } from "../widgets/base.js";
+import { add, addButton, addInput, formatNumber, write } from "../widgets/dom.js";
 
 const KEY_SIGNS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", " ": "space" };
 const SLIDER_KEYS = [

@@ -12,12 +12,13 @@ from matplotlib.figure import Figure
 
 from rlnb import checks
 from rlnb.errors import UsageError
+from rlnb.notebook.arguments import find_dimensions, require_model
 from rlnb.notebook.figures import plain, tidy, users_figure
 from rlnb.notebook.palette import INK, PALETTE
+from rlnb.notebook.stepping.action_sampler import Chooser
 from rlnb.notebook.stepping.env_copies import first_core
-from rlnb.notebook.stepping.env_runner import require_model
-from rlnb.notebook.stepping.labels import HUGE, action_names, dimension_names, find_dimensions
-from rlnb.notebook.stepping.policy_outputs import Chooser, think
+from rlnb.notebook.stepping.labels import HUGE, action_names, dimension_names
+from rlnb.notebook.stepping.policy_outputs import think
 from rlnb.spaces import Obs, get_action_dim, is_image_space, leaves, map_leaves, pick
 
 POINTS = 81

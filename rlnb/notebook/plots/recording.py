@@ -16,13 +16,14 @@ import PIL.Image
 
 from rlnb import checks
 from rlnb.errors import UsageError, notice
-from rlnb.notebook.dashboard.panels import score
+from rlnb.notebook.arguments import require_model
+from rlnb.notebook.formatting import score
 from rlnb.notebook.kernel import notebook_shell
 from rlnb.notebook.palette import WIDTH_PIXELS
-from rlnb.notebook.player.snapshots import as_image
+from rlnb.notebook.stepping.action_sampler import Chooser
 from rlnb.notebook.stepping.env_copies import CannotCopyError
-from rlnb.notebook.stepping.env_runner import Stage, own_env, require_model
-from rlnb.notebook.stepping.policy_outputs import Chooser
+from rlnb.notebook.stepping.env_runner import Stage, own_env
+from rlnb.notebook.stepping.images import as_image
 from rlnb.vec.video import Mp4Writer
 
 # Browsers slow down a GIF that asks for more.

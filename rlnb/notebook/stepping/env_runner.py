@@ -16,7 +16,6 @@ from rlnb.notebook.stepping.env_copies import CannotCopyError, copy_envs, feedin
 from rlnb.notebook.stepping.isolation import OwnDice, holding, is_training, models_in_reach
 from rlnb.notebook.stepping.rendering import Camera, Frame
 from rlnb.spaces import Obs, layout
-from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.evaluation import shares_envs
 from rlnb.training.fitting import env_for, prepare_env
 from rlnb.vec.base import VecEnv, layers
@@ -25,11 +24,6 @@ from rlnb.vec.make import as_vec_env
 from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
 
 MOST_DRAWN = 16
-
-
-def require_model(function: str, model: Any) -> None:
-    if not isinstance(model, BaseAlgorithm):
-        raise UsageError(f"{function} takes an rlnb model, such as rlnb.PPO('MlpPolicy', env). It got {model!r}.")
 
 
 def own_env(model: Any, asked: bool) -> Any:

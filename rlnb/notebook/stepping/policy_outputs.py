@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 
-from rlnb.nets.distributions import Bernoulli, Categorical, Gaussian, MultiCategorical, Squashed, sampling_with
+from rlnb.nets.distributions import Bernoulli, Categorical, Gaussian, MultiCategorical, Squashed
 from rlnb.spaces import Obs
 
 
@@ -25,7 +23,7 @@ class Thoughts:
 
 
 @contextmanager
-def _evaluating(policy: Any) -> Iterator[None]:
+def eval_mode(policy: Any) -> Iterator[None]:
     """Training may be held in the middle of an update, with dropout and batch norm on."""
     was_training = policy.training
     if was_training:
@@ -42,7 +40,7 @@ def think(model: Any, inputs: Obs) -> Thoughts:
     """`inputs` is a batch as `predict` takes it."""
     policy = model.policy
     obs = policy.obs_to_tensor(inputs)[0]
-    with _evaluating(policy), policy._thread_choice.for_batch(obs)():
+    with eval_mode(policy), policy._thread_choice.for_batch(obs)():
         if hasattr(policy, "q_net"):
             q_values = _array(policy.q_net(obs))
             return Thoughts("Q-values", q_values, q_values.max(axis=1))
@@ -76,23 +74,3 @@ def _array(tensor: torch.Tensor) -> np.ndarray:
 
 def _stretched(policy: Any, scaled: torch.Tensor) -> np.ndarray:
     return policy._action_map(_array(scaled)).reshape(len(scaled), -1)
-
-
-class Chooser:
-    """Picks actions with generators of its own, so that a model's and an env's are left as they were."""
-
-    def __init__(self, action_space: spaces.Space, seed: int | None = None) -> None:
-        self._space, self._generator = deepcopy(action_space), np.random.default_rng(seed)
-        self._space.seed(int(self._generator.integers(2**31)))
-
-    def at_random(self, count: int) -> Any:
-        actions = [self._space.sample() for _ in range(count)]
-        return actions if self._space.shape is None else np.array(actions)
-
-    def by_policy(self, model: Any, inputs: Obs, deterministic: bool) -> np.ndarray:
-        with _evaluating(model.policy), sampling_with(self._generator):
-            actions = model.policy.predict(inputs, deterministic=deterministic)[0]
-        if deterministic or not hasattr(model, "exploration_rate"):
-            return actions
-        exploring = self._generator.random(len(actions)) < model.exploration_rate
-        return np.where(exploring, self.at_random(len(actions)), actions)

@@ -1,5 +1,6 @@
 // TensorBoard in a frame. Only the browser can tell by which way it reaches the kernel's machine.
-import { add, isDark, widget } from "../widgets/base.js";
+import { widget } from "../widgets/base.js";
+import { add, isDark } from "../widgets/dom.js";
 
 async function boardAddress({ port, proxy }) {
   if (proxy) return new URL(proxy, document.baseURI);

@@ -1,24 +1,17 @@
 """`rlnb.tensorboard`: TensorBoard, started from this interpreter and shown in the notebook."""
 
 import os
-import re
-import subprocess
-import sys
-import tempfile
-import time
-from contextlib import closing, suppress
-from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
 from rlnb.errors import UsageError
 from rlnb.notebook.kernel import notebook_shell
+from rlnb.notebook.tensorboard.server import Server
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import View, synced
 from rlnb.training.run import Run
 
-PATIENCE = 120
-_servers: dict[Path, "_Server"] = {}
+_servers: dict[Path, Server] = {}
 
 
 def tensorboard(logdir_or_model: Any) -> "TensorBoard":
@@ -34,57 +27,6 @@ def tensorboard(logdir_or_model: Any) -> "TensorBoard":
     return TensorBoard(Path(folder).expanduser().resolve())._show()
 
 
-class _Server:
-    def __init__(self, folder: Path) -> None:
-        self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
-        # In a process group of its own, because Interrupt signals the kernel's whole group.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("server_script.py")), str(folder)],
-            stdin=subprocess.PIPE,
-            stdout=self._log,
-            stderr=self._log,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
-        try:
-            self.port = self._wait_until_it_answers()
-        except BaseException:
-            self.stop()
-            raise
-
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
-
-    def _wait_until_it_answers(self) -> int:
-        deadline = time.monotonic() + PATIENCE
-        while True:
-            alive = self.alive
-            self._log.seek(0)
-            output = self._log.read()
-            if (found := re.search(r"^port=(\d+)\n", output, re.MULTILINE)) and _answers(int(found[1])):
-                return int(found[1])
-            if not alive or time.monotonic() > deadline:
-                what = f"did not answer in {PATIENCE} s" if alive else "ended as it started"
-                raise RuntimeError(
-                    f"TensorBoard {what}. Try: {sys.executable} -m pip install -U tensorboard\n{output[-2000:]}"
-                )
-            time.sleep(0.1)
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.communicate()
-        self._log.close()
-
-
-def _answers(port: int) -> bool:
-    # Not through urllib, which would hand the request to any HTTP proxy in the environment.
-    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
-        connection.request("GET", "/data/environment")
-        return connection.getresponse().status == 200
-    return False
-
-
 class TensorBoard(View):
     """What `rlnb.tensorboard` returns.
 
@@ -97,17 +39,17 @@ class TensorBoard(View):
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._server: _Server | None = None
+        self._server: Server | None = None
         super().__init__()
         if not self._still or notebook_shell() is None:
             port = self._serve().port
             proxy = os.environ.get("TENSORBOARD_PROXY_URL", "").replace("%PORT%", str(port))
             self._place = {"folder": str(folder), "exists": folder.exists(), "port": port, "proxy": proxy}
 
-    def _serve(self) -> _Server:
+    def _serve(self) -> Server:
         if self._server is None:
             if self._folder not in _servers or not _servers[self._folder].alive:
-                _servers[self._folder] = _Server(self._folder)
+                _servers[self._folder] = Server(self._folder)
             self._server = _servers[self._folder]
         return self._server
 

@@ -1,5 +1,5 @@
 // Charts in one style. view.py puts vendor/uPlot.iife.min.js in front of this file, which defines `uPlot`.
-import { add, formatNumber, isDark } from "./base.js";
+import { add, formatNumber, isDark } from "./dom.js";
 
 export const CHART_FONT = "11px system-ui, sans-serif";
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });

@@ -1,0 +1,44 @@
+"""Reporting the runs of an experiment that failed, grouped by error."""
+
+import html
+from collections.abc import Iterable
+
+from rlnb.experiments.comparison import Records
+from rlnb.experiments.jobs import Record
+
+MOST_FAILURES = 10
+
+
+def group_failures(named: Iterable[tuple[str, str, Record]], noun: str) -> list[dict[str, str]]:
+    """One for each error, however many runs have met it."""
+    alike: dict[tuple[str, str], list[tuple[str, Record]]] = {}
+    for owner, name, record in named:
+        if record.state == "failed":
+            alike.setdefault((owner, record.error), []).append((name, record))
+    found = [
+        {
+            "headline": f"{owner}{noun}{'s' * (len(runs) > 1)} {', '.join(name for name, _ in runs)[:200]} failed. "
+            + error[:1000],
+            "details": runs[0][1].traceback[-8000:],
+        }
+        for (owner, error), runs in alike.items()
+    ]
+    more = {"headline": f"There are {len(found) - MOST_FAILURES} more errors in the result's .failures.", "details": ""}
+    return found if len(found) <= MOST_FAILURES else [*found[:MOST_FAILURES], more]
+
+
+def failures_of(records: Records) -> list[dict[str, str]]:
+    named = ((f"{label}: ", str(seed), record) for label, runs in records.items() for seed, record in runs.items())
+    return group_failures(named, "seed")
+
+
+def failures_html(failures: list[dict[str, str]]) -> str:
+    return "".join(
+        '<div style="max-width: 680px; margin: 6px 0; padding: 6px 10px; border-left: 3px solid #d55e00; '
+        'background-color: rgba(213, 94, 0, 0.12)" class="tex2jax_ignore mathjax_ignore">'
+        f'<b role="alert">{html.escape(failure["headline"])}</b>'
+        + f"<details><summary>Traceback</summary><pre>{html.escape(failure['details'])}</pre></details>"
+        * bool(failure["details"])
+        + "</div>"
+        for failure in failures
+    )
