@@ -53,15 +53,15 @@ env = rlnb.VecNormalize(rlnb.make_vec_env("CartPole-v1", 8))
 model = rlnb.PPO("MlpPolicy", env, n_steps=64, batch_size=256, learning_rate=1e-3, seed=0).learn(60_000)
 rlnb.play(Stamped(gymnasium.make("CartPole-v1", max_episode_steps=10**6)), model)
 """
-# For each picture drawn: when, and its scene's number. Some bring new text, which tells the step and when the env
+# For each picture drawn: when, and its snapshot's number. Some bring new text, which tells the step and when the env
 # took it. Kernel and browser share one clock.
 WATCH_PLAYER = """(player, seconds) => new Promise(done => {
     const [frames, screen] = [[], player.querySelector(".rlnb-screen")];
     const read = name => Number(player.querySelector(name).textContent.match(/\\d+/));
     const watcher = new MutationObserver(
-        () => frames.push([Date.now(), screen.dataset.scene, read(".rlnb-facts"), read(".rlnb-info")]),
+        () => frames.push([Date.now(), screen.dataset.snapshot, read(".rlnb-facts"), read(".rlnb-info")]),
     );
-    watcher.observe(screen, { attributeFilter: ["data-scene"] });
+    watcher.observe(screen, { attributeFilter: ["data-snapshot"] });
     setTimeout(() => { watcher.disconnect(); done(frames); }, 1000 * seconds);
 })"""
 PARTS = ("compile", "interrupt", "dashboard", "player")
@@ -102,7 +102,7 @@ def report_dashboard(steps: int) -> None:
 
 def pace(frames: list[list[Any]]) -> str:
     """From what WATCH_PLAYER saw."""
-    pictures = (len({scene for _, scene, _, _ in frames}) - 1) / (frames[-1][0] - frames[0][0]) * 1000
+    pictures = (len({number for _, number, _, _ in frames}) - 1) / (frames[-1][0] - frames[0][0]) * 1000
     fresh = [frame for before, frame in itertools.pairwise(frames) if frame[2] not in (0, before[2])]
     steps = sum(max(after[2] - before[2], 0) for before, after in itertools.pairwise(fresh))
     lags = [drawn - taken for drawn, _, _, taken in fresh]

@@ -25,7 +25,7 @@ import rlnb
 from rlnb.experiments import jobs
 from rlnb.experiments.comparison import Comparison
 from rlnb.experiments.fingerprints import env_text, fingerprint
-from rlnb.notebook.experiments.progress import of_comparison
+from rlnb.notebook.experiments.progress import comparison_progress
 
 SAMPLE = Path(__file__).parent / "files" / "format-1-comparison"
 
@@ -300,7 +300,7 @@ def test_what_the_view_is_sent_stays_small_with_many_runs():
         comparison = Comparison({"a": ppo, "b": ppo}, Dial, seeds, 10**9, 1, None, None)
         for runs in comparison.records.values():
             runs |= {seed: jobs.Record("finished", 10**9, [math.pi] * jobs.CURVE_POINTS, score=1.0) for seed in runs}
-        return len(json.dumps(of_comparison(comparison), allow_nan=False))
+        return len(json.dumps(comparison_progress(comparison), allow_nan=False))
 
     assert size(2000) < 1.01 * size(200) < 120_000
 

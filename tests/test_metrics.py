@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import rlnb
 from rlnb.metrics.history import CAPACITY, History
-from rlnb.notebook.dashboard.history_sync import Feed
+from rlnb.notebook.dashboard.history_sync import HistorySync
 
 from helpers import CountingEnv, small_ppo, threads_since
 
@@ -37,7 +37,7 @@ def test_history_is_bounded_even_and_ends_at_the_newest_point(count):
 @settings(max_examples=150)
 def test_a_view_built_from_the_feed_equals_the_history(bursts):
     history, state, step = History(), {}, 0
-    feed = Feed(history)
+    feed = HistorySync(history)
     for burst in bursts:
         if burst < 0:
             history._clear()

@@ -1,4 +1,4 @@
-"""The player from code, the envs that it may and may not touch, and the dashboard's view of the policy."""
+"""The player's Python API, which envs it may step or copy, and the dashboard's preview and sliders."""
 
 import os
 import pickle
@@ -17,11 +17,11 @@ from test_run import wait_for
 
 import rlnb
 from rlnb.notebook.dashboard import sliders
-from rlnb.notebook.dashboard.dashboard import Charts
+from rlnb.notebook.dashboard.dashboard import DashboardWidget
 from rlnb.notebook.dashboard.preview import Preview
 from rlnb.notebook.player import snapshots
 from rlnb.notebook.player.action_controls import describe_controls
-from rlnb.notebook.player.throttle import Flow
+from rlnb.notebook.player.throttle import Throttle
 from rlnb.notebook.stepping.labels import action_names
 
 from helpers import (
@@ -47,20 +47,20 @@ def play():
     assert not threads_since(before, "rlnb-env", "rlnb-player")
 
 
-def thoughts(player):
-    shown = player._scene["thoughts"]
+def policy_outputs(player):
+    shown = player._snapshot["policy"]
     return *(np.frombuffer(shown[name] or b"", "<f4") for name in ("numbers", "spreads")), float(shown["value"])
 
 
 class Robot(CountingEnv):
     made = 0
 
-    def __new__(cls):  # A copy comes this way too.
+    def __new__(cls):  # Copying calls this too.
         cls.made += 1
         return super().__new__(cls)
 
 
-class Dice(NoiseEnv):
+class GlobalRandomEnv(NoiseEnv):
     """Draws from the global generators."""
 
     def step(self, action):
@@ -81,9 +81,9 @@ def test_an_episode_is_gymnasiums_own_to_its_last_frame_and_opens_no_window(play
         obs, _, terminated, _, _ = twin.step(1)
         np.testing.assert_array_equal(player.observation, obs)
     np.testing.assert_array_equal(player.frame, twin.render())
-    assert player._scene["tiles"][0]["ending"] == "terminated" and env.render_mode == mode
+    assert player._snapshot["tiles"][0]["ending"] == "terminated" and env.render_mode == mode
     player.step(0)
-    assert player._scene["step"] == 1
+    assert player._snapshot["step"] == 1
 
 
 @pytest.mark.parametrize("loaded", [False, True])
@@ -100,7 +100,7 @@ def test_a_bare_id_gets_the_models_stack_and_statistics(play, normalised_first, 
         model.save(tmp_path / "model")
         model = rlnb.load(tmp_path / "model")
     with closing(rlnb.inspect_normalizer(model)) as inspector:
-        assert inspector._findings["samples"] > 0
+        assert inspector._statistics["samples"] > 0
     player = play("Pendulum-v1", model)
     player.reset(seed=1)
     twin.seed(1)
@@ -108,7 +108,7 @@ def test_a_bare_id_gets_the_models_stack_and_statistics(play, normalised_first, 
     for _ in range(5):
         player.step()
         obs = twin.step(model.predict(obs, deterministic=True)[0])[0]
-        np.testing.assert_allclose(np.frombuffer(player._scene["normalised"], "<f4"), obs[0], atol=1e-5)
+        np.testing.assert_allclose(np.frombuffer(player._snapshot["normalised"], "<f4"), obs[0], atol=1e-5)
 
 
 @pytest.mark.parametrize("observations", [*OBSERVATION_SPACES.values(), IMAGE], ids=[*OBSERVATION_SPACES, "image"])
@@ -121,9 +121,9 @@ def test_every_kind_of_space_is_played(play, observations):
             player.step()
         player.step(actions.sample())
         assert observations.contains(player.observation)
-        assert len(thoughts(player)[0]) == len(player._setup["outputs"])
-        assert len(player._scene["raw"]) == 4 * len(player._setup["observations"])
-        assert ("picture" in player._scene["tiles"][0]) == (observations is IMAGE) != ("trace" in player._scene)
+        assert len(policy_outputs(player)[0]) == len(player._setup["outputs"])
+        assert len(player._snapshot["raw"]) == 4 * len(player._setup["observations"])
+        assert ("picture" in player._snapshot["tiles"][0]) == (observations is IMAGE) != ("trace" in player._snapshot)
 
 
 @torch.no_grad()
@@ -132,7 +132,7 @@ def test_each_algorithm_shows_its_own_networks_numbers(play):
         model = cls("MlpPolicy", env_id, seed=0, policy_kwargs={"net_arch": [8]})
         player = play(env_id, model)
         player.reset(seed=0)
-        return model, torch.tensor(player.observation)[None], *thoughts(player)
+        return model, torch.tensor(player.observation)[None], *policy_outputs(player)
 
     model, obs, numbers, _, value = shown(rlnb.DQN, "CartPole-v1")
     np.testing.assert_allclose([*numbers, value], [*model.q_net(obs)[0], model.q_net(obs).max()], rtol=1e-3)
@@ -167,7 +167,7 @@ def test_a_copy_has_the_training_envs_wrappers_and_settings_and_writes_no_files(
     env.reset()
     player = play(env, small_ppo(env))
     player.step(), player.step()
-    assert [tile["ending"] for tile in player._scene["tiles"]] == ["truncated"] * 2
+    assert [tile["ending"] for tile in player._snapshot["tiles"]] == ["truncated"] * 2
     player.step()
     assert np.abs(player.observation[:, 2]).max() <= 0.011 and player.frame.shape == (1000, 500, 3)
     assert env.get_attr("total_steps") == [0, 0] and len(rlnb.load_results(tmp_path)) == 0
@@ -179,7 +179,7 @@ def test_envs_in_other_processes_are_made_again_from_their_specs(play):
     moves = dict.fromkeys(("reset", "step_async", "step_wait"), pytest.fail)
     player = play(SimpleNamespace(num_envs=2, get_attr=far.get_attr, **moves))
     player.step()
-    assert player.observation[:, 3].tolist() == [1, 1] and player._stage.core.g == 3 and player.frame is not None
+    assert player.observation[:, 3].tolist() == [1, 1] and player._runner.base_env.g == 3 and player.frame is not None
 
 
 def test_an_env_that_may_exist_only_once_is_never_copied(tmp_path):
@@ -200,7 +200,7 @@ def test_an_env_that_may_exist_only_once_is_never_copied(tmp_path):
 
 
 def test_the_preview_shows_a_given_env_and_its_failure(monkeypatch):
-    for budget in ("ALLOWANCE", "LONGEST_CLIP"):  # Or a busy machine would get fewer clips, and shorter ones.
+    for budget in ("FREE_SECONDS", "MAX_RECORDING_SECONDS"):  # A busy machine would get fewer, shorter clips.
         monkeypatch.setattr(f"rlnb.notebook.dashboard.preview.{budget}", float("inf"))
     model, clips = small_ppo(), []
     preview = Preview(model, lambda: AtStep(gym.make("CartPole-v1", max_episode_steps=7), [9], lambda: 1 / 0))
@@ -215,7 +215,7 @@ def test_the_preview_shows_a_given_env_and_its_failure(monkeypatch):
 
 @pytest.mark.parametrize("algorithm", ["PPO", "DQN", "SAC"])
 def test_watching_from_other_threads_changes_no_weight_even_through_global_generators(algorithm):
-    make = partial(Dice, action_space=ACTION_SPACES["box" if algorithm == "SAC" else "discrete"])
+    make = partial(GlobalRandomEnv, action_space=ACTION_SPACES["box" if algorithm == "SAC" else "discrete"])
     settings = {"n_steps": 32, "batch_size": 16} if algorithm == "PPO" else {"learning_starts": 20, "batch_size": 8}
 
     def new_model():
@@ -236,7 +236,7 @@ def test_watching_from_other_threads_changes_no_weight_even_through_global_gener
     wait_for(lambda: run.state == "paused")
     run.resume()
     player.close(), inspector.close(), run.wait()
-    assert not inspector._problem
+    assert not inspector._error
     assert_same_weights(model, new_model().learn(96))
 
 
@@ -253,86 +253,89 @@ def test_a_borrowed_env_is_given_up_to_training_and_left_open(play):
 
 
 def test_ten_times_the_steps_leave_messages_and_memory_bounded(play, monkeypatch):
-    monkeypatch.setattr(snapshots, "MOST_SCENES", 100)
+    monkeypatch.setattr(snapshots, "MAX_SNAPSHOTS", 100)
     player, sizes = play(CountingEnv(10**6)), []
     for steps in (120, 1080):
         for _ in range(steps):
             player.step()
-        sizes.append([len(pickle.dumps(player._scene)), player._reel.size])
+        sizes.append([len(pickle.dumps(player._snapshot)), player._buffer.size])
     assert (np.array(sizes[1]) < 1.1 * np.array(sizes[0])).all()
-    player._do_scrub(0)
-    assert player._scene["step"] == 1101
-    monkeypatch.setattr(snapshots, "MOST_BYTES", 50_000)
+    player._do_rewind(0)
+    assert player._snapshot["step"] == 1101
+    monkeypatch.setattr(snapshots, "MAX_BYTES", 50_000)
     pictures = play(gym.make("Pendulum-v1"))
     for _ in range(30):
         pictures.step()
-        assert pictures._reel.size <= 50_000
-    assert pictures._reel.first > 0
+        assert pictures._buffer.size <= 50_000
+    assert pictures._buffer.first > 0
 
 
 def test_ten_times_the_steps_leave_the_dashboard_and_the_inspector_bounded(monkeypatch):
     monkeypatch.setattr("rlnb.metrics.history.CAPACITY", 100)
     model, sizes = rlnb.A2C("MlpPolicy", rlnb.VecNormalize(rlnb.make_vec_env(CountingEnv)), n_steps=3), []
     for steps in (300, 2700):
-        charts, inspector = Charts(rlnb.train(model, steps, progress_bar=False)), rlnb.inspect_normalizer(model)
+        charts, inspector = (
+            DashboardWidget(rlnb.train(model, steps, progress_bar=False)),
+            rlnb.inspect_normalizer(model),
+        )
         charts.refresh()
-        states = [charts._base, charts._status, inspector._findings, model.history]
+        states = [charts._base, charts._status, inspector._statistics, model.history]
         sizes.append(np.array([len(pickle.dumps(state)) for state in states]))
         charts.close(), inspector.close()
     assert sizes[0][0] > 10_000 and (sizes[1] < 1.2 * sizes[0]).all()
 
 
-def test_playing_waits_for_a_browser_that_does_not_answer(play):
+def test_playing_waits_for_a_browser_that_does_not_acknowledge(play):
     player = play(CountingEnv(10**6))
     player._do_play()
     for _ in range(2):
-        wait_for(lambda: player._flow.is_stalled(time.monotonic()))
-        sent = player._scene["number"]
+        wait_for(lambda: player._throttle.is_stalled(time.monotonic()))
+        sent = player._snapshot["number"]
         player._autoplay.join(0.3)
         # One more may have been under way.
-        assert player._scene["number"] <= sent + 1
-        player._do_seen(player._scene["number"], player._scene["sent"])
-        wait_for(lambda sent=sent: player._scene["number"] > sent + 1)
+        assert player._snapshot["number"] <= sent + 1
+        player._do_acknowledge(player._snapshot["number"], player._snapshot["sent"])
+        wait_for(lambda sent=sent: player._snapshot["number"] > sent + 1)
 
 
-def test_a_page_that_was_hidden_goes_on_at_full_speed():
-    flow = Flow()
-    stamp = flow.stamp(0.0)
-    assert flow.is_stalled(60.0)
-    flow.answered(stamp["number"], stamp["sent"], 60.0)
-    assert not flow.is_stalled(60.0) and flow.next_at <= 60.0
+def test_a_page_that_was_hidden_resumes_at_full_speed():
+    throttle = Throttle()
+    stamp = throttle.stamp(0.0)
+    assert throttle.is_stalled(60.0)
+    throttle.acknowledge(stamp["number"], stamp["sent"], 60.0)
+    assert not throttle.is_stalled(60.0) and throttle.next_at <= 60.0
 
 
-def simulated_browser(flow, seconds_for_a_scene, start):
-    """Plays 20 s at 50 scenes a second. Gives the last 10 s: each scene's time, its lag, and if it was answered."""
-    now, drawn, answered, answered_at, answers, scenes = start, start, 0, 0, [], []
-    while now < start + 20 or answers:
-        if answers and (answers[0][2] <= now or flow.is_stalled(now) or now >= start + 20):
-            now = max(now, answers[0][2])
-            flow.answered(*answers.pop(0))
-        elif now < flow.next_at:
-            now = flow.next_at
+def simulated_browser(throttle, seconds_per_snapshot, start):
+    """Play 20 s at 50 snapshots a second. Return (time, lag, was acknowledged) for each one of the last 10 s."""
+    now, drawn, acked, acked_at, acks, snapshots = start, start, 0, 0, [], []
+    while now < start + 20 or acks:
+        if acks and (acks[0][2] <= now or throttle.is_stalled(now) or now >= start + 20):
+            now = max(now, acks[0][2])
+            throttle.acknowledge(*acks.pop(0))
+        elif now < throttle.next_at:
+            now = throttle.next_at
         else:
-            stamp, drawn = flow.stamp(now), max(drawn, now) + seconds_for_a_scene
-            if is_answered := stamp["asked"] > answered or (drawn - now > 0.2 and drawn > answered_at + 0.5):
-                answered, answered_at = stamp["number"], drawn
-                answers.append((answered, now, drawn))
-            scenes.append((now, drawn - now, is_answered))
+            stamp, drawn = throttle.stamp(now), max(drawn, now) + seconds_per_snapshot
+            if is_acked := stamp["ack_requested"] > acked or (drawn - now > 0.2 and drawn > acked_at + 0.5):
+                acked, acked_at = stamp["number"], drawn
+                acks.append((acked, now, drawn))
+            snapshots.append((now, drawn - now, is_acked))
             now += 0.02
-    return np.array([scene for scene in scenes if scene[0] > start + 10])
+    return np.array([snapshot for snapshot in snapshots if snapshot[0] > start + 10])
 
 
-@pytest.mark.parametrize("seconds_for_a_scene", [0.025, 0.03, 0.04, 0.06, 0.1])
-def test_a_slow_browser_gets_what_it_can_draw_and_a_quick_one_gets_all(seconds_for_a_scene):
-    flow = Flow()
-    slow = simulated_browser(flow, seconds_for_a_scene, start=0)
-    assert slow[:, 1].max() < 0.5 and len(slow) > 0.25 * 10 / seconds_for_a_scene
-    quick = simulated_browser(flow, 0.005, start=21)
+@pytest.mark.parametrize("seconds_per_snapshot", [0.025, 0.03, 0.04, 0.06, 0.1])
+def test_a_slow_browser_gets_what_it_can_draw_and_a_quick_one_gets_all(seconds_per_snapshot):
+    throttle = Throttle()
+    slow = simulated_browser(throttle, seconds_per_snapshot, start=0)
+    assert slow[:, 1].max() < 0.5 and len(slow) > 0.25 * 10 / seconds_per_snapshot
+    quick = simulated_browser(throttle, 0.005, start=21)
     assert len(quick) >= 499 and quick[:, 2].sum() < 15
 
 
 @pytest.mark.parametrize(
-    ("cls", "settings", "knob"),
+    ("cls", "settings", "hyperparameter"),
     [
         (rlnb.A2C, {}, "ent_coef"),
         (rlnb.DQN, {}, "exploration_final_eps"),
@@ -342,15 +345,17 @@ def test_a_slow_browser_gets_what_it_can_draw_and_a_quick_one_gets_all(seconds_f
         (rlnb.DDPG, {}, "tau"),
     ],
 )
-def test_each_algorithms_sliders_start_at_its_settings_and_reach_their_ends(cls, settings, knob):
+def test_each_algorithms_sliders_start_at_its_settings_and_reach_their_ends(cls, settings, hyperparameter):
     model = cls(
         "MlpPolicy", "CartPole-v1" if cls is rlnb.DQN else "Pendulum-v1", policy_kwargs={"net_arch": []}, **settings
     )
     described = sliders.describe(model)
-    assert [(s["name"], s["value"]) for s in described] == [(n, getattr(model, n)) for n in ("learning_rate", knob)]
+    assert [(s["name"], s["value"]) for s in described] == [
+        (n, getattr(model, n)) for n in ("learning_rate", hyperparameter)
+    ]
     for slider in described:
         for end in ("low", "high"):
-            sliders.turn(model, slider["name"], slider[end])
+            sliders.set_hyperparameter(model, slider["name"], slider[end])
             assert getattr(model, slider["name"]) == slider[end] == model.history[f"change/{slider['name']}"][1][-1]
 
 

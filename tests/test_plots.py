@@ -9,8 +9,8 @@ import torch
 from matplotlib import pyplot
 
 import rlnb
-from rlnb.notebook.inspector.probe import Probe
-from rlnb.notebook.inspector.report import examine
+from rlnb.notebook.inspector.probe import NormalizerProbe
+from rlnb.notebook.inspector.report import build_report
 
 from helpers import IMAGE, OBSERVATION_SPACES, CountingEnv, NoiseEnv, noise_envs, small_ppo
 
@@ -90,9 +90,9 @@ class Mixed(NoiseEnv):
 
 def test_flags_histograms_and_clipping_match_what_the_normaliser_gave():
     env = rlnb.VecNormalize(rlnb.make_vec_env(Mixed, seed=0), clip_obs=3)
-    probe = Probe(env)
+    probe = NormalizerProbe(env)
     probe.step(1000)
-    found, raw = examine(probe), probe.samples()[0]
+    found, raw = build_report(probe), probe.samples()[0]
     assert found.names == ["a[0]", "b[0]", "b[1]", "b[2]", "return"]
     assert found.flags == ["", "constant", "drifting", "", ""]
     scaled = np.hstack(list(env.normalize_obs({"a": raw[:, :1], "b": raw[:, 1:]}).values()))
@@ -144,7 +144,7 @@ def test_a_recording_is_the_policys_episode(tmp_path):
         (lambda: rlnb.plot_policy(small_ppo(), [0, 4]), "from 0 to 3"),
         (lambda: rlnb.plot_policy(small_ppo(), [1, 1]), "two different"),
         (lambda: rlnb.plot_policy(small_ppo(), ["pole angel", 0]), "Did you mean 'pole angle'"),
-        (lambda: rlnb.plot_policy(small_ppo(), limits=(0, 1)), "span no plane"),
+        (lambda: rlnb.plot_policy(small_ppo(), limits=(0, 1)), r"limits=\(0, 1\) is not valid.*low < high"),
         (lambda: rlnb.plot_policy(small_ppo(), at=[0]), "not one observation"),
         (lambda: rlnb.plot_policy(small_ppo(NoiseEnv(IMAGE))), "no images"),
         (lambda: rlnb.plot_normalizer(small_ppo()), "no VecNormalize here"),

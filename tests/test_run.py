@@ -35,7 +35,7 @@ def test_an_interrupt_is_one_line_and_train_goes_on():
     model = small_ppo(AtStep(gym.make("CartPole-v1"), [40], lambda: signal.raise_signal(signal.SIGINT)))
     with pytest.raises(KeyboardInterrupt) as caught:
         rlnb.train(model, 128)
-    assert caught.value._render_traceback_() == ["Paused at 40 of 128 steps. rlnb.train(model) goes on."]
+    assert caught.value._render_traceback_() == ["Paused at 40 of 128 steps. Call rlnb.train(model) to resume."]
     assert rlnb.train(model).state == "finished"
     assert_same_weights(model, small_ppo().learn(128))
 

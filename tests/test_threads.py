@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 import rlnb
 from rlnb.fast.halves import both
-from rlnb.notebook.stepping.policy_outputs import think
+from rlnb.notebook.stepping.policy_outputs import compute_policy_outputs
 
 from helpers import AtStep, NoiseEnv, actions_for, noise_envs, small
 
@@ -57,7 +57,7 @@ def test_a_small_network_trains_on_one_thread_and_the_env_keeps_its_own(algorith
         lambda model, batch: model.policy.predict(batch[0]),
         lambda model, batch: model.act(batch),
         lambda model, batch: rlnb.evaluate_policy(model, model.env, 1),
-        think,
+        compute_policy_outputs,
     ],
     ids=["predict", "policy.predict", "act", "evaluate_policy", "widgets"],
 )

@@ -13,7 +13,7 @@ def require_model(function: str, model: Any) -> None:
 
 
 def find_dimensions(dims: Any, names: list[str]) -> list[int]:
-    """The places in `names` of dimensions given by index or by name."""
+    """The indices in `names` of dimensions that the user gave by index or by name."""
     if isinstance(dims, str) or not hasattr(dims, "__iter__"):
         raise UsageError(f"dims={dims!r} is not valid: it must be a list of indices or names, such as [0, 1].")
     index = checks.Number(0, len(names) - 1, whole=True)

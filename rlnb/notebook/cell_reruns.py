@@ -1,4 +1,4 @@
-"""Ending the background runs and widgets that a notebook has moved on from, so that none goes on unseen."""
+"""Stopping background runs and closing widgets when their cell runs again or their model is replaced."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,26 +15,28 @@ class _Origin:
 
     cell: str
     execution: Any
-    names: set[str]
+    variable_names: set[str]
 
 
 _origins: WeakKeyDictionary[Run, _Origin] = WeakKeyDictionary()
-_cells_of_views: dict[Any, str] = {}
+_widget_cells: dict[Any, str] = {}
 
 
-def remember(run: Run, shell: Any) -> None:
-    _origins[run] = _Origin(_watched_cell(shell), current_request(shell).get("header"), _names(run.model, shell))
+def track_run(run: Run, shell: Any) -> None:
+    _origins[run] = _Origin(
+        _current_cell(shell), current_request(shell).get("header"), _variable_names(run.model, shell)
+    )
 
 
-def remember_view(view: Any, shell: Any) -> None:
-    _cells_of_views[view] = _watched_cell(shell)
+def track_widget(widget: Any, shell: Any) -> None:
+    _widget_cells[widget] = _current_cell(shell)
 
 
-def forget_view(view: Any) -> None:
-    _cells_of_views.pop(view, None)
+def untrack_widget(widget: Any) -> None:
+    _widget_cells.pop(widget, None)
 
 
-def _watched_cell(shell: Any) -> str:
+def _current_cell(shell: Any) -> str:
     if _before_cell not in shell.events.callbacks["pre_run_cell"]:
         shell.events.register("pre_run_cell", _before_cell)
     request = current_request(shell)
@@ -42,7 +44,7 @@ def _watched_cell(shell: Any) -> str:
 
 
 def stop_runs_replaced_by(model: Any, shell: Any) -> None:
-    """Stop the runs on this model, on its env, and on a model whose variable it has taken since an earlier cell."""
+    """Stop the runs that use this model or its env, or whose model had the same variable name in an earlier cell."""
     for run in live_runs():
         origin = _origins.get(run)
         if run.model is model:
@@ -50,15 +52,17 @@ def stop_runs_replaced_by(model: Any, shell: Any) -> None:
         elif shares_envs(run.model.env, model.env):
             _stop(run, "it was stepping the same env")
         elif (
-            origin and origin.execution != current_request(shell).get("header") and origin.names & _names(model, shell)
+            origin
+            and origin.execution != current_request(shell).get("header")
+            and origin.variable_names & _variable_names(model, shell)
         ):
-            _stop(run, "this model has replaced its one")
+            _stop(run, "a new model has replaced the one it was training")
 
 
 def _before_cell(info: Any) -> None:
     cell = getattr(info, "cell_id", None) or info.raw_cell
-    for view in [view for view, origin in _cells_of_views.items() if origin == cell]:
-        view._discard()
+    for widget in [widget for widget, origin in _widget_cells.items() if origin == cell]:
+        widget._discard()
     for run in live_runs():
         if run in _origins and _origins[run].cell == cell:
             _stop(run, "its cell is running again")
@@ -69,6 +73,6 @@ def _stop(run: Run, reason: str) -> None:
     print(f"Stopped an earlier background run at {run.model.num_timesteps:,} steps, because {reason}.")
 
 
-def _names(model: Any, shell: Any) -> set[str]:
-    # Names with an underscore are IPython's own record of outputs.
+def _variable_names(model: Any, shell: Any) -> set[str]:
+    # Names with a leading underscore belong to IPython's output cache.
     return {name for name, value in list(shell.user_ns.items()) if value is model and not name.startswith("_")}

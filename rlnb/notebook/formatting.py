@@ -1,13 +1,13 @@
 """Formatting scores and durations for captions and status lines."""
 
-DOT = " \N{MIDDLE DOT} "
+SEPARATOR = " \N{MIDDLE DOT} "
 
 
-def score(value: float) -> str:
+def format_score(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 10:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)

@@ -1,4 +1,4 @@
-"""Where the code runs: in a script, in a live notebook, or in one that wants only pictures."""
+"""Detecting a Jupyter kernel and static mode, and identifying the cell that is running."""
 
 import os
 import sys
@@ -6,15 +6,16 @@ from typing import Any
 
 
 def notebook_shell() -> Any:
-    """IPython's shell if this is a Jupyter kernel. A script never imports IPython."""
+    """IPython's shell if this is a Jupyter kernel, or else None. It does not import IPython in a script."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return shell if getattr(shell, "kernel", None) is not None else None
 
 
-def wants_pictures() -> bool:
+def static_mode() -> bool:
+    """Whether `RLNB_STATIC` asks for pictures in place of live widgets."""
     return os.environ.get("RLNB_STATIC", "").lower() not in ("", "0", "false")
 
 
 def current_request(shell: Any) -> dict[str, Any]:
-    """The message that made the kernel run the current cell."""
+    """The `execute_request` message of the cell that is running."""
     return shell.kernel.get_parent() or {}

@@ -1,16 +1,16 @@
-"""Refreshing a view by the wall clock, in a thread of its own, so that training knows nothing of it."""
+"""Refreshing a display from a timer thread, so that the training loop never has to call a widget."""
 
 import threading
 import time
 from collections.abc import Callable
 
 
-class Ticker:
-    """A refresh may return the seconds until the next one."""
+class RefreshTimer:
+    """Calls `refresh` repeatedly until `stop`. `refresh` may return the seconds to wait before the next call."""
 
-    def __init__(self, refresh: Callable[[], float | None], seconds: float = 0.25, slowest: float = 0.0) -> None:
-        """With `slowest`, the gap grows to that many seconds: a long run's curves change slowly."""
-        self._slowest = slowest
+    def __init__(self, refresh: Callable[[], float | None], seconds: float = 0.25, max_seconds: float = 0.0) -> None:
+        """The interval grows from `seconds` up to `max_seconds`, because a long run's curves change slowly."""
+        self._max_seconds = max_seconds
         self._refresh, self._seconds = refresh, seconds
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._tick, name="rlnb-view", daemon=True)
@@ -18,7 +18,7 @@ class Ticker:
 
     def _tick(self) -> None:
         started = time.monotonic()
-        while not self._stopping.wait(max(self._seconds, min((time.monotonic() - started) / 20, self._slowest))):
+        while not self._stopping.wait(max(self._seconds, min((time.monotonic() - started) / 20, self._max_seconds))):
             self._seconds = self._refresh() or self._seconds
 
     def stop(self) -> None:

@@ -24,7 +24,7 @@ print("ready")
 CLEAN_UP = """
 from rlnb.notebook import cell_reruns
 for each in cell_reruns.live_runs(): each.stop()
-for each in list(cell_reruns._cells_of_views): each._discard()
+for each in list(cell_reruns._widget_cells): each._discard()
 """
 THREADS = "[t.name for t in threading.enumerate() if t.name.startswith(('rlnb-env', 'rlnb-view', 'rlnb-player'))]"
 

@@ -43,7 +43,7 @@ def test_a_blocking_run_is_watched_interrupted_finished_and_saved(notebook, slow
     expect(output.get_by_role("img", name="Value loss")).to_have_count(0)
 
     notebook.interrupt()
-    expect(output).to_contain_text("rlnb.train(model) goes on")
+    expect(output).to_contain_text("Call rlnb.train(model) to resume")
     slow.unlink()
     same = "rlnb.train(model)\nassert_same_weights(model, make().learn(25_600))\nprint('the', 'same')"
     expect(notebook.run_new(same)).to_contain_text("the same")

@@ -31,7 +31,7 @@ def numbers(rows):
     return [[float(cell) for cell in re.findall(r"\n(-?[\d.e-]+)", row)] for row in rows.all_inner_texts()]
 
 
-def test_keys_move_the_cart_and_the_scrubber_takes_it_back(notebook):
+def test_keys_move_the_cart_and_rewind_takes_it_back(notebook):
     output, twin = notebook.run_new("player = rlnb.play('CartPole-v1')\nplayer"), gym.make("CartPole-v1")
     facts, positions = output.locator(".rlnb-facts"), [twin.reset(seed=3)[0][0]]
     output.get_by_label("seed").fill("3")
@@ -42,7 +42,7 @@ def test_keys_move_the_cart_and_the_scrubber_takes_it_back(notebook):
         positions.append(twin.step(action)[0][0])
     notebook.page.keyboard.press("b")  # JupyterLab's key for a new cell.
     expect(facts).to_have_text("step 8 · reward 1 · return 8")
-    expect(output.get_by_label("who acts")).to_have_value("person")
+    expect(output.get_by_label("who acts")).to_have_value("user")
     assert positions[-1] - positions[0] > 0.1
     eventually(lambda: abs(cart_position(output) - positions[-1]) < 0.015)
 
@@ -62,7 +62,7 @@ def test_keys_move_the_cart_and_the_scrubber_takes_it_back(notebook):
     assert len(where(saved_picture(cell)[0], (202, 152, 101), 30)[0]) > 100, "no pole"
 
 
-def test_a_policy_plays_a_grid_and_shows_its_thoughts(notebook):
+def test_a_policy_plays_a_grid_and_shows_its_outputs(notebook):
     output = notebook.run_new("model = make(learning_rate=0.01).learn(256)\nplayer = rlnb.play(model.env, model)")
     expect(output.locator(".rlnb-tile canvas")).to_have_count(2)
     button(output, "Play").click()
@@ -77,7 +77,7 @@ def test_a_policy_plays_a_grid_and_shows_its_thoughts(notebook):
     )
     shown = numbers(output.locator(".rlnb-observation .rlnb-scroll .rlnb-line"))
     np.testing.assert_allclose(shown, np.transpose([raw, normalised]), rtol=5e-3)
-    *percentages, (shown_value,) = numbers(output.locator(".rlnb-thoughts .rlnb-line:not(.rlnb-heading)"))
+    *percentages, (shown_value,) = numbers(output.locator(".rlnb-policy-outputs .rlnb-line:not(.rlnb-heading)"))
     np.testing.assert_allclose(np.ravel(percentages) / 100, chances, atol=1e-3)
     np.testing.assert_allclose(shown_value, value, rtol=1e-3)
 

@@ -1,8 +1,8 @@
-// The live dashboard. dashboard.py sends every metric, and all choices of what to draw are made here.
-import { addChart, addLegend, CHART_FONT, lastAtMost, plottable } from "../widgets/charts.js";
+// The live dashboard. dashboard.py sends every metric, and this file decides which ones to draw.
 import { choices, widget } from "../widgets/base.js";
+import { addChart, addLegend, CHART_FONT, lastAtMost, plottable } from "../widgets/charts.js";
 import { add, addInput, addSelect, typed, write } from "../widgets/dom.js";
-import { addSteering } from "./controls.js";
+import { addRunControls } from "./controls.js";
 import { addClip } from "./preview.js";
 
 function unpack(part, column) {
@@ -12,7 +12,7 @@ function unpack(part, column) {
   return [steps, plottable(steps.map((_, i) => values[i * part.width + column]))];
 }
 
-// A line is the base up to where the tail starts, and then the tail. feed.py makes both.
+// A series is the base up to where the tail starts, followed by the tail. history_sync.py sends both.
 function lineData(model, { name, column }) {
   const tail = model.get("_tail")[name];
   const older = unpack(model.get("_base")[name], column);
@@ -20,7 +20,7 @@ function lineData(model, { name, column }) {
   return unpack(tail, column).map((newer, axis) => older[axis].slice(0, tail.start).concat(newer));
 }
 
-// An exponential moving average, corrected for its start at zero.
+// An exponential moving average, with bias correction.
 function smoothed(values, weight) {
   let [sum, total] = [0, 0];
   return values.map((value) => {
@@ -30,7 +30,7 @@ function smoothed(values, weight) {
   });
 }
 
-// From steps to the chosen axis. Steps from before this run have no seconds, and give a negative number.
+// Converts steps to the selected x axis. Steps from before this run have no time, and give a negative number.
 function converter(model, axis) {
   const { clock, episodes } = model.get("_status");
   if (axis === "steps") return (step) => step;
@@ -65,7 +65,7 @@ function drawChanges(plot, changes, labelled) {
   plot.root.dataset.changes = changes.map(([, text]) => text).join("; ");
 }
 
-// The mean return stands out from its episodes by being the darker blue, and on a dark ground the lighter one.
+// The mean return must stand out from the episodes: it is the darker blue, or the lighter one in a dark theme.
 function swappedOnDark(line, index, lines) {
   return index < 2 ? { ...line, onDark: lines[1 - index].color } : line;
 }
@@ -103,7 +103,7 @@ function buildDashboard(model, body) {
   const bar = add(body, "progress", "rlnb-progress");
   bar.setAttribute("aria-label", "Training progress");
   const facts = add(body, "div", "rlnb-facts");
-  const drawSteering = addSteering(body, model);
+  const drawRunControls = addRunControls(body, model);
   const top = add(body, "div", "rlnb-top");
   const main = add(top, "div", "rlnb-main");
   const clip = addClip(top, model, body);
@@ -166,7 +166,7 @@ function buildDashboard(model, body) {
     write(note, model.get("_clip").note ?? "");
     body.dataset.state = status.state;
     Object.assign(bar, { max: status.total, value: status.steps });
-    drawSteering();
+    drawRunControls();
     clip.draw();
     drawCharts(status);
   }

@@ -1,7 +1,7 @@
-"""A history as widget state: a `base` that is seldom sent, and a short `tail` of what has come since.
+"""Sending `model.history` to the browser as a `base` that is rarely resent, plus a short `tail` of newer points.
 
-State, rather than a stream of messages, because no reply reaches a busy kernel: a view that appears late
-or after a page reload cannot ask for what it missed.
+Both are widget state rather than messages. A view that appears late, or after a page reload, cannot ask a busy kernel
+for the messages that it missed.
 """
 
 from typing import Any
@@ -10,21 +10,22 @@ import numpy as np
 
 from rlnb.metrics.history import History
 
-LONGEST_TAIL = 200
+MAX_TAIL_POINTS = 200
 
 
-class Feed:
+class HistorySync:
     def __init__(self, history: History) -> None:
         self._history = history
         self._marks: dict[str, Any] = {}
         self._base_lengths: dict[str, int] = {}
 
     def changes(self, widths: dict[str, int]) -> dict[str, Any]:
-        """The traits to set for these series, of which the first `widths[name]` columns are wanted."""
+        """The traits to update. `widths` maps the name of each series to the number of its columns to send."""
         tails = {name: self._history._since(name, self._marks.get(name)) for name in widths}
-        # The base's last point may have been a provisional one. If more than that is gone, the series was thinned.
+        # The last point of the base may have been provisional. If more points are gone, the history was downsampled and
+        # the base must be resent.
         if widths.keys() == self._marks.keys() and all(
-            len(steps) <= LONGEST_TAIL and kept >= self._base_lengths[name] - 1
+            len(steps) <= MAX_TAIL_POINTS and kept >= self._base_lengths[name] - 1
             for name, (steps, _, _, kept) in tails.items()
         ):
             return {"tail": {name: _packed(s, v, widths[name], kept) for name, (s, v, _, kept) in tails.items()}}

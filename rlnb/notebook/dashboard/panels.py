@@ -1,4 +1,4 @@
-"""What the dashboard shows, whether the browser draws it live or matplotlib draws it at the end."""
+"""Which metrics the dashboard's charts show. The live widget and the final picture both use these definitions."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,13 +7,13 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb.notebook.palette import BLUE, GREEN, ORANGE, PALETTE, RED, SKY
-from rlnb.notebook.stepping.env_copies import first_core
+from rlnb.notebook.stepping.env_copies import first_base_env
 from rlnb.notebook.stepping.labels import dimension_names
 
 _TITLES = {"policy_gradient_loss": "Policy loss", "ent_coef_loss": "Entropy coefficient loss"}
-# The history keeps each change of a slider under this prefix.
+# The history records each slider change under this prefix.
 CHANGES = "change/"
-MOST_OTHER_PANELS = 60
+MAX_OTHER_PANELS = 60
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Line:
     color: str
     column: int = 0
     dots: bool = False
-    # Few points, each worth seeing.
+    # Draw a marker at each point, for a sparse series such as evaluations.
     marked: bool = False
 
 
@@ -36,7 +36,7 @@ class Panel:
 
 
 def panel_rows(model: Any) -> list[list[Panel]]:
-    """The returns, then the losses, then the normaliser."""
+    """The default charts, in rows: the returns, then the losses, then the normaliser."""
     returns = (
         Line("episode/return", "each episode", SKY, dots=True),
         Line("rollout/ep_rew_mean", f"mean of the last {model.stats_window_size}", BLUE),
@@ -58,14 +58,14 @@ def panel_rows(model: Any) -> list[list[Panel]]:
 
 
 def other_panels(model: Any, rows: list[list[Panel]]) -> list[Panel]:
-    """One for each further number in the history, to be shown on request."""
+    """A chart for each remaining metric in the history, which the user can turn on."""
     shown = {line.name for row in rows for panel in row for line in panel.lines}
     names = [name for name in model.history if name not in shown and not name.startswith((CHANGES, "normalizer/obs"))]
-    return [Panel(name, (Line(name, name, GREEN),)) for name in names[:MOST_OTHER_PANELS]]
+    return [Panel(name, (Line(name, name, GREEN),)) for name in names[:MAX_OTHER_PANELS]]
 
 
 def changes(history: Any) -> list[tuple[int, str]]:
-    """The step and the text of the latest changes of sliders."""
+    """The step and the label of each recent slider change."""
     found = [
         (int(step), f"{name.removeprefix(CHANGES)} = {value:.3g}")
         for name in history
@@ -81,11 +81,11 @@ def _normalizer_panels(model: Any) -> list[Panel]:
         return []
     sizes = {key: np.size(statistics.mean) for key, statistics in normalizer._obs_statistics().items()}
     is_dict = isinstance(normalizer._raw_space, spaces.Dict)
-    # The first dimensions of every key come before the later ones of any.
+    # Interleave the keys of a Dict observation, so that each key is represented.
     shown = [(key, i) for i in range(len(PALETTE)) for key, size in sizes.items() if i < size][: len(PALETTE)]
     part = f" ({len(shown)} of {sum(sizes.values())})" if len(shown) < sum(sizes.values()) else ""
-    core, paths = first_core(model.env), {key: (key,) * is_dict for key in sizes}
-    names = {key: dimension_names(core, paths[key], (size,), len(PALETTE)) for key, size in sizes.items()}
+    base_env, paths = first_base_env(model.env), {key: (key,) * is_dict for key in sizes}
+    names = {key: dimension_names(base_env, paths[key], (size,), len(PALETTE)) for key, size in sizes.items()}
     panels = []
     for statistic in ("mean", "std") if shown else ():
         lines = (

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 
 from rlnb.metrics.history import History
 from rlnb.notebook.dashboard.panels import Panel, changes
-from rlnb.notebook.figures import LEGEND, as_png, still_figure, tidy
-from rlnb.notebook.palette import INK
+from rlnb.notebook.figures import LEGEND, as_png, static_figure, style_axes
+from rlnb.notebook.palette import TEXT_COLOR
 
-# Heights in inches, at 100 of the page's pixels each.
+# Heights in inches. One inch is 100 pixels on the page.
 HEADER, FIRST_ROW, OTHER_ROW, GAP, FOOTER = 0.85, 1.9, 1.0, 0.68, 0.45
 
 
@@ -18,8 +18,8 @@ def draw_run(status: dict[str, Any], rows: list[list[Panel]], history: History) 
     heights = [FIRST_ROW] + [OTHER_ROW] * (len(rows) - 1)
     footer = FOOTER + 0.2 * any(len(panel.lines) > 1 for panel in rows[-1] if len(rows) > 1)
     height = HEADER + sum(heights) + GAP * (len(rows) - 1) + footer
-    figure = still_figure(height)
-    text: dict[str, Any] = {"va": "top", "color": INK, "parse_math": False}
+    figure = static_figure(height)
+    text: dict[str, Any] = {"va": "top", "color": TEXT_COLOR, "parse_math": False}
     figure.text(0.01, 1 - 0.08 / height, status["title"], size=10.5, weight="bold", **text)
     figure.text(
         0.99, 1 - 0.1 / height, ", ".join(filter(None, [status["state"], status["engine"]])), size=9, ha="right", **text
@@ -48,10 +48,10 @@ def draw_run(status: dict[str, Any], rows: list[list[Panel]], history: History) 
 
 def _mark_changes(axes: Axes, history: History) -> None:
     for index, (step, text) in enumerate(changes(history)):
-        axes.axvline(step, color=INK, linewidth=0.7, linestyle="--")
+        axes.axvline(step, color=TEXT_COLOR, linewidth=0.7, linestyle="--")
         on_left = step > 0.7 * axes.get_xlim()[1]
         place: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "ha": "right" if on_left else "left"}
-        axes.text(step, 0.04 + 0.09 * (index % 5), f" {text} ", size=7.5, color=INK, **place)
+        axes.text(step, 0.04 + 0.09 * (index % 5), f" {text} ", size=7.5, color=TEXT_COLOR, **place)
 
 
 def _draw_panel(axes: Axes, panel: Panel, history: History, total: int, wide: bool) -> None:
@@ -69,4 +69,4 @@ def _draw_panel(axes: Axes, panel: Panel, history: History, total: int, wide: bo
     if not axes.lines:
         axes.text(0.5, 0.5, "nothing to show yet", transform=axes.transAxes, ha="center", size=9, color="grey")
     axes.set_xlim(0, total)
-    tidy(axes, panel.title, "steps", ticks=8 if wide else 3, counts=True)
+    style_axes(axes, panel.title, "steps", ticks=8 if wide else 3, counts=True)

@@ -1,6 +1,6 @@
-"""The dashboard's view of the current policy: short clips, which the browser plays in a loop.
+"""The dashboard's preview of the current policy: short clips, which the browser plays in a loop.
 
-Training waits while a clip is made, and the clips are spaced so that this takes a fixed share of its time.
+Training waits while a clip is recorded, so clips are spaced to take a fixed share of the wall time.
 """
 
 import threading
@@ -9,34 +9,36 @@ from collections.abc import Callable
 from typing import Any
 
 from rlnb.errors import UsageError
-from rlnb.notebook.formatting import score
-from rlnb.notebook.stepping.action_sampler import Chooser
+from rlnb.notebook.formatting import format_score
+from rlnb.notebook.stepping.action_sampler import ActionSampler
 from rlnb.notebook.stepping.env_copies import CannotCopyError
-from rlnb.notebook.stepping.env_runner import Stage, own_env
-from rlnb.notebook.stepping.images import encode
+from rlnb.notebook.stepping.env_runner import EnvRunner, env_of_model
+from rlnb.notebook.stepping.images import encode_frame
 
-SHARE = 0.01
-# Seconds that are free at the start, when the policy changes fastest.
-ALLOWANCE = 0.5
-# The longest that training waits at a time, give or take a step.
-SLICE = 0.02
-# An env that is slow to draw gets a shorter clip: what it manages in these seconds.
-LONGEST_CLIP = 2.0
-FRAMES, FRAME_RATE, PIXELS = 50, 10, 320
+TIME_SHARE = 0.01
+# These seconds do not count towards the share, so that there are more clips early on, when the policy changes fastest.
+FREE_SECONDS = 0.5
+# The longest that training is held at a time, to within one env step.
+SLICE_SECONDS = 0.02
+# Recording stops after this many seconds, so an env that renders slowly gets a shorter clip.
+MAX_RECORDING_SECONDS = 2.0
+MAX_FRAMES, FRAME_RATE, PIXELS = 50, 10, 320
 
 
 class Preview:
     def __init__(self, model: Any, source: Any) -> None:
-        """Without a `source`, the model's env is copied if that is safe. Trouble with a given one is raised."""
+        """Without a `source`, the model's env is copied if that is safe. Errors are raised only for a given one."""
         self._model, self._stopping = model, threading.Event()
         self._thread: threading.Thread | None = None
-        self._stage: Stage | None = None
+        self._runner: EnvRunner | None = None
         self._note, self._spent = "", 0.0
         if isinstance(source, bool):
             raise UsageError("preview_env takes an id, a function or an env. Leave it out for the default view.")
         try:
-            asked = source is not None
-            self._stage = Stage(source if asked else own_env(model, asked), model, asked=asked, single=True)
+            requested = source is not None
+            self._runner = EnvRunner(
+                source if requested else env_of_model(model, requested), model, requested=requested, single=True
+            )
         except CannotCopyError as reason:
             if source is not None:
                 raise UsageError(
@@ -49,56 +51,60 @@ class Preview:
             self._note = _failure(error)
 
     def start(self, show: Callable[[dict[str, Any]], None]) -> None:
-        show({"note": self._note} if self._stage is None else {"frames": [], "caption": ""})
-        if self._stage is not None:
-            self._thread = threading.Thread(target=self._film, args=(self._stage, show), name="rlnb-view", daemon=True)
+        show({"note": self._note} if self._runner is None else {"frames": [], "caption": ""})
+        if self._runner is not None:
+            self._thread = threading.Thread(
+                target=self._record_clips, args=(self._runner, show), name="rlnb-view", daemon=True
+            )
             self._thread.start()
 
-    def _film(self, stage: Stage, show: Callable[[dict[str, Any]], None]) -> None:
-        started, filmed, chooser = time.monotonic(), -1, Chooser(stage.env.action_space)
-        rest = 0.0
+    def _record_clips(self, runner: EnvRunner, show: Callable[[dict[str, Any]], None]) -> None:
+        started, recorded_at, sampler = time.monotonic(), -1, ActionSampler(runner.env.action_space)
+        delay = 0.0
         try:
-            while not self._stopping.wait(rest):
-                rest, steps = 1.0, self._model.num_timesteps
-                affordable = self._spent <= ALLOWANCE + SHARE * (time.monotonic() - started)
-                if steps != filmed and (affordable or self._model._control.paused):
-                    filmed = steps
-                    if clip := self._clip(stage, chooser):
+            while not self._stopping.wait(delay):
+                delay, steps = 1.0, self._model.num_timesteps
+                within_budget = self._spent <= FREE_SECONDS + TIME_SHARE * (time.monotonic() - started)
+                if steps != recorded_at and (within_budget or self._model._control.paused):
+                    recorded_at = steps
+                    if clip := self._record_clip(runner, sampler):
                         show(clip)
         except Exception as error:
             show({"note": _failure(error)})
 
-    def _clip(self, stage: Stage, chooser: Chooser) -> dict[str, Any] | None:
-        model, stride = self._model, max(1, round(stage.fps / FRAME_RATE))
+    def _record_clip(self, runner: EnvRunner, sampler: ActionSampler) -> dict[str, Any] | None:
+        model, stride = self._model, max(1, round(runner.fps / FRAME_RATE))
         frames: list[bytes] = []
         steps, seconds = 0, 0.0
-        while not frames or not (stage.endings[0] or len(frames) >= FRAMES or seconds > LONGEST_CLIP):
-            if self._stopping.wait(SLICE):
+        while not frames or not (runner.endings[0] or len(frames) >= MAX_FRAMES or seconds > MAX_RECORDING_SECONDS):
+            if self._stopping.wait(SLICE_SECONDS):
                 return None
-            with stage.turn(unattended=True):
-                # Training goes on between the slices, so a clip is labelled with the policy that ends it.
+            with runner.exclusive(background=True):
+                # Training continues between slices, so a clip is labelled with the step count at its end.
                 began, steps = time.monotonic(), model.num_timesteps
                 if not frames:
-                    stage.reset()
-                    frames.append(encode(stage.first_picture(), PIXELS))
-                    # The very first picture imports what draws it. Paying that off could take a minute.
+                    runner.reset()
+                    frames.append(encode_frame(runner.first_frame(), PIXELS))
+                    # The first frame imports the renderer. Counting that time could delay the next clip by a minute.
                     began = began if self._spent else time.monotonic()
-                while not stage.endings[0] and len(frames) < FRAMES and time.monotonic() - began < SLICE:
-                    stage.step(chooser.by_policy(model, model._observe(stage.obs), deterministic=True))
-                    if stage.endings[0] or stage.lengths[0] % stride == 0:
-                        frames.append(encode(stage.first_picture(), PIXELS))
+                while not runner.endings[0] and len(frames) < MAX_FRAMES and time.monotonic() - began < SLICE_SECONDS:
+                    runner.step(sampler.policy_actions(model, model._observe(runner.obs), deterministic=True))
+                    if runner.endings[0] or runner.lengths[0] % stride == 0:
+                        frames.append(encode_frame(runner.first_frame(), PIXELS))
                 seconds += (took := time.monotonic() - began)
                 self._spent += 0 if model._control.paused else took
-        result = f"return {score(stage.returns[0])}" if stage.endings[0] else f"first {stage.lengths[0]} steps"
-        return {"frames": frames, "fps": stage.fps / stride, "caption": f"at {steps:,} steps \N{MIDDLE DOT} {result}"}
+        result = (
+            f"return {format_score(runner.returns[0])}" if runner.endings[0] else f"first {runner.lengths[0]} steps"
+        )
+        return {"frames": frames, "fps": runner.fps / stride, "caption": f"at {steps:,} steps \N{MIDDLE DOT} {result}"}
 
     def close(self) -> None:
         self._stopping.set()
         if self._thread is not None:
             self._thread.join()
-        if self._stage is not None:
-            self._stage.close()
+        if self._runner is not None:
+            self._runner.close()
 
 
 def _failure(error: Exception) -> str:
-    return f"No view of the policy. {error if isinstance(error, UsageError) else repr(error)}"[:500]
+    return f"The policy cannot be previewed. {error if isinstance(error, UsageError) else repr(error)}"[:500]

@@ -1,11 +1,11 @@
-"""The dashboard's sliders: the learning rate, and the setting that most changes how each algorithm behaves."""
+"""The dashboard's hyperparameter sliders: the learning rate, and one key hyperparameter for each algorithm."""
 
 from typing import Any
 
 from rlnb.notebook.dashboard.panels import CHANGES
 from rlnb.training.checkpoints import algorithm_name
 
-_MAIN = {
+_KEY_HYPERPARAMETERS = {
     "PPO": "clip_range",
     "A2C": "ent_coef",
     "DQN": "exploration_final_eps",
@@ -25,10 +25,10 @@ _RANGES = {
 
 
 def describe(model: Any) -> list[dict[str, Any]]:
-    main, ranges = _MAIN.get(algorithm_name(type(model))), dict(_RANGES)
-    if main == "ent_coef" and isinstance(model.ent_coef, str):  # SAC is learning it.
+    main, ranges = _KEY_HYPERPARAMETERS.get(algorithm_name(type(model))), dict(_RANGES)
+    if main == "ent_coef" and isinstance(model.ent_coef, str):  # SAC tunes ent_coef itself.
         main, size = "target_entropy", model.action_space.low.size
-        ranges[main] = (-4.0 * size, 0.6 * size, False)  # No distribution on [-1, 1] has more than log 2.
+        ranges[main] = (-4.0 * size, 0.6 * size, False)  # The maximum entropy on [-1, 1] is log 2.
     sliders = []
     for name in filter(None, ["learning_rate", main]):
         setting, (low, high, logarithmic) = getattr(model, name), ranges[name]
@@ -41,8 +41,8 @@ def describe(model: Any) -> list[dict[str, Any]]:
     return sliders
 
 
-def turn(model: Any, name: str, value: float) -> None:
-    """A schedule gives way to the constant."""
+def set_hyperparameter(model: Any, name: str, value: float) -> None:
+    """Set a hyperparameter at a safe point, replacing any schedule, and record the change in the history."""
     with model._control.hold():
         setattr(model, name, value)
         model.history._record(model.num_timesteps, {CHANGES + name: value})

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rlnb.notebook.formatting import DOT, duration, score
+from rlnb.notebook.formatting import SEPARATOR, format_duration, format_score
 from rlnb.training.describe import env_name
 from rlnb.training.run import Run
 
@@ -19,11 +19,13 @@ def status(run: Run) -> dict[str, Any]:
     facts = [f"{steps:,} steps" if state == "finished" else f"{steps:,} of {total:,} steps"]
     if rate:
         facts.append(f"{rate:,.0f} steps/s" if rate >= 10 else f"{rate:.2g} steps/s")
-        facts.append(duration(seconds) if state == "finished" else f"{duration(max(total - steps, 0) / rate)} left")
+        facts.append(
+            format_duration(seconds) if state == "finished" else f"{format_duration(max(total - steps, 0) / rate)} left"
+        )
     if (mean := latest_return(model)) is not None:
-        facts.append(f"mean return {score(mean)}")
+        facts.append(f"mean return {format_score(mean)}")
     if "eval/mean_reward" in model.history:
-        facts.append(f"evaluation {score(model.history['eval/mean_reward'][1][-1])}")
+        facts.append(f"evaluation {format_score(model.history['eval/mean_reward'][1][-1])}")
     engine = model._engines.current
     return {
         "title": f"{type(model).__name__} on {env_name(model)}",
@@ -31,5 +33,5 @@ def status(run: Run) -> dict[str, Any]:
         "state": state,
         "steps": steps,
         "total": max(total, steps, 1),
-        "facts": DOT.join(facts),
+        "facts": SEPARATOR.join(facts),
     }

@@ -1,24 +1,24 @@
-"""A run as one line in a terminal."""
+"""The tqdm progress bar that `rlnb.train` shows in place of the dashboard outside a notebook."""
 
 import sys
 
 from tqdm import tqdm
 
 from rlnb.notebook.dashboard.status import latest_return
-from rlnb.notebook.refresh_timer import Ticker
+from rlnb.notebook.refresh_timer import RefreshTimer
 from rlnb.training.run import Run
 
 
 class TerminalBar:
     def __init__(self, shown: bool) -> None:
         self._shown = shown
-        self._ticker: Ticker | None = None
+        self._timer: RefreshTimer | None = None
 
     def open(self, run: Run) -> None:
         steps, total, _ = run._progress()
         name = type(run.model).__name__
         self._bar = tqdm(total=total, initial=steps, desc=name, unit="step", disable=not self._shown)
-        self._ticker = Ticker(lambda: self._refresh(run))
+        self._timer = RefreshTimer(lambda: self._refresh(run))
 
     def _refresh(self, run: Run) -> None:
         steps, total, _ = run._progress()
@@ -27,8 +27,8 @@ class TerminalBar:
         self._bar.update(min(steps, total) - self._bar.n)
 
     def close(self, run: Run) -> None:
-        if self._ticker is not None:
-            self._ticker.stop()
+        if self._timer is not None:
+            self._timer.stop()
             self._refresh(run)
             self._bar.close()
         if run.state == "failed" and run._background and run._accepted:

@@ -7,7 +7,7 @@ from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.notebook import cell_reruns
 from rlnb.notebook.arguments import require_model
-from rlnb.notebook.kernel import notebook_shell, wants_pictures
+from rlnb.notebook.kernel import notebook_shell, static_mode
 from rlnb.training.run import Display, Run
 
 
@@ -21,13 +21,13 @@ def train(
 ) -> Run:
     """Train under a live dashboard, which a picture replaces at the end. In a script, under a tqdm bar.
 
-    Interrupt pauses the training, and `rlnb.train(model)` goes on with it.
+    Interrupt pauses the training, and `rlnb.train(model)` resumes it.
 
     Args:
         model: An rlnb model.
-        total_timesteps: Train this much more, on the same curve. None finishes the unfinished budget, or a preset's.
+        total_timesteps: How many more steps to train. None finishes the current budget, or a preset's.
         background: Return at once and train in a thread, with Pause, Resume and Stop buttons and sliders.
-        preview_env: An id, function or env in which to show the policy playing, or False for no such view.
+        preview_env: An id, function or env in which to show the policy playing, or False for no preview.
             By default, a copy of the training env if that is one of Gymnasium's own.
         learn_kwargs: Passed to `model.learn`, such as `callback` and `tb_log_name`.
     """
@@ -53,26 +53,28 @@ def train(
         run._start(learn)
     except KeyboardInterrupt as interrupt:
         if model._has_work():
-            line = f"Paused at {model.num_timesteps:,} of {model._budget.total:,} steps. rlnb.train(model) goes on."
+            line = (
+                f"Paused at {model.num_timesteps:,} of {model._budget.total:,} steps. Call rlnb.train(model) to resume."
+            )
             # IPython shows this in place of a traceback.
             interrupt._render_traceback_ = lambda: [line]  # type: ignore[attr-defined]
             interrupt.args = (line,)
         raise
     if background and shell is not None:
-        cell_reruns.remember(run, shell)
+        cell_reruns.track_run(run, shell)
     return run
 
 
 def _display(shell: Any, model: Any, preview_env: Any, learn_kwargs: dict[str, Any]) -> Display:
     if shell is not None:
-        from rlnb.notebook.dashboard.dashboard import Dashboard, StillDashboard
+        from rlnb.notebook.dashboard.dashboard import Dashboard, StaticDashboard
 
-        return StillDashboard() if wants_pictures() else Dashboard(model, preview_env)
+        return StaticDashboard() if static_mode() else Dashboard(model, preview_env)
     if preview_env is not None and preview_env is not False:
         notice("preview_env is for the dashboard, which only a notebook shows. rlnb.record saves an episode as a file.")
     from rlnb.notebook.dashboard.terminal import TerminalBar
 
-    # `learn` is asked for no bar of its own, as two would fight over the line.
+    # Turn off the progress bar of `learn`, because two bars would overwrite each other.
     shown = checks.flag("progress_bar", learn_kwargs.get("progress_bar", True))
     learn_kwargs["progress_bar"] = False
     return TerminalBar(shown)

@@ -1,4 +1,4 @@
-"""`rlnb.compare`: several variants on several seeds, and what can be concluded."""
+"""`rlnb.compare`: training several variants on several seeds, and showing the results."""
 
 import html
 from collections.abc import Iterable, Mapping
@@ -11,9 +11,9 @@ from rlnb.experiments.backends import Backend, choose_backend
 from rlnb.experiments.comparison import Comparison
 from rlnb.experiments.jobs import Record, Variant
 from rlnb.experiments.results import Findings, title_of
-from rlnb.notebook.experiments.execution import going_on_later, work_under_view
+from rlnb.notebook.experiments.execution import resumable, run_with_progress
 from rlnb.notebook.experiments.failures import failures_html, failures_of
-from rlnb.notebook.experiments.progress import Standings, of_comparison
+from rlnb.notebook.experiments.progress import Progress, comparison_progress
 
 
 class Results(Findings):
@@ -27,14 +27,14 @@ class Results(Findings):
             ax: The axes to draw that one plot on.
         """
         from rlnb.notebook.experiments import plots
-        from rlnb.notebook.figures import users_axes, users_figure
+        from rlnb.notebook.figures import axes_or_new, pyplot_figure
 
         if kind is None:
             if ax is not None:
                 raise UsageError(f"One ax holds one plot. Say which, with kind: {', '.join(map(repr, plots.KINDS))}.")
-            return plots.comparison_figure(users_figure, self, [title_of(self._conditions)])
+            return plots.comparison_figure(pyplot_figure, self, [title_of(self._conditions)])
         draw = plots.KINDS[checks.one_of("kind", kind, plots.KINDS)]
-        draw(axes := users_axes(ax, 3.2 if kind == "curves" else plots.rows_height(self)), self)
+        draw(axes := axes_or_new(ax, 3.2 if kind == "curves" else plots.rows_height(self)), self)
         return axes.figure
 
     def _repr_html_(self) -> str:
@@ -64,7 +64,7 @@ def compare(
 ) -> Results:
     """Train each variant on each seed, in parallel and under a live view, and score each run on fresh episodes.
 
-    A run that fails is shown, and stops no other. After an interrupt, the same call does only what is missing.
+    A failed run is reported and does not stop the others. After an interrupt, the same call runs only what is missing.
 
     Args:
         variants: Labels, each with a function `(env, seed) -> model`.
@@ -73,10 +73,10 @@ def compare(
         seeds: How many, or a list of them. Use five or more.
         total_timesteps: The steps that each run trains for.
         backend: "processes", "ray", or "serial" for one run after another in this process, as a debugger needs.
-        folder: Keep each finished run here, and take up those that are there.
+        folder: Store each finished run here, and reuse those that are already there.
         n_workers: How many runs at once. By default, one for each core.
         n_eval_episodes: The episodes whose mean return is a run's score.
-        eval_env: An id, class or function for the env to score on. By default, the variant's own, seeded anew.
+        eval_env: An id, class or function for the env to score on. By default, the variant's own, with a new seed.
         ray_options: Ray's options for each run's task, such as `num_gpus`.
     """
     comparison = Comparison(variants, env, seeds, total_timesteps, n_eval_episodes, eval_env, folder)
@@ -84,26 +84,26 @@ def compare(
         for label, variant in variants.items():
             chosen.require_sendable(f"The variant {label!r}", variant)
         chosen.require_sendable("The env's function", (env, eval_env))
-        with going_on_later(comparison):
-            return carry_out(comparison, chosen)
+        with resumable(comparison):
+            return run_comparison(comparison, chosen)
 
 
-def carry_out(comparison: Comparison, backend: Backend) -> Results:
+def run_comparison(comparison: Comparison, backend: Backend) -> Results:
     comparison.take_up()
     results = Results(comparison.records, comparison.conditions, comparison.folder)
 
-    def picture(now: Standings) -> bytes:
-        from rlnb.notebook.experiments.plots import last_picture
+    def picture(now: Progress) -> bytes:
+        from rlnb.notebook.experiments.plots import final_picture
 
-        return last_picture(now, results)
+        return final_picture(now, results)
 
-    work_under_view(comparison, backend, partial(of_comparison, comparison), picture)
-    pass_on_warnings((label, record) for label, runs in comparison.records.items() for record in runs.values())
+    run_with_progress(comparison, backend, partial(comparison_progress, comparison), picture)
+    forward_warnings((label, record) for label, runs in comparison.records.items() for record in runs.values())
     return results
 
 
-def pass_on_warnings(named: Iterable[tuple[str, Record]]) -> None:
-    """Each once, with the names of those who gave it."""
+def forward_warnings(named: Iterable[tuple[str, Record]]) -> None:
+    """Repeat each warning from the workers once, with the labels of the runs that gave it."""
     names_of: dict[str, dict[str, None]] = {}
     for name, record in named:
         for message in record.warnings:

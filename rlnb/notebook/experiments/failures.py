@@ -6,25 +6,25 @@ from collections.abc import Iterable
 from rlnb.experiments.comparison import Records
 from rlnb.experiments.jobs import Record
 
-MOST_FAILURES = 10
+MAX_FAILURES = 10
 
 
 def group_failures(named: Iterable[tuple[str, str, Record]], noun: str) -> list[dict[str, str]]:
-    """One for each error, however many runs have met it."""
-    alike: dict[tuple[str, str], list[tuple[str, Record]]] = {}
+    """One entry for each distinct error, which lists the runs that raised it."""
+    by_error: dict[tuple[str, str], list[tuple[str, Record]]] = {}
     for owner, name, record in named:
         if record.state == "failed":
-            alike.setdefault((owner, record.error), []).append((name, record))
+            by_error.setdefault((owner, record.error), []).append((name, record))
     found = [
         {
             "headline": f"{owner}{noun}{'s' * (len(runs) > 1)} {', '.join(name for name, _ in runs)[:200]} failed. "
             + error[:1000],
             "details": runs[0][1].traceback[-8000:],
         }
-        for (owner, error), runs in alike.items()
+        for (owner, error), runs in by_error.items()
     ]
-    more = {"headline": f"There are {len(found) - MOST_FAILURES} more errors in the result's .failures.", "details": ""}
-    return found if len(found) <= MOST_FAILURES else [*found[:MOST_FAILURES], more]
+    more = {"headline": f"There are {len(found) - MAX_FAILURES} more errors in the result's .failures.", "details": ""}
+    return found if len(found) <= MAX_FAILURES else [*found[:MAX_FAILURES], more]
 
 
 def failures_of(records: Records) -> list[dict[str, str]]:

@@ -1,4 +1,4 @@
-"""Still plots of comparisons and searches."""
+"""Matplotlib figures of comparisons and searches."""
 
 import math
 import textwrap
@@ -11,22 +11,22 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rlnb.experiments.results import Findings
-from rlnb.notebook.experiments.progress import GREY, TRAINING_RETURN, Standings, curve_steps, looks, mean_curve
-from rlnb.notebook.figures import LEGEND, as_png, plain, still_figure, tidy
-from rlnb.notebook.palette import BLUE, INK, ORANGE
+from rlnb.notebook.experiments.progress import GREY, TRAINING_RETURN, Progress, curve_steps, line_styles, mean_curve
+from rlnb.notebook.figures import LEGEND, as_png, escape_math, static_figure, style_axes
+from rlnb.notebook.palette import BLUE, ORANGE, TEXT_COLOR
 
 # Heights in inches.
 CURVES, ROW, AROUND_ROWS, TEXT_LINE = 2.5, 0.3, 0.75, 0.17
-_MOST_VARIANTS_FOR_ALL_PAIRS = 4
+_MAX_VARIANTS_FOR_ALL_PAIRS = 4
 
 
 def _short(label: str) -> str:
-    return plain(label if len(label) <= 24 else f"{label[:11]}\N{HORIZONTAL ELLIPSIS}{label[-12:]}")
+    return escape_math(label if len(label) <= 24 else f"{label[:11]}\N{HORIZONTAL ELLIPSIS}{label[-12:]}")
 
 
 def draw_curves(axes: Axes, results: Findings) -> None:
     total, handles = results._conditions["total_timesteps"], []
-    for label, (color, dashed) in looks(results._records).items():
+    for label, (color, dashed) in line_styles(results._records).items():
         runs = [record for record in results._records[label].values() if record.state == "finished"]
         for record in runs:
             axes.plot(curve_steps(len(record.curve), total), record.curve, color=color, linewidth=0.7, alpha=0.35)
@@ -36,11 +36,11 @@ def draw_curves(axes: Axes, results: Findings) -> None:
     labels = [_short(label) for label in results._records]
     axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1.01, 1), **LEGEND | {"handlelength": 2})
     axes.set_xlim(0, total)
-    tidy(axes, f"{TRAINING_RETURN}: each seed, and their mean", "steps", counts=True)
+    style_axes(axes, f"{TRAINING_RETURN}: each seed, and their mean", "steps", counts=True)
 
 
 def _rows(axes: Axes, title: str, x_label: str, names: list[str]) -> None:
-    tidy(axes, title, x_label, ticks=5)
+    style_axes(axes, title, x_label, ticks=5)
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.grid(visible=False, axis="y")
@@ -48,11 +48,11 @@ def _rows(axes: Axes, title: str, x_label: str, names: list[str]) -> None:
 
 def _interval(axes: Axes, row: int, estimate: Any, color: str) -> None:
     axes.plot([estimate.low, estimate.high], [row] * 2, color=color, linewidth=11, alpha=0.35, solid_capstyle="butt")
-    axes.plot(estimate.value, row, "|", color=INK, markersize=14, markeredgewidth=1.8, zorder=3)
+    axes.plot(estimate.value, row, "|", color=TEXT_COLOR, markersize=14, markeredgewidth=1.8, zorder=3)
 
 
 def draw_scores(axes: Axes, results: Findings) -> None:
-    for row, (label, (color, _)) in enumerate(looks(results._records).items()):
+    for row, (label, (color, _)) in enumerate(line_styles(results._records).items()):
         scores = results._known_scores(label)
         _interval(axes, row, results.iqm(label), color)
         axes.plot(scores, [row] * len(scores), "o", color=color, markersize=3.5, markeredgewidth=0)
@@ -62,17 +62,17 @@ def draw_scores(axes: Axes, results: Findings) -> None:
 
 
 def pairs(results: Findings) -> list[tuple[str, str]]:
-    """The better first. Of many variants, only the best against each other one."""
+    """The (better, worse) pairs to plot. With many variants, only the best is paired with each of the others."""
     scored = [label for label in results._records if results._known_scores(label)]
     ranked = sorted(scored, key=lambda label: -results.iqm(label).value)
     found = list(combinations(ranked, 2))
-    return found if len(ranked) <= _MOST_VARIANTS_FOR_ALL_PAIRS else found[: len(ranked) - 1]
+    return found if len(ranked) <= _MAX_VARIANTS_FOR_ALL_PAIRS else found[: len(ranked) - 1]
 
 
 def draw_probabilities(axes: Axes, results: Findings) -> None:
-    shown, look = pairs(results), looks(results._records)
+    shown, style = pairs(results), line_styles(results._records)
     for row, (better, worse) in enumerate(shown):
-        _interval(axes, row, results.probability(better, worse), look[better][0])
+        _interval(axes, row, results.probability(better, worse), style[better][0])
     axes.axvline(0.5, color=GREY, linewidth=0.9, linestyle="--")
     axes.set_xlim(-0.02, 1.02)
     names = [f"{_short(better)}\nbeats {_short(worse)}" for better, worse in shown]
@@ -91,15 +91,15 @@ def _wrapped(lines: list[str]) -> list[str]:
 
 
 def _framed(new_figure: Any, heights: list[float], above: list[str], below: list[str]) -> tuple[Figure, list[Any]]:
-    """A figure with a title and lines of text, and a part of each height between them."""
+    """A figure with a header, a footer of notes, and a subfigure of each height between them."""
     below = _wrapped(below)
     top, bottom = 0.1 + 0.22 * len(above), 0.02 + TEXT_LINE * len(below) + 0.06 * bool(below)
     figure = new_figure(sum(heights) + top + bottom)
     header, *parts, footer = figure.subfigures(len(heights) + 2, height_ratios=[top, *heights, bottom], hspace=0)
-    text: dict[str, Any] = {"va": "top", "color": INK, "parse_math": False}
+    text: dict[str, Any] = {"va": "top", "color": TEXT_COLOR, "parse_math": False}
     for index, line in enumerate(above):
-        look: dict[str, Any] = {"size": 9} if index else {"size": 10.5, "weight": "bold"}
-        header.text(0.01, 1 - (0.06 + 0.23 * index) / top, line, **look, **text)
+        style: dict[str, Any] = {"size": 9} if index else {"size": 10.5, "weight": "bold"}
+        header.text(0.01, 1 - (0.06 + 0.23 * index) / top, line, **style, **text)
     footer.text(0.01, 0.97, "\n".join(below), size=8, linespacing=1.45, **text)
     return figure, parts
 
@@ -114,15 +114,15 @@ def comparison_figure(new_figure: Any, results: Findings, above: list[str]) -> F
 
 
 def draw_panel(axes: Axes, panel: dict[str, Any]) -> None:
-    """One of the live view's charts."""
+    """Draw one of the scoreboard's charts."""
     for line in panel["faint"]:
         axes.plot(line["xs"], line["ys"], color=GREY, linewidth=0.7, alpha=0.5)
     for line in panel["lines"]:
-        look = {"linestyle": "", "marker": "o", "markersize": 4} if line.get("dots") else {"linewidth": 2}
-        axes.plot(line["xs"], line["ys"], color=line["color"], label=line["label"], **look)
+        style = {"linestyle": "", "marker": "o", "markersize": 4} if line.get("dots") else {"linewidth": 2}
+        axes.plot(line["xs"], line["ys"], color=line["color"], label=line["label"], **style)
     axes.legend(loc="upper left", bbox_to_anchor=(0, -0.2), ncols=3, **LEGEND)
     axes.set_xlim(panel["xRange"])
-    tidy(axes, panel["title"], panel["xLabel"], ticks=5, counts=True)
+    style_axes(axes, panel["title"], panel["xLabel"], ticks=5, counts=True)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
 
 
@@ -135,9 +135,9 @@ def _draw_parameter(axes: Axes, study: Any, name: str) -> None:
         x = choices.index(trial.params[name]) if choices else trial.params[name]
         color = ORANGE if trial.number == best else BLUE if trial.state.name == "COMPLETE" else GREY
         axes.plot(x, trial.value, "o", color=color, markersize=4, zorder=2 + (color == ORANGE))
-    tidy(axes, "", name, ticks=4)
+    style_axes(axes, "", name, ticks=4)
     if choices:
-        axes.set_xticks(range(len(choices)), [plain(str(choice))[:10] for choice in choices], size=7)
+        axes.set_xticks(range(len(choices)), [escape_math(str(choice))[:10] for choice in choices], size=7)
         axes.set_xlim(-0.5, len(choices) - 0.5)
     elif isinstance(distribution.low, int):
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
@@ -147,15 +147,17 @@ def _draw_parameter(axes: Axes, study: Any, name: str) -> None:
         axes.tick_params(which="minor", length=0, labelbottom=distribution.high < 10 * distribution.low, labelsize=7)
 
 
-def search_figure(new_figure: Any, now: Standings, above: list[str], study: Any = None, check: Any = None) -> Figure:
-    """With the study, also the scores against each parameter. With the check, also its scores."""
+def search_figure(
+    new_figure: Any, progress: Progress, above: list[str], study: Any = None, check: Any = None
+) -> Figure:
+    """The charts of a search. `study` adds the scores against each parameter, and `check` those on fresh seeds."""
     done = [trial for trial in study.trials if trial.value is not None] if study else []
     names = list(dict.fromkeys(name for trial in done for name in trial.params))
     n_rows = math.ceil(len(names) / 3)
     heights = [CURVES + 0.2, *[0.25 + 1.2 * n_rows] * bool(names), *([rows_height(check)] if check else [])]
-    below = [now["note"], *(check._cautions() if check else [])]
+    below = [progress["note"], *(check._cautions() if check else [])]
     figure, parts = _framed(new_figure, heights, above, below)
-    for axes, panel in zip(parts[0].subplots(1, 2), now["panels"], strict=True):
+    for axes, panel in zip(parts[0].subplots(1, 2), progress["panels"], strict=True):
         draw_panel(axes, panel)
     if names:
         grid = np.ravel(parts[1].subplots(n_rows, min(3, len(names)), sharey=True))
@@ -163,18 +165,22 @@ def search_figure(new_figure: Any, now: Standings, above: list[str], study: Any 
             _draw_parameter(axes, study, name)
         for axes in grid[len(names) :]:
             axes.remove()
-        grid[0].set_title("Score against each parameter", loc="left", size=9, color=INK, weight="bold", pad=5)
+        grid[0].set_title("Score against each parameter", loc="left", size=9, color=TEXT_COLOR, weight="bold", pad=5)
     if check:
         draw_scores(axes := parts[-1].add_subplot(), check)
-        axes.set_title("On fresh seeds: IQM and 95% interval", loc="left", size=9, color=INK, weight="bold", pad=5)
+        axes.set_title(
+            "On fresh seeds: IQM and 95% interval", loc="left", size=9, color=TEXT_COLOR, weight="bold", pad=5
+        )
     return figure
 
 
-def last_picture(now: Standings, results: Findings | None = None) -> bytes:
-    """What takes the live view's place: of a comparison if there are results, or else of a search."""
+def final_picture(progress: Progress, results: Findings | None = None) -> bytes:
+    """The PNG that replaces the scoreboard: of a comparison if `results` is given, and otherwise of a search."""
 
     def new_figure(height: float) -> Figure:
-        return still_figure(height, layout="constrained")
+        return static_figure(height, layout="constrained")
 
-    above = [now["title"], f"{now['state'].capitalize()}: {now['facts']}"]
-    return as_png(comparison_figure(new_figure, results, above) if results else search_figure(new_figure, now, above))
+    above = [progress["title"], f"{progress['state'].capitalize()}: {progress['facts']}"]
+    return as_png(
+        comparison_figure(new_figure, results, above) if results else search_figure(new_figure, progress, above)
+    )

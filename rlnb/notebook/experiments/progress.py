@@ -1,4 +1,4 @@
-"""What the view of an experiment shows at one moment, as plain data of bounded size."""
+"""The progress of a comparison or a search, as JSON data of bounded size for the scoreboard to draw."""
 
 import math
 from collections import Counter
@@ -11,17 +11,17 @@ from rlnb.experiments.jobs import CURVE_POINTS, Record
 from rlnb.experiments.results import title_of
 from rlnb.experiments.search import Search
 from rlnb.notebook.experiments.failures import failures_of, group_failures
-from rlnb.notebook.formatting import score
+from rlnb.notebook.formatting import format_score
 from rlnb.notebook.palette import BLUE, ORANGE, PALETTE
 
 GREY = "#909090"
-MOST_CURVES, MOST_CELLS, MOST_DOTS = 60, 200, 500
+MAX_CURVES, MAX_CELLS, MAX_DOTS = 60, 200, 500
 TRAINING_RETURN = "Episode return in training"
-Standings = dict[str, Any]
+Progress = dict[str, Any]
 
 
-def looks(labels: Iterable[str]) -> dict[str, tuple[str, bool]]:
-    """Each label's colour, and whether it is dashed, as it is once the colours have run out."""
+def line_styles(labels: Iterable[str]) -> dict[str, tuple[str, bool]]:
+    """Each label's colour, and whether its line is dashed. Dashes are used once the colours run out."""
     return dict(zip(labels, cycle([(color, dashed) for dashed in (False, True) for color in PALETTE]), strict=False))
 
 
@@ -30,7 +30,7 @@ def curve_steps(length: int, total: int) -> list[float]:
 
 
 def mean_curve(records: Iterable[Record]) -> list[float]:
-    """At each point, over the runs that have got there."""
+    """The mean learning curve. Each point averages the runs that have reached it."""
     parts = zip_longest(*(record.curve for record in records if record.state != "failed"), fillvalue=math.nan)
     known = [[value for value in part if math.isfinite(value)] for part in parts]
     return [sum(values) / len(values) if values else math.nan for values in known]
@@ -48,11 +48,11 @@ def _curve(curve: list[float], total: int) -> dict[str, list[float]]:
 def _cell(name: str, record: Record, total: int) -> dict[str, Any]:
     share = min(record.steps / total, 1.0)
     text = {"waiting": "", "running": f"{share:.0%}", "finished": ""}.get(record.state, record.state)
-    text = score(record.score) if record.state == "finished" else text
+    text = format_score(record.score) if record.state == "finished" else text
     return {"state": record.state, "share": share, "text": text, "name": f"{name}: {text or record.state}"}
 
 
-def _progress(records: list[Record], expected: int, total: int, noun: str) -> Standings:
+def _counts(records: list[Record], expected: int, total: int, noun: str) -> Progress:
     counts = Counter(record.state for record in records)
     done = counts["finished"] + counts["pruned"] + counts["failed"]
     under_way = sum(min(record.steps / total, 0.99) for record in records if record.state == "running")
@@ -63,19 +63,19 @@ def _progress(records: list[Record], expected: int, total: int, noun: str) -> St
     return {"done": done + under_way, "total": max(expected, 1), "facts": facts, "starting": starting}
 
 
-def of_comparison(comparison: Comparison) -> Standings:
+def comparison_progress(comparison: Comparison) -> Progress:
     records, total = comparison.records, comparison.conditions["total_timesteps"]
-    everyone, look = [record for runs in records.values() for record in runs.values()], looks(records)
+    all_records, styles = [record for runs in records.values() for record in runs.values()], line_styles(records)
     lines, faint, rows = [], [], []
     for label, runs in records.items():
-        color, dashed = look[label]
+        color, dashed = styles[label]
         lines.append({"label": label, "color": color, "dashed": dashed, **_curve(mean_curve(runs.values()), total)})
-        started = [record for record in runs.values() if record.curve][-max(1, MOST_CURVES // len(records)) :]
+        started = [record for record in runs.values() if record.curve][-max(1, MAX_CURVES // len(records)) :]
         faint += [{"color": color, **_curve(record.curve, total)} for record in started]
-        cells = [_cell(f"{label}, seed {seed}", record, total) for seed, record in list(runs.items())[:MOST_CELLS]]
+        cells = [_cell(f"{label}, seed {seed}", record, total) for seed, record in list(runs.items())[:MAX_CELLS]]
         rows.append({"label": label, "color": color, "cells": cells})
     title = f"{TRAINING_RETURN}: each seed, and their mean"
-    return _progress(everyone, len(everyone), total, "runs") | {
+    return _counts(all_records, len(all_records), total, "runs") | {
         "title": f"{comparison.purpose}: {title_of(comparison.conditions)}",
         "panels": [{"title": title, "xLabel": "steps", "xRange": [0, total], "lines": lines, "faint": faint}],
         "rows": rows,
@@ -98,7 +98,7 @@ def search_title(search: Search) -> str:
     return f"Tuning {search.algorithm.__name__}: {title_of(search.conditions)}"
 
 
-def of_search(search: Search) -> Standings:
+def search_progress(search: Search) -> Progress:
     total, best = search.conditions["total_timesteps"], search.best()
     records = {number: trial.record for number, trial in sorted(search.trials.copy().items())}
     scores = {k: record.score for k, record in records.items() if record.state == "finished"}
@@ -106,7 +106,7 @@ def of_search(search: Search) -> Standings:
     so_far = accumulate((scores.get(number, -math.inf) for number in records), max)
     highest = dict(zip(records, so_far, strict=True))
     by_trial = [
-        {"label": label, "color": color, "dots": dots, **_points(list(ys)[-MOST_DOTS:], list(ys.values())[-MOST_DOTS:])}
+        {"label": label, "color": color, "dots": dots, **_points(list(ys)[-MAX_DOTS:], list(ys.values())[-MAX_DOTS:])}
         for label, color, dots, ys in (
             ("best so far", ORANGE, False, highest),
             ("finished", BLUE, True, scores),
@@ -116,23 +116,23 @@ def of_search(search: Search) -> Standings:
     faint = [
         {"color": BLUE if record.state == "running" else GREY, "strong": record.state == "running"}
         | _curve(record.curve, total)
-        for record in list(records.values())[-MOST_CURVES:]
+        for record in list(records.values())[-MAX_CURVES:]
     ]
     leader = {"label": "best trial", "color": ORANGE, **_curve([] if best is None else records[best].curve, total)}
     cells = [_cell(f"trial {number}", record, total) for number, record in records.items()]
-    cells += [_cell("a trial to come", Record(), total)] * (search.expected - len(cells))
-    first = max(0, min(len(records) - MOST_CELLS // 2, len(cells) - MOST_CELLS))
+    cells += [_cell("future trial", Record(), total)] * (search.expected - len(cells))
+    first = max(0, min(len(records) - MAX_CELLS // 2, len(cells) - MAX_CELLS))
     note = "A box for each trial."
     if best is not None:
         note = f"Best: trial {best}, with {settings_text(search.trials[best].settings)}"
     trials = [-0.5, max([search.expected - 1, *records]) + 0.5]
-    return _progress(list(records.values()), search.expected, total, "trials") | {
+    return _counts(list(records.values()), search.expected, total, "trials") | {
         "title": search_title(search),
         "panels": [
             {"title": "Score in evaluation", "xLabel": "trial", "xRange": trials, "lines": by_trial, "faint": []},
             {"title": TRAINING_RETURN, "xLabel": "steps", "xRange": [0, total], "lines": [leader], "faint": faint},
         ],
-        "rows": [{"label": "", "color": BLUE, "cells": cells[first : first + MOST_CELLS]}],
+        "rows": [{"label": "", "color": BLUE, "cells": cells[first : first + MAX_CELLS]}],
         "note": note,
         "failures": group_failures((("", str(number), record) for number, record in records.items()), "Trial"),
     }

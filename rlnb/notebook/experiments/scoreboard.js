@@ -1,9 +1,9 @@
-// The live view of compare and tune. standings.py decides what is shown, and this only draws it.
-import { addChart, addLegend } from "../widgets/charts.js";
+// The live view of compare and tune. progress.py decides what is shown, and this file only draws it.
 import { widget } from "../widgets/base.js";
+import { addChart, addLegend } from "../widgets/charts.js";
 import { add, write } from "../widgets/dom.js";
 
-// Single runs are many, and have no place in the legend or the tip, so they are not series of the chart.
+// Individual runs are drawn directly rather than as series, to keep them out of the legend and the tooltip.
 function drawFaint(plot, curves) {
   const { ctx } = plot;
   ctx.save();
@@ -34,7 +34,7 @@ function addPanel(parent, first, withLegend) {
     yRange: () => valueRange(panel),
     onDraw(plot) {
       drawFaint(plot, panel.faint);
-      // addChart has no dashes and only small, pale dots, so they are set here, for the next drawing.
+      // addChart has no dashed lines or large dots, so they are set here and take effect at the next redraw.
       for (const [i, line] of panel.lines.entries()) {
         if (line.dashed) plot.series[i + 1].dash = [6 * uPlot.pxRatio, 4 * uPlot.pxRatio];
         if (line.dots) Object.assign(plot.series[i + 1].points, { size: 7, fill: () => line.color });
@@ -71,10 +71,10 @@ function drawRows(parent, rows) {
   }
 }
 
-// Entries stay in place, so that a traceback that is being read is not closed.
+// Existing entries are updated in place, so that an open traceback stays open.
 function drawFailures(parent, failures) {
   for (const [i, { headline, details }] of failures.entries()) {
-    const box = parent.children[i] ?? add(parent, "div", "rlnb-problem");
+    const box = parent.children[i] ?? add(parent, "div", "rlnb-error");
     if (!box.children.length) {
       add(box, "b").setAttribute("role", "alert");
       add(add(box, "details"), "summary", "", "Traceback");
@@ -95,11 +95,11 @@ function buildScoreboard(model, body) {
   const [facts, holder, rows, note, failures] = ["facts", "panels", "rows", "quiet", "failures"].map((name) =>
     add(body, "div", `rlnb-${name}`),
   );
-  const { panels } = model.get("_standings");
+  const { panels } = model.get("_progress");
   const charts = panels.map((panel) => addPanel(holder, panel, panels.length > 1));
 
   function draw() {
-    const now = model.get("_standings");
+    const now = model.get("_progress");
     const percent = (100 * now.done) / now.total;
     write(title, now.title);
     write(state, now.state);
@@ -109,7 +109,7 @@ function buildScoreboard(model, body) {
     bar.setAttribute("aria-valuenow", percent.toFixed(0));
     for (const [i, chart] of charts.entries()) chart.draw(now.panels[i]);
     drawRows(rows, now.rows);
-    drawFailures(failures, model.get("_trouble").failures);
+    drawFailures(failures, model.get("_failures").failures);
   }
 
   function destroy() {

@@ -1,6 +1,5 @@
 """The live view of `compare` and `tune`, which a picture replaces at the end."""
 
-import html
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -9,55 +8,53 @@ import ipywidgets
 from IPython.display import display
 
 from rlnb.notebook.experiments.failures import failures_html
-from rlnb.notebook.experiments.progress import Standings
-from rlnb.notebook.kernel import wants_pictures
-from rlnb.notebook.palette import WIDTH_PIXELS
-from rlnb.notebook.refresh_timer import Ticker
+from rlnb.notebook.experiments.progress import Progress
+from rlnb.notebook.kernel import static_mode
+from rlnb.notebook.refresh_timer import RefreshTimer
 from rlnb.notebook.widgets.assets import load_css, load_js
-from rlnb.notebook.widgets.base import Commanded, picture_output, synced
+from rlnb.notebook.widgets.base import CommandWidget, picture_html, picture_output, synced
 
 
-class Scoreboard(Commanded):
-    """All that it shows is state, so a view that appears late, or after a reload, needs nothing from a busy kernel."""
+class Scoreboard(CommandWidget):
+    """Sends everything as widget state, so a late or reloaded view does not have to ask a busy kernel for it."""
 
     _esm, _css = load_js(__file__), load_css(__file__)
-    _standings, _trouble = synced(), synced()
+    _progress, _failures = synced(), synced()
 
-    def show(self, standings: Standings) -> None:
+    def show(self, progress: Progress) -> None:
         with self.hold_sync():
-            # Apart, since tracebacks are long and seldom change.
-            self._trouble = {"failures": standings.pop("failures")}
-            self._standings = standings
+            # Failures have their own trait, because tracebacks are long and rarely change.
+            self._failures = {"failures": progress.pop("failures")}
+            self._progress = progress
 
 
 @contextmanager
-def scoreboard(standings: Callable[[], Standings], picture: Callable[[Standings], bytes]) -> Iterator[None]:
-    bundle: dict[str, Any] = {"text/plain": f"{standings()['title']}. The live view needs a running kernel."}
+def scoreboard(progress: Callable[[], Progress], picture: Callable[[Progress], bytes]) -> Iterator[None]:
+    bundle: dict[str, Any] = {"text/plain": f"{progress()['title']}. The live view needs a running kernel."}
     box = None
 
     def finish() -> None:
-        now = standings()
+        now = progress()
         text = f"{now['title']}, {now['state']}: {now['facts']}"
-        still = picture_output(picture(now), text)
-        source = f"data:image/png;base64,{still['obj']['image/png']}"
-        page = f'<img width="{WIDTH_PIXELS}" alt="{html.escape(text)}" src="{source}">{failures_html(now["failures"])}'
+        png = picture(now)
+        static_output, page = picture_output(png, text), picture_html(png, text) + failures_html(now["failures"])
         if now["failures"]:
             reports = [f"{failure['headline']}\n{failure['details']}" for failure in now["failures"]]
-            still["obj"] |= {"text/plain": "\n".join([text, *reports]), "text/html": page}
-        output.update(raw=True, **still)
-        if box is not None:  # A page that has been reloaded no longer knows the display's id.
+            static_output["obj"] |= {"text/plain": "\n".join([text, *reports]), "text/html": page}
+        output.update(raw=True, **static_output)
+        if box is not None:  # After a page reload the display id no longer works.
             box.children = [ipywidgets.HTML(page)]
 
-    with ExitStack() as afterwards:
-        if not wants_pictures():
+    with ExitStack() as cleanup:
+        if not static_mode():
             board = Scoreboard()
-            afterwards.callback(board.layout.close)
-            afterwards.callback(board.close)
-            board.show(standings())
+            cleanup.callback(board.layout.close)
+            cleanup.callback(board.close)
+            board.show(progress())
             box = ipywidgets.VBox([board])
             bundle = box._repr_mimebundle_() | bundle
         output: Any = display(bundle, raw=True, display_id=True)
-        afterwards.callback(finish)
+        cleanup.callback(finish)
         if box is not None:
-            afterwards.callback(Ticker(lambda: board.show(standings()), 0.4, slowest=1.0).stop)
+            cleanup.callback(RefreshTimer(lambda: board.show(progress()), 0.4, max_seconds=1.0).stop)
         yield

@@ -1,4 +1,4 @@
-"""`rlnb.tune`: a search for good settings, and a check of what it has found."""
+"""`rlnb.tune`: a hyperparameter search, followed by a check of the best settings on fresh seeds."""
 
 import html
 from copy import deepcopy
@@ -10,15 +10,15 @@ from rlnb.experiments.backends import choose_backend
 from rlnb.experiments.results import Failure
 from rlnb.experiments.search import Search, quiet_optuna
 from rlnb.experiments.search_spaces import Space
-from rlnb.notebook.experiments.compare import Results, carry_out, pass_on_warnings
-from rlnb.notebook.experiments.execution import going_on_later, work_under_view
+from rlnb.notebook.experiments.compare import Results, forward_warnings, run_comparison
+from rlnb.notebook.experiments.execution import resumable, run_with_progress
 from rlnb.notebook.experiments.failures import failures_html
-from rlnb.notebook.experiments.progress import Standings, of_search, search_title, settings_text
-from rlnb.notebook.formatting import score
+from rlnb.notebook.experiments.progress import Progress, search_progress, search_title, settings_text
+from rlnb.notebook.formatting import format_score
 
 
 class Tuning:
-    """What `rlnb.tune` has found.
+    """The result of `rlnb.tune`.
 
     Attributes:
         best_settings: What the space gave for the best trial, such as the arguments for the algorithm.
@@ -29,7 +29,7 @@ class Tuning:
     """
 
     def __init__(self, search: Search, check: Results | None) -> None:
-        # Not a method, so that as a variant it goes to a worker without the study.
+        # `make_model` is not a method, so that it can be sent to a worker without the study.
         self._search, self.make_model = search, search.best_recipe()
         self.best_settings, self.study, self.check = deepcopy(self.make_model.settings), search.study, check
         self.failures = [
@@ -41,21 +41,21 @@ class Tuning:
     def plot(self) -> Any:
         """A matplotlib figure of the trials, of their scores against each parameter, and of the check."""
         from rlnb.notebook.experiments.plots import search_figure
-        from rlnb.notebook.figures import users_figure
+        from rlnb.notebook.figures import pyplot_figure
 
-        now = of_search(self._search)
-        return search_figure(users_figure, now, [now["title"]], self.study, self.check)
+        now = search_progress(self._search)
+        return search_figure(pyplot_figure, now, [now["title"]], self.study, self.check)
 
     def _lines(self) -> list[str]:
         best = self._search.trials[number := self.study.best_trial.number]
         return [
-            f"Trial {number} scored {score(best.record.score)}, with {settings_text(best.settings)}.",
-            "The best of many scores flatters. "
+            f"Trial {number} scored {format_score(best.record.score)}, with {settings_text(best.settings)}.",
+            "The best of many noisy scores is optimistic. "
             + ("On seeds that the search did not use:" if self.check else "It has not been checked on other seeds."),
         ]
 
     def __repr__(self) -> str:
-        failures = [failure["headline"] for failure in of_search(self._search)["failures"]]
+        failures = [failure["headline"] for failure in search_progress(self._search)["failures"]]
         check = repr(self.check).splitlines()[1:] if self.check else []
         return "\n".join([search_title(self._search), *failures, *self._lines(), *check])
 
@@ -64,7 +64,7 @@ class Tuning:
         return (
             f'<div class="tex2jax_ignore mathjax_ignore" style="max-width: 700px">{lines}</div>'
             + (self.check._repr_html_() if self.check else "")
-            + failures_html(of_search(self._search)["failures"])
+            + failures_html(search_progress(self._search)["failures"])
         )
 
 
@@ -85,35 +85,35 @@ def tune(
 ) -> Tuning:
     """Search for settings with Optuna, in parallel and under a live view. Then check the best against the defaults.
 
-    A trial that falls behind is ended early. After an interrupt, the same call does only what is missing.
+    A trial that falls behind is pruned. After an interrupt, the same call runs only what is missing.
 
     Args:
         algo: An algorithm's name or class, which may be a subclass of your own.
         env: An id, an env class, or a function that makes an env.
-        n_trials: How many trials in all, with those that `folder` holds.
+        n_trials: How many trials in all, including those already in `folder`.
         total_timesteps: The steps that a trial trains for, unless it is pruned.
         space: A function from an Optuna trial to a dict of the algorithm's arguments, which may also have `n_envs`,
             `normalize` and `policy`. Each algorithm has a default.
-        folder: Keep the study here, and go on with the one that is there.
+        folder: Store the study here, or resume the one that is already there.
         backend, n_workers, n_eval_episodes, ray_options: As for `compare`.
-        check_seeds: On how many fresh seeds the best settings and the defaults are trained again. 0 leaves that out.
+        check_seeds: On how many fresh seeds the best settings and the defaults are trained again. 0 skips the check.
         seed: For the sampler. Trial `k` trains with `seed + k`.
     """
     check_seeds = checks.whole("check_seeds", check_seeds)
     search = Search(algo, env, n_trials, total_timesteps, space, folder, seed, n_eval_episodes)
 
-    def picture(now: Standings) -> bytes:
-        from rlnb.notebook.experiments.plots import last_picture
+    def picture(now: Progress) -> bytes:
+        from rlnb.notebook.experiments.plots import final_picture
 
-        return last_picture(now)
+        return final_picture(now)
 
     with choose_backend(backend, n_workers, ray_options) as chosen, quiet_optuna():
         chosen.require_sendable("The algorithm or the env's function", (search.algorithm, env))
         search.take_up()
-        with going_on_later(search) as unfinished:
-            work_under_view(search, chosen, partial(of_search, search), picture)
-            pass_on_warnings(("In the trials", trial.record) for trial in search.trials.values())
+        with resumable(search) as unfinished:
+            run_with_progress(search, chosen, partial(search_progress, search), picture)
+            forward_warnings(("In the trials", trial.record) for trial in search.trials.values())
             if not check_seeds:
                 return Tuning(search, None)
             unfinished.append(check := search.check(check_seeds))
-            return Tuning(search, carry_out(check, chosen))
+            return Tuning(search, run_comparison(check, chosen))

@@ -1,4 +1,4 @@
-// The export panel. export_panel.py writes and checks the file, and sends it along for the link.
+// The export panel. export_panel.py writes and checks the file, and sends its bytes for the download link.
 import { choices, widget } from "../widgets/base.js";
 import { add, addButton, addInput, addSelect, write } from "../widgets/dom.js";
 

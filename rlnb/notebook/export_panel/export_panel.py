@@ -1,11 +1,11 @@
-"""`rlnb.export_panel`: choosing a format, seeing the export checked, and taking the file home."""
+"""`rlnb.export_panel`: a widget that exports a policy, shows the export's check, and offers the file for download."""
 
 from typing import Any
 
 from rlnb.notebook.arguments import require_model
-from rlnb.notebook.palette import INK
+from rlnb.notebook.palette import TEXT_COLOR
 from rlnb.notebook.widgets.assets import load_css, load_js
-from rlnb.notebook.widgets.base import View, synced
+from rlnb.notebook.widgets.base import NotebookWidget, synced
 from rlnb.store.export import CHECKED_OBSERVATIONS, Export, export
 from rlnb.training.describe import env_name
 
@@ -14,8 +14,8 @@ FORMATS = [
     {"name": "PyTorch", "suffix": ".pt2", "about": "Runs in PyTorch, with no code of rlnb's."},
     {"name": "NumPy", "suffix": ".py", "about": "One Python file that needs only NumPy. For MLP policies."},
 ]
-# The file is part of the widget's state, which is sent again at every reload of the page.
-LARGEST_DOWNLOAD = 7 * 2**20
+# The file is part of the widget's state, which is resent at every page reload, so its size is limited.
+MAX_DOWNLOAD_BYTES = 7 * 2**20
 
 
 def export_panel(model: Any) -> "ExportPanel":
@@ -24,7 +24,7 @@ def export_panel(model: Any) -> "ExportPanel":
     return ExportPanel(model)._show()
 
 
-class ExportPanel(View):
+class ExportPanel(NotebookWidget):
     """What `rlnb.export_panel` returns."""
 
     _esm, _css = load_js(__file__), load_css(__file__)
@@ -36,7 +36,7 @@ class ExportPanel(View):
         self._setup = {"title": f"Export {type(model).__name__} on {env_name(model)}", "formats": FORMATS}
 
     def _do_export(self, name: str, suffix: str) -> None:
-        self._problem, self._result = {}, {"busy": True}
+        self._error, self._result = {}, {"busy": True}
         result: dict[str, Any] = {}
         try:
             result = _described(export(self._model, (name.strip().removesuffix(suffix) or "policy") + suffix))
@@ -44,18 +44,18 @@ class ExportPanel(View):
             self._result = result
 
     def _picture(self) -> bytes:
-        from rlnb.notebook.figures import as_png, plain, still_figure
+        from rlnb.notebook.figures import as_png, escape_math, static_figure
 
         if result := self._result:
             lines = [result["wrote"], result["check"], "", *result["usage"].splitlines()]
         else:
             calls = [f'rlnb.export(model, "policy{each["suffix"]}")' for each in FORMATS]
             lines = [f"{call:35} {each['about']}" for call, each in zip(calls, FORMATS, strict=True)]
-        figure = still_figure(height := 0.45 + 0.18 * len(lines))
-        text: dict[str, Any] = {"va": "top", "color": INK}
-        figure.text(0.01, 1 - 0.08 / height, plain(self._setup["title"]), size=10.5, weight="bold", **text)
+        figure = static_figure(height := 0.45 + 0.18 * len(lines))
+        text: dict[str, Any] = {"va": "top", "color": TEXT_COLOR}
+        figure.text(0.01, 1 - 0.08 / height, escape_math(self._setup["title"]), size=10.5, weight="bold", **text)
         for index, line in enumerate(lines):
-            figure.text(0.01, 1 - (0.38 + 0.18 * index) / height, plain(line), size=8, family="monospace", **text)
+            figure.text(0.01, 1 - (0.38 + 0.18 * index) / height, escape_math(line), size=8, family="monospace", **text)
         return as_png(figure)
 
     def _release(self) -> None:
@@ -73,5 +73,5 @@ def _described(report: Export) -> dict[str, Any]:
         f"the largest difference from model.act is {report.largest_difference:.2g}.",
         "usage": report.usage,
         "name": report.path.name,
-        "file": report.path.read_bytes() if size <= LARGEST_DOWNLOAD else None,
+        "file": report.path.read_bytes() if size <= MAX_DOWNLOAD_BYTES else None,
     }

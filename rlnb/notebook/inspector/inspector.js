@@ -1,6 +1,6 @@
-// The normaliser's inspector: a table of all dimensions, and charts of the chosen one. The last is the return.
-import { addChart, plottable } from "../widgets/charts.js";
+// The normaliser inspector: a table of all dimensions, and charts of the selected one. The last row is the return.
 import { choices, widget } from "../widgets/base.js";
+import { addChart, plottable } from "../widgets/charts.js";
 import { add, addButton, addInput, addSelect, formatNumber, typed, write } from "../widgets/dom.js";
 
 const MEAN_COLOURS = { color: "#0072b2", onDark: "#56b4e9" };
@@ -49,23 +49,23 @@ function addCharts(parent, isReturn) {
   return { band, raw: histogram("Raw", RAW_COLOUR), normalised: histogram("Normalised", NORMALISED_COLOUR) };
 }
 
-function drawCharts(charts, found, row, clipped) {
-  const count = found.names.length;
-  const bands = typed(found.bands);
+function drawCharts(charts, report, row, clipped) {
+  const count = report.names.length;
+  const bands = typed(report.bands);
   const line = (side) =>
-    found.steps.map((_, i) => bands[2 * i * count + row] + side * bands[(2 * i + 1) * count + row]);
-  charts.band.draw([0, 1, -1].map((side) => [found.steps, plottable(line(side))]));
+    report.steps.map((_, i) => bands[2 * i * count + row] + side * bands[(2 * i + 1) * count + row]);
+  charts.band.draw([0, 1, -1].map((side) => [report.steps, plottable(line(side))]));
   for (const kind of ["raw", "normalised"]) {
-    const shares = typed(found[kind]);
+    const shares = typed(report[kind]);
     const bins = shares.length / count;
-    charts[kind].draw(shares.subarray(row * bins, (row + 1) * bins), typed(found[`${kind}_limits`]).subarray(2 * row));
+    charts[kind].draw(shares.subarray(row * bins, (row + 1) * bins), typed(report[`${kind}_limits`]).subarray(2 * row));
   }
-  write(charts.band.heading, row === count - 1 ? "Discounted return" : found.names[row]);
+  write(charts.band.heading, row === count - 1 ? "Discounted return" : report.names[row]);
   write(
     charts.raw.heading,
-    found.samples ? `Raw: ${found.samples.toLocaleString("en")} samples` : "Raw: press Step for samples",
+    report.samples ? `Raw: ${report.samples.toLocaleString("en")} samples` : "Raw: press Step for samples",
   );
-  write(charts.normalised.heading, found.samples ? `Normalised: ${clipped} clipped` : "Normalised");
+  write(charts.normalised.heading, report.samples ? `Normalised: ${clipped} clipped` : "Normalised");
 }
 
 function buildInspector(model, body) {
@@ -78,15 +78,15 @@ function buildInspector(model, body) {
   addButton(bar, "Step", () => model.send({ do: "step", count: chosen.get().count })).className = "rlnb-primary";
   const counts = [1, 10, 100, 1000].map((count) => [count, String(count)]);
   const count = addSelect(bar, "times", counts, (value) => chosen.set({ count: Number(value) }));
-  const freeze = addButton(bar, "Freeze", () => model.send({ do: "freeze", frozen: !model.get("_findings").frozen }));
+  const freeze = addButton(bar, "Freeze", () => model.send({ do: "freeze", frozen: !model.get("_statistics").frozen }));
   const follow = addButton(bar, "Back to the model", () => model.send({ do: "follow" }));
-  add(bar, "span", "rlnb-spring");
+  add(bar, "span", "rlnb-spacer");
   const text = addInput(bar, "find", { type: "search", oninput: () => chosen.set({ text: text.value }) });
   const flagged = addInput(bar, "flagged", {
     type: "checkbox",
     onchange: () => chosen.set({ flagged: flagged.checked }),
   });
-  const rows = addTable(body, model.get("_findings").names, chosen);
+  const rows = addTable(body, model.get("_statistics").names, chosen);
   const none = add(body, "div", "rlnb-quiet rlnb-none", "No dimension matches.");
   const holder = add(body, "div");
   let charts = {};
@@ -98,28 +98,29 @@ function buildInspector(model, body) {
   }
 
   function draw() {
-    const [found, choice] = [model.get("_findings"), chosen.get()];
-    const numbers = typed(found.numbers, Float64Array);
-    const clipped = (row) => (found.samples ? `${(100 * numbers[2 * rows.length + row]).toFixed(1)}%` : "");
+    const [report, choice] = [model.get("_statistics"), chosen.get()];
+    const numbers = typed(report.numbers, Float64Array);
+    const clipped = (row) => (report.samples ? `${(100 * numbers[2 * rows.length + row]).toFixed(1)}%` : "");
     for (const [row, line] of rows.entries()) {
       const [mean, std] = [numbers[row], numbers[rows.length + row]];
       for (const [i, cell] of [formatNumber(mean), formatNumber(std), clipped(row)].entries())
         write(line.cells[i + 1], cell);
       [line.cells[1].title, line.cells[2].title] = [mean, std];
-      write(line.cells[4].firstChild, found.flags[row]);
+      write(line.cells[4].firstChild, report.flags[row]);
       line.classList.toggle("rlnb-chosen", row === choice.row);
-      const notable = found.flags[row] || numbers[2 * rows.length + row] > 0;
-      line.hidden = !found.names[row].toLowerCase().includes(choice.text.toLowerCase()) || (choice.flagged && !notable);
+      const notable = report.flags[row] || numbers[2 * rows.length + row] > 0;
+      const matches = report.names[row].toLowerCase().includes(choice.text.toLowerCase());
+      line.hidden = !matches || (choice.flagged && !notable);
     }
     none.hidden = rows.some((line) => !line.hidden);
-    const size = rows.length - 1 < found.total ? `${rows.length - 1} of ${found.total}` : found.total;
-    const flags = found.flags.filter(Boolean).length;
-    write(facts, `${size} dimensions · ${flags} flagged · ${found.steps.at(-1).toLocaleString("en")} steps`);
-    const whose = found.of_model ? (found.following ? "following the model" : "a copy") : "live";
-    write(state, found.frozen ? `${whose}, frozen`.replace("live, ", "") : whose);
-    write(freeze, found.frozen ? "Unfreeze" : "Freeze");
-    body.dataset.state = found.frozen ? "paused" : "running";
-    follow.hidden = found.following;
+    const size = rows.length - 1 < report.total ? `${rows.length - 1} of ${report.total}` : report.total;
+    const flags = report.flags.filter(Boolean).length;
+    write(facts, `${size} dimensions · ${flags} flagged · ${report.steps.at(-1).toLocaleString("en")} steps`);
+    const whose = report.of_model ? (report.following ? "following the model" : "a copy") : "live";
+    write(state, report.frozen ? `${whose}, frozen`.replace("live, ", "") : whose);
+    write(freeze, report.frozen ? "Unfreeze" : "Freeze");
+    body.dataset.state = report.frozen ? "paused" : "running";
+    follow.hidden = report.following;
     count.value = choice.count;
     flagged.checked = choice.flagged;
     if (document.activeElement !== text) text.value = choice.text;
@@ -128,7 +129,7 @@ function buildInspector(model, body) {
       destroy();
       charts = addCharts(holder, showsReturn);
     }
-    drawCharts(charts, found, choice.row, clipped(choice.row));
+    drawCharts(charts, report, choice.row, clipped(choice.row));
   }
   return { draw, destroy };
 }

@@ -6,72 +6,72 @@ from typing import Any
 
 import numpy as np
 
-from rlnb.notebook.inspector.probe import Probe
-from rlnb.notebook.inspector.report import examine
+from rlnb.notebook.inspector.probe import NormalizerProbe
+from rlnb.notebook.inspector.report import build_report
 from rlnb.notebook.kernel import notebook_shell
-from rlnb.notebook.refresh_timer import Ticker
+from rlnb.notebook.refresh_timer import RefreshTimer
 from rlnb.notebook.widgets.assets import load_css, load_js
-from rlnb.notebook.widgets.base import View, synced
+from rlnb.notebook.widgets.base import NotebookWidget, synced
 
 
 def inspect_normalizer(env_or_model: Any, *, env: Any = None) -> "Inspector":
-    """Show each dimension's running mean and std, its histograms, the share clipped, and flags.
+    """Show each dimension's running mean and std, its histograms, the share of samples clipped, and warning flags.
 
     Args:
         env_or_model: A model, for which Step and Freeze work on copies of the env and the statistics,
             or a vec env with a `VecNormalize`, for which they work on that one.
         env: For a model whose env cannot be copied: an id, a function or an env to step instead.
     """
-    return Inspector(Probe(env_or_model, env))._show()
+    return Inspector(NormalizerProbe(env_or_model, env))._show()
 
 
-class Inspector(View):
-    """Sends every dimension at once, so that choosing one needs no kernel, which may be busy training."""
+class Inspector(NotebookWidget):
+    """Sends every dimension at once, so that the user can select one while the kernel is busy training."""
 
     _esm, _css = load_js(__file__), load_css(__file__)
-    _findings, _choices = synced(), synced()
+    _statistics, _choices = synced(), synced()
 
-    def __init__(self, probe: Probe) -> None:
+    def __init__(self, probe: NormalizerProbe) -> None:
         super().__init__()
-        self._probe, self._busy = probe, threading.Lock()
+        self._probe, self._lock = probe, threading.Lock()
         self._publish()
-        self._ticker = None if self._still or notebook_shell() is None else Ticker(self._tick, 1.0)
+        self._timer = None if self._static or notebook_shell() is None else RefreshTimer(self._tick, 1.0)
 
     def _tick(self) -> None:
         try:
-            with self._busy:
-                if self._probe.look(unattended=True):
+            with self._lock:
+                if self._probe.refresh(background=True):
                     self._publish()
         except Exception as error:
-            self._report(error)
+            self._show_error(error)
 
     def _publish(self) -> None:
-        probe, found = self._probe, examine(self._probe)
+        probe, report = self._probe, build_report(self._probe)
         tables = {
-            "bands": found.bands,
-            "raw": found.raw.shares,
-            "raw_limits": found.raw.limits,
-            "normalised": found.normalised.shares,
-            "normalised_limits": found.normalised.limits,
+            "bands": report.bands,
+            "raw": report.raw.shares,
+            "raw_limits": report.raw.limits,
+            "normalised": report.normalised.shares,
+            "normalised_limits": report.normalised.limits,
         }
-        self._findings = {
-            "names": found.names,
-            "flags": found.flags,
-            "steps": found.steps.tolist(),
-            "numbers": np.array([found.means, found.stds, found.clipped], "<f8").tobytes(),
+        self._statistics = {
+            "names": report.names,
+            "flags": report.flags,
+            "steps": report.steps.tolist(),
+            "numbers": np.array([report.means, report.stds, report.clipped], "<f8").tobytes(),
             **{name: table.astype("<f4").tobytes() for name, table in tables.items()},
             "total": probe.total,
-            "samples": found.samples,
+            "samples": report.samples,
             "frozen": probe.frozen,
             "of_model": probe.model is not None,
             "following": probe.following,
         }
 
     def _change(self, action: Callable[..., None], *arguments: Any) -> None:
-        with self._busy:
+        with self._lock:
             try:
                 action(*arguments)
-                self._problem = {}
+                self._error = {}
             finally:
                 self._publish()
 
@@ -85,15 +85,15 @@ class Inspector(View):
         self._change(self._probe.follow)
 
     def _picture(self) -> bytes:
-        from rlnb.notebook.figures import as_png, still_figure
-        from rlnb.notebook.inspector.plot import draw_findings
+        from rlnb.notebook.figures import as_png, static_figure
+        from rlnb.notebook.inspector.plot import draw_report
 
-        with self._busy:
-            return as_png(draw_findings(examine(self._probe), None, still_figure))
+        with self._lock:
+            return as_png(draw_report(build_report(self._probe), None, static_figure))
 
     def _release(self) -> None:
-        if self._ticker is not None:
-            self._ticker.stop()
+        if self._timer is not None:
+            self._timer.stop()
         self._probe.close()
 
     def __repr__(self) -> str:

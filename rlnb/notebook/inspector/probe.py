@@ -1,4 +1,4 @@
-"""Watching a `VecNormalize`: its statistics over time, and a sample of what it is given."""
+"""Collecting the statistics of a `VecNormalize` over time, and a sample of its raw inputs."""
 
 import math
 import time
@@ -10,50 +10,50 @@ import numpy as np
 
 from rlnb.errors import UsageError
 from rlnb.metrics.history import History
-from rlnb.notebook.stepping.action_sampler import Chooser
-from rlnb.notebook.stepping.env_copies import CannotCopyError, first_core
-from rlnb.notebook.stepping.env_runner import Stage, own_env
-from rlnb.notebook.stepping.isolation import holding, is_training, models_in_reach
+from rlnb.notebook.stepping.action_sampler import ActionSampler
+from rlnb.notebook.stepping.env_copies import CannotCopyError, first_base_env
+from rlnb.notebook.stepping.env_runner import EnvRunner, env_of_model
+from rlnb.notebook.stepping.isolation import affected_models, hold_training, is_training
 from rlnb.notebook.stepping.labels import dimension_names
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.report import TRACKED_DIMENSIONS
 from rlnb.vec.base import is_vec_env
 from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
 
-MOST_SAMPLES, FIRST_STEPS = 2000, 500
-# Seconds for sampling a copy: at rest, and at each look while the model trains.
-_LONG_LOOK, _GLANCE = 2.0, 0.01
+MAX_SAMPLES, MAX_SAMPLING_STEPS = 2000, 500
+# The time limits, in seconds, for sampling from the env copy while the model is idle and while it is training.
+_IDLE_SECONDS, _TRAINING_SECONDS = 2.0, 0.01
 
 
-class Probe:
-    """Everything is in columns: each observation dimension, then the return.
+class NormalizerProbe:
+    """Tracks a normaliser. Its arrays have a column for each observation dimension, and a last one for the return.
 
-    For a model, `statistics` is a copy, which follows the model's until it is stepped or frozen.
-    For a vec env, it is the env's own.
+    For a model, `statistics` is a copy that follows the model's until it is stepped or frozen. For a vec env, it is the
+    env's own `VecNormalize`.
     """
 
     def __init__(self, source: Any, env: Any = None) -> None:
         self.model = source if isinstance(source, BaseAlgorithm) else None
         self._source, self._env = source, env
-        self._stage: Stage | None = None
+        self._runner: EnvRunner | None = None
         self._copy = VecNormalize._from_state(self._original()._state())
         self.statistics = self._original() if self.model is None else self._copy
         self._keys = list(self._copy._obs_statistics()) if self._copy.norm_obs else []
-        self._samples: deque[np.ndarray] = deque(maxlen=MOST_SAMPLES)
-        self._rewards: deque[float] = deque(maxlen=MOST_SAMPLES)
-        core = first_core(source if self.model is None else source.env)
+        self._samples: deque[np.ndarray] = deque(maxlen=MAX_SAMPLES)
+        self._rewards: deque[float] = deque(maxlen=MAX_SAMPLES)
+        base_env = first_base_env(source if self.model is None else source.env)
         shapes = {key: np.shape(self._copy._obs_statistics()[key].mean) for key in self._keys}
         self.total = sum(map(math.prod, shapes.values()))
         self.names = [
             name
             for key, shape in shapes.items()
-            for name in dimension_names(core, () if key is None else (key,), shape, TRACKED_DIMENSIONS)
+            for name in dimension_names(base_env, () if key is None else (key,), shape, TRACKED_DIMENSIONS)
         ] + ["return"]
         if env is not None:
-            self._open_stage(asked=True)
+            self._open_runner(requested=True)
         else:
-            with suppress(UsageError):  # Step says why, if it is pressed.
-                self._open_stage(asked=False)
+            with suppress(UsageError):  # The Step button reports the reason if it is pressed.
+                self._open_runner(requested=False)
         try:
             self.follow()
         except BaseException:
@@ -71,48 +71,54 @@ class Probe:
             raise UsageError("There is no VecNormalize here. Wrap the env: rlnb.VecNormalize(rlnb.make_vec_env(...)).")
         return found
 
-    def _open_stage(self, asked: bool) -> Stage:
-        source = self._source if self.model is None else own_env(self.model, asked) if self._env is None else self._env
-        self._stage = Stage(source, self.model, asked=asked, statistics=self._copy)
-        self._chooser = Chooser(self._stage.env.action_space)
-        return self._stage
+    def _open_runner(self, requested: bool) -> EnvRunner:
+        if self.model is None:
+            source = self._source
+        else:
+            source = env_of_model(self.model, requested) if self._env is None else self._env
+        self._runner = EnvRunner(source, self.model, requested=requested, statistics=self._copy)
+        self._sampler = ActionSampler(self._runner.env.action_space)
+        return self._runner
 
     @property
     def frozen(self) -> bool:
         return not (self._original() if self.following else self.statistics).training
 
     def follow(self) -> None:
-        """Drop what stepping has done to a model's copy."""
+        """Discard what Step and Freeze did to the copy, and follow the model's statistics again."""
         self.following = True
-        self._looked_at: Any = None
-        self._own = History()
+        self._last_fingerprint: Any = None
+        self._own_history = History()
         self._samples.clear()
         self._rewards.clear()
-        self.look()
+        self.refresh()
 
-    def look(self, unattended: bool = False) -> bool:
-        """Take in what has happened to the original, and say whether anything has."""
+    def refresh(self, background: bool = False) -> bool:
+        """Read the latest state of the original normaliser, and return whether it had changed."""
         original, model = self._original(), self.model
         training = model is not None and is_training(model)
         state = self._fingerprint()
-        if state == self._looked_at or not self.following:
+        if state == self._last_fingerprint or not self.following:
             return False
-        first, self._looked_at = self._looked_at is None, state
-        with holding([] if model is None else [model]):
+        first, self._last_fingerprint = self._last_fingerprint is None, state
+        with hold_training([] if model is None else [model]):
             self._copy._copy_statistics(original)
             self._copy.training = False
             if model is not None:
-                self._past = {name: model.history[name] for name in model.history if name.startswith("normalizer/")}
+                self._model_history = {
+                    name: model.history[name] for name in model.history if name.startswith("normalizer/")
+                }
                 self.steps = model.num_timesteps
-            if self._stage is not None and (first or model is not None):
+            if self._runner is not None and (first or model is not None):
                 if not training:
                     self._samples.clear()
                     self._rewards.clear()
-                self._sample_copy(self._stage, _GLANCE if training and not first else _LONG_LOOK, unattended)
+                seconds = _TRAINING_SECONDS if training and not first else _IDLE_SECONDS
+                self._sample_copy(self._runner, seconds, background)
             elif vars(original).get("old_obs") is not None:
                 self._keep_sample(original)
         if model is None:
-            self._past = {}
+            self._model_history = {}
             self._keep_point()
         return True
 
@@ -120,22 +126,22 @@ class Probe:
         original, training = self._original(), self.model is not None and is_training(self.model)
         return original.ret_rms.count, self._means(original).tobytes(), original.training, training
 
-    def _sample_copy(self, stage: Stage, seconds: float, unattended: bool) -> None:
+    def _sample_copy(self, runner: EnvRunner, seconds: float, background: bool) -> None:
         deadline = time.monotonic() + seconds
-        with stage.turn(unattended):
-            for _ in range(min(FIRST_STEPS, math.ceil(MOST_SAMPLES / stage.num_envs))):
-                self._step_copy(stage)
+        with runner.exclusive(background):
+            for _ in range(min(MAX_SAMPLING_STEPS, math.ceil(MAX_SAMPLES / runner.num_envs))):
+                self._step_copy(runner)
                 if time.monotonic() > deadline:
                     break
 
-    def _step_copy(self, stage: Stage) -> None:
-        if stage.over:
-            stage.reset()
-        model, chooser = self.model, self._chooser
+    def _step_copy(self, runner: EnvRunner) -> None:
+        if runner.needs_reset:
+            runner.reset()
+        model, sampler = self.model, self._sampler
         if model is None:
-            stage.step(chooser.at_random(stage.num_envs))
+            runner.step(sampler.random_actions(runner.num_envs))
         else:
-            stage.step(chooser.by_policy(model, model._observe(stage.obs), deterministic=False))
+            runner.step(sampler.policy_actions(model, model._observe(runner.obs), deterministic=False))
         self._keep_sample(self._copy)
 
     def _detach(self) -> None:
@@ -146,15 +152,15 @@ class Probe:
     def freeze(self, frozen: bool) -> None:
         self._detach()
         self.statistics.training = not frozen
-        self._looked_at = self._fingerprint()
+        self._last_fingerprint = self._fingerprint()
 
     def step(self, count: int) -> None:
-        """Step a model's copy by its policy, or a vec env itself at random."""
+        """Step the copy of a model's env with its policy, or a vec env itself with random actions."""
         if self.model is None:
             self._step_original(count)
             return
         try:
-            stage = self._stage or self._open_stage(asked=True)
+            runner = self._runner or self._open_runner(requested=True)
         except CannotCopyError as reason:
             raise UsageError(
                 f"Step works on a copy of the model's env, but {reason}. "
@@ -162,23 +168,23 @@ class Probe:
             ) from None
         self._detach()
         for _ in range(count):
-            with stage.turn():
-                self._step_copy(stage)
+            with runner.exclusive():
+                self._step_copy(runner)
             if self._copy.training:
-                self.steps += stage.num_envs
+                self.steps += runner.num_envs
                 self._keep_point()
 
     def _step_original(self, count: int) -> None:
-        env, chooser = self._source, Chooser(self._source.action_space)
-        with holding(models_in_reach(None)):
+        env, sampler = self._source, ActionSampler(self._source.action_space)
+        with hold_training(affected_models(None)):
             if self.statistics.old_obs is None:
                 env.reset()
             for _ in range(count):
-                env.step(chooser.at_random(env.num_envs))
+                env.step(sampler.random_actions(env.num_envs))
                 self._keep_sample(self.statistics)
                 if self.statistics.training:
                     self._keep_point()
-            self._looked_at = self._fingerprint()
+            self._last_fingerprint = self._fingerprint()
 
     def _flat(self, by_key: Any, rows: int = 1) -> np.ndarray:
         parts = [np.reshape(by_key(key), (rows, -1))[:, :TRACKED_DIMENSIONS] for key in self._keys]
@@ -203,22 +209,24 @@ class Probe:
         if self.model is None:
             self.steps = round(self.statistics.ret_rms.count)
         means, variances, _ = self.moments()
-        self._own._record(self.steps, {"moments": np.array([means, np.sqrt(variances)], np.float32)})
+        self._own_history._record(self.steps, {"moments": np.array([means, np.sqrt(variances)], np.float32)})
 
     def samples(self) -> tuple[np.ndarray, np.ndarray]:
         """The latest raw observations, (samples, dimensions), and rewards."""
         return np.array(self._samples).reshape(len(self._samples), len(self.names) - 1), np.array(self._rewards)
 
     def timeline(self) -> tuple[np.ndarray, np.ndarray]:
-        """Steps, and the (steps, 2, columns) means and stds at them, ending with the present ones."""
+        """The step counts, and the (steps, 2, columns) means and stds at each, ending with the current ones."""
         means, variances, _ = self.moments()
-        parts = [self._own["moments"]] if self._own else []
-        # A history is of no use if the model was given another normaliser along the way.
+        parts = [self._own_history["moments"]] if self._own_history else []
+        # Skip the model's history if it does not match, as when the normaliser was replaced during training.
         with suppress(KeyError, ValueError):
             suffixes = ["" if key is None else f"/{key}" for key in self._keys]
             names = [[f"obs_{kind}{suffix}" for suffix in suffixes] + [f"return_{kind}"] for kind in ("mean", "std")]
-            tables = [np.column_stack([self._past[f"normalizer/{name}"][1] for name in each]) for each in names]
-            steps = self._past["normalizer/return_std"][0]
+            tables = [
+                np.column_stack([self._model_history[f"normalizer/{name}"][1] for name in each]) for each in names
+            ]
+            steps = self._model_history["normalizer/return_std"][0]
             parts.insert(0, (steps, np.stack(tables, axis=1).reshape(len(steps), 2, len(means))))
         parts.append((np.array([self.steps]), np.array([[means, np.sqrt(variances)]])))
         steps, values = (np.concatenate(column) for column in zip(*parts, strict=True))
@@ -226,5 +234,5 @@ class Probe:
         return steps[latest], values[latest]
 
     def close(self) -> None:
-        if self._stage is not None:
-            self._stage.close()
+        if self._runner is not None:
+            self._runner.close()

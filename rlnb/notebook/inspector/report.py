@@ -1,16 +1,16 @@
-"""What the inspector and `plot_normalizer` show of a probe: numbers, flags, bands and histograms."""
+"""The statistics, flags and histograms that the inspector and `plot_normalizer` show, computed from a probe."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from rlnb.notebook.inspector.probe import Probe
+from rlnb.notebook.inspector.probe import NormalizerProbe
 
 BINS = 24
-# The most numbers in the bands of all columns together.
+# The limit on points in the mean and std curves of all columns together, which bounds the size of a message.
 _BAND_BUDGET = 25_000
-# The weight of a RunningMeanStd's starting guess, and the samples that it takes to raise a flag.
-_PRIOR, _FEW, _MANY = 1e-4, 10, 200
+# The initial count of a RunningMeanStd, and the samples needed to flag a column as constant or as drifting.
+_INITIAL_COUNT, _MIN_SAMPLES_CONSTANT, _MIN_SAMPLES_DRIFTING = 1e-4, 10, 200
 
 
 @dataclass
@@ -22,8 +22,8 @@ class Histograms:
 
 
 @dataclass
-class Findings:
-    """One entry for each column of the probe. `bands` is (steps, 2, columns): means and stds."""
+class NormalizerReport:
+    """Has one entry for each column of the probe. `bands` is (steps, 2, columns): the means and the stds."""
 
     names: list[str]
     means: np.ndarray
@@ -37,7 +37,7 @@ class Findings:
     samples: int
 
 
-def examine(probe: Probe) -> Findings:
+def build_report(probe: NormalizerProbe) -> NormalizerReport:
     statistics, (means, variances, counts) = probe.statistics, probe.moments()
     (observations, rewards), (steps, bands) = probe.samples(), probe.timeline()
     scales = np.sqrt(variances + statistics.epsilon)
@@ -49,7 +49,7 @@ def examine(probe: Probe) -> Findings:
 
     constant, drifting = _constant(means, variances, counts), _drifting(steps, bands)
     kept = np.unique(np.linspace(0, len(steps) - 1, min(max(_BAND_BUDGET // len(means), 20), 200)).astype(int))
-    return Findings(
+    return NormalizerReport(
         names=probe.names,
         means=means,
         stds=np.sqrt(variances),
@@ -64,21 +64,22 @@ def examine(probe: Probe) -> Findings:
 
 
 def _constant(means: np.ndarray, variances: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Where the starting guess, mean 0 and variance 1, accounts for all the variance there is."""
-    return (counts >= _FEW) & (variances * counts <= _PRIOR * (1 + means**2) * (1 + 1e-4))
+    """The columns whose variance comes entirely from the initial estimate of mean 0 and variance 1."""
+    return (counts >= _MIN_SAMPLES_CONSTANT) & (variances * counts <= _INITIAL_COUNT * (1 + means**2) * (1 + 1e-4))
 
 
 def _drifting(steps: np.ndarray, bands: np.ndarray) -> np.ndarray:
-    """Where the later half of the samples has its mean more than one std from the earlier half's."""
+    """The columns where the mean of the later half of the samples is more than one std from the earlier half's."""
     half = np.abs(steps - steps[-1] / 2).argmin()
-    if steps[half] < _MANY or steps[half] == steps[-1]:
+    if steps[half] < _MIN_SAMPLES_DRIFTING or steps[half] == steps[-1]:
         return np.zeros(bands.shape[2], bool)
-    # A running mean moves by the later samples' distance from it, times their share of all samples.
+    # The running mean moved by the later samples' distance from it times their share of all samples, so invert that.
     distance = np.abs(bands[-1, 0] - bands[half, 0]) / (1 - steps[half] / steps[-1])
     return distance > bands[half, 1]
 
 
 def _histograms(tables: list[np.ndarray]) -> Histograms:
+    """All columns are binned at once, because `np.histogram` would need a call for each of hundreds."""
     shares, limits = [], []
     for table in map(np.nan_to_num, tables):
         low, high = (table.min(axis=0), table.max(axis=0)) if len(table) else np.zeros((2, table.shape[1]))

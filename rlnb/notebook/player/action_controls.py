@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlnb.notebook.stepping.labels import HUGE, MOST_ACTIONS
+from rlnb.notebook.stepping.labels import MAX_ACTIONS, MAX_FINITE_BOUND
 from rlnb.spaces import categories
 
 _KEYS = {
@@ -22,18 +22,18 @@ _KEYS = {
 
 
 def describe_controls(names: list[str], space: spaces.Space) -> dict[str, Any]:
-    """Buttons for a few choices, sliders for other arrays, and neither for what a person cannot enter."""
-    if isinstance(space, spaces.Discrete) and space.n <= MOST_ACTIONS:
+    """Buttons for a small Discrete space, sliders for other array spaces, and no controls for any other space."""
+    if isinstance(space, spaces.Discrete) and space.n <= MAX_ACTIONS:
         buttons = [{"name": n, "value": int(space.start) + i, "keys": _keys_for(n)} for i, n in enumerate(names)]
         idle = [b["value"] for b in buttons if re.match(r"(no-?op|nothing|none|no |stay|idle)", str(b["name"]).lower())]
         return {"buttons": buttons, "sliders": [], "idle": idle[0] if idle else None}
     low: Any
     high: Any
     if isinstance(space, spaces.Box):
-        # A side without a bound ends at 1, or else at 1 beyond the other side.
+        # An unbounded side of a slider ends at -1 or 1, or 1 beyond the other bound if that is further out.
         low, high = space.low.astype(float), space.high.astype(float)
-        low = np.where(low > -HUGE, low, np.minimum(high - 1, -1))
-        high = np.where(high < HUGE, high, np.maximum(low + 1, 1))
+        low = np.where(low > -MAX_FINITE_BOUND, low, np.minimum(high - 1, -1))
+        high = np.where(high < MAX_FINITE_BOUND, high, np.maximum(low + 1, 1))
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         low, high = space.start, np.ravel(space.start) + categories(space) - 1
         names = ["action"] if isinstance(space, spaces.Discrete) else names
@@ -51,7 +51,7 @@ def describe_controls(names: list[str], space: spaces.Space) -> dict[str, Any]:
 
 
 def _keys_for(name: str) -> list[str]:
-    """Whole words, or runs of them such as Atari's UPRIGHTFIRE."""
+    """The keys for an action, from the words in its name. Joined words count too, as in Atari's UPRIGHTFIRE."""
     either = "|".join(_KEYS)
     words = [word for word in re.findall("[a-z]+", name.lower()) if re.fullmatch(f"({either})+", word)]
     return [_KEYS[part] for word in words for part in re.findall(either, word)]

@@ -1,15 +1,16 @@
-// When the player's scenes are drawn: each whole within one frame of the screen. flow.py is the kernel's side.
+// Decodes the player's snapshots and draws each within one animation frame. throttle.py is the kernel's side.
 import { decodePicture } from "../widgets/dom.js";
 
-// Scenes arrive unevenly, so a few may wait for their turn. One that has waited longer gives way to a newer one.
-const [MOST_WAITING, PATIENCE_MS] = [8, 120];
-// A scene that is so much older than the quickest one was shows a queue, of which the kernel is told at once.
+// Snapshots arrive unevenly, so a few are queued. One that has waited too long is skipped for a newer one.
+const [MAX_QUEUED, MAX_WAIT_MS] = [8, 120];
+// A latency this far above the lowest one seen means a backlog, which is reported to the kernel at once.
 const BEHIND_MS = 180;
 
-// A picture that cannot be decoded is left out, or it would hold up every later one.
-async function decodeScene(scene) {
+// A picture that cannot be decoded is skipped, because it would block all later ones.
+async function decodeSnapshot(snapshot) {
   const all = (views) => Promise.all(views.map((view) => view && decodePicture(view).catch(() => null)));
-  const [tiles, observations] = await Promise.all([all(scene.tiles.map((tile) => tile.picture)), all(scene.pictures)]);
+  const frames = snapshot.tiles.map((tile) => tile.picture);
+  const [tiles, observations] = await Promise.all([all(frames), all(snapshot.pictures)]);
   return { tiles, observations };
 }
 
@@ -17,35 +18,35 @@ function release(shown) {
   for (const bitmap of Object.values(shown?.bitmaps ?? {}).flat()) bitmap?.close();
 }
 
-function answerer(model, isConnected) {
-  let [answered, answeredAt, previous, quickest] = [0, 0, 0, Number.POSITIVE_INFINITY];
-  return ({ number, asked, sent }) => {
+function createAcknowledger(model, isConnected) {
+  let [acked, ackedAt, previous, lowestAge] = [0, 0, 0, Number.POSITIVE_INFINITY];
+  return ({ number, ack_requested, sent }) => {
     const now = performance.now();
     // The two clocks differ by an unknown amount, which may drift.
     const age = now - 1000 * sent;
-    quickest = Math.min(quickest + 0.1, age);
-    const isBehind = number > previous + 1 && age > quickest + BEHIND_MS && now > answeredAt + 500;
+    lowestAge = Math.min(lowestAge + 0.1, age);
+    const isBehind = number > previous + 1 && age > lowestAge + BEHIND_MS && now > ackedAt + 500;
     previous = number;
-    if (!(asked > answered || isBehind) || !isConnected()) return;
-    [answered, answeredAt] = [number, now];
-    model.send({ do: "seen", number, sent });
+    if (!(ack_requested > acked || isBehind) || !isConnected()) return;
+    [acked, ackedAt] = [number, now];
+    model.send({ do: "acknowledge", number, sent });
   };
 }
 
-// Calls `draw(scene, bitmaps)`. `refresh` draws the present scene again, unless another is about to be drawn.
-export function projector(model, draw, isConnected) {
-  // A scene is `latest` until its decoding starts, then `ready`, then `shown`.
+// Calls `draw(snapshot, bitmaps)`. `refresh` redraws the current snapshot, unless another is about to be drawn.
+export function createDrawQueue(model, draw, isConnected) {
+  // A snapshot is `latest` until its decoding starts, then `ready`, then `shown`.
   let [latest, ready, shown] = [null, [], null];
   let [decodings, lastDecoding, frame, stopped] = [0, null, 0, false];
-  const answer = answerer(model, isConnected);
+  const acknowledge = createAcknowledger(model, isConnected);
 
   function show() {
-    draw(shown.scene, shown.bitmaps);
-    answer(shown.scene);
+    draw(shown.snapshot, shown.bitmaps);
+    acknowledge(shown.snapshot);
   }
 
   function showNext() {
-    while (ready.length > 1 && performance.now() - ready[0].since > PATIENCE_MS) release(ready.shift());
+    while (ready.length > 1 && performance.now() - ready[0].since > MAX_WAIT_MS) release(ready.shift());
     release(shown);
     shown = ready.shift();
     frame = ready.length ? requestAnimationFrame(showNext) : 0;
@@ -53,26 +54,26 @@ export function projector(model, draw, isConnected) {
   }
 
   async function decodeLatest() {
-    if (!latest || decodings >= MOST_WAITING) return;
-    const { scene, since } = latest;
+    if (!latest || decodings >= MAX_QUEUED) return;
+    const { snapshot, since } = latest;
     [latest, decodings] = [null, decodings + 1];
     // Several decode at once, and each waits for the one before it, so that they stay in order.
-    lastDecoding = Promise.all([decodeScene(scene), lastDecoding]).then(([bitmaps]) => bitmaps);
-    const decoded = { scene, since, bitmaps: await lastDecoding };
+    lastDecoding = Promise.all([decodeSnapshot(snapshot), lastDecoding]).then(([bitmaps]) => bitmaps);
+    const decoded = { snapshot, since, bitmaps: await lastDecoding };
     decodings--;
     if (stopped) return release(decoded);
-    if (ready.push(decoded) > MOST_WAITING) release(ready.shift());
+    if (ready.push(decoded) > MAX_QUEUED) release(ready.shift());
     frame ||= requestAnimationFrame(showNext);
     decodeLatest();
   }
 
   function arrive() {
-    if (stopped || !model.get("_scene").tiles) return;
-    latest = { scene: model.get("_scene"), since: performance.now() };
+    if (stopped || !model.get("_snapshot").tiles) return;
+    latest = { snapshot: model.get("_snapshot"), since: performance.now() };
     decodeLatest();
   }
 
-  model.on("change:_scene", arrive);
+  model.on("change:_snapshot", arrive);
   arrive();
   return {
     refresh() {

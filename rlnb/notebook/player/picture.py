@@ -6,44 +6,45 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from rlnb.notebook.figures import LEGEND, as_png, plain, still_figure, tidy
-from rlnb.notebook.palette import INK
+from rlnb.notebook.figures import LEGEND, as_png, escape_math, static_figure, style_axes
+from rlnb.notebook.palette import TEXT_COLOR
 from rlnb.vec.base import tile_images
 
 _ROWS = 8
 
 
-def draw_scene(setup: dict[str, Any], scene: dict[str, Any]) -> bytes:
-    figure = still_figure(3.2, layout="constrained")
-    stage, side = figure.subplots(1, 2, width_ratios=[4, 3])
+def draw_snapshot(setup: dict[str, Any], snapshot: dict[str, Any]) -> bytes:
+    figure = static_figure(3.2, layout="constrained")
+    screen, side = figure.subplots(1, 2, width_ratios=[4, 3])
     side.axis("off")
-    figure.suptitle(plain(setup["title"]), x=0.01, ha="left", size=10.5, weight="bold", color=INK)
-    if not scene:
-        stage.axis("off")
+    figure.suptitle(escape_math(setup["title"]), x=0.01, ha="left", size=10.5, weight="bold", color=TEXT_COLOR)
+    if not snapshot:
+        screen.axis("off")
         return as_png(figure)
-    tile, text = scene["tiles"][scene["env"]], {"va": "top", "family": "monospace", "color": INK, "clip_on": True}
-    if "trace" in scene and setup["observations"]:
+    tile = snapshot["tiles"][snapshot["env"]]
+    text: dict[str, Any] = {"va": "top", "family": "monospace", "color": TEXT_COLOR, "clip_on": True}
+    if "trace" in snapshot and setup["observations"]:
         names = setup["observations"][: len(setup["colors"])]
-        trace = np.frombuffer(scene["trace"], "<f4").reshape(-1, len(names))
+        trace = np.frombuffer(snapshot["trace"], "<f4").reshape(-1, len(names))
         for name, color, column in zip(names, setup["colors"], trace.T, strict=False):
-            stage.plot(np.arange(1 - len(column), 1), column, ".-", color=color, label=plain(name), markersize=3)
-        stage.legend(**LEGEND)
-        tidy(stage, "", "steps from now", "observation", ticks=5)
+            screen.plot(np.arange(1 - len(column), 1), column, ".-", color=color, label=escape_math(name), markersize=3)
+        screen.legend(**LEGEND)
+        style_axes(screen, "", "steps from now", "observation", ticks=5)
     else:
-        stage.axis("off")
+        screen.axis("off")
         if "picture" in tile:
-            stage.imshow(tile_images([np.array(PIL.Image.open(io.BytesIO(t["picture"]))) for t in scene["tiles"]]))
-        stage.text(0, 1, plain(tile.get("text", "")), size=9, transform=stage.transAxes, **text)
+            screen.imshow(tile_images([np.array(PIL.Image.open(io.BytesIO(t["picture"]))) for t in snapshot["tiles"]]))
+        screen.text(0, 1, escape_math(tile.get("text", "")), size=9, transform=screen.transAxes, **text)
 
-    lines = [f"step {scene['step']}, reward {scene['reward']}, return {tile['return']} {tile['ending']}"]
-    if thoughts := scene.get("thoughts"):
+    lines = [f"step {snapshot['step']}, reward {snapshot['reward']}, return {tile['return']} {tile['ending']}"]
+    if outputs := snapshot.get("policy"):
         lines += [
             "",
-            f"Next action: {thoughts['kind']}, value {thoughts['value']}",
-            *_table(setup["outputs"], thoughts["numbers"]),
+            f"Next action: {outputs['kind']}, value {outputs['value']}",
+            *_table(setup["outputs"], outputs["numbers"]),
         ]
-    lines += ["", "Observation", *_table(setup["observations"], scene["raw"])]
-    side.text(0, 1, plain("\n".join(lines)), size=7.5, **text)
+    lines += ["", "Observation", *_table(setup["observations"], snapshot["raw"])]
+    side.text(0, 1, escape_math("\n".join(lines)), size=7.5, **text)
     return as_png(figure)
 
 

@@ -1,4 +1,4 @@
-// What stands beside the player's picture: the policy's thoughts, the observation and `info`.
+// The panels beside the player's picture: the policy's outputs, the observation and `info`.
 import { add, formatNumber, paint, typed, write } from "../widgets/dom.js";
 
 // Makes `parent` hold one row of `columns` cells for each of `count`, and returns the rows.
@@ -37,8 +37,8 @@ function extents({ kind }, numbers, spreads, sliders) {
   });
 }
 
-export function addThoughts(parent, setup) {
-  const [section, kind] = addSection(parent, "rlnb-thoughts", "");
+export function addPolicyOutputs(parent, setup) {
+  const [section, kind] = addSection(parent, "rlnb-policy-outputs", "");
   const rows = rowsOf(add(section, "div", "rlnb-scroll"), setup.outputs.length, 3);
   const bars = rows.map((row, index) => {
     row.title = setup.outputs[index];
@@ -47,13 +47,13 @@ export function addThoughts(parent, setup) {
     return [add(row.children[1], "i"), add(row.children[1], "i")];
   });
   const value = add(section, "div", "rlnb-value");
-  return ({ thoughts }) => {
-    section.hidden = !thoughts;
-    if (!thoughts) return;
-    const [numbers, spreads] = [thoughts.numbers, thoughts.spreads].map((view) => Array.from(typed(view)));
-    write(kind, `Next action: ${thoughts.kind}`);
-    writeRows(value, [[setup.value_label, thoughts.value]]);
-    for (const [i, [start, end, middle]] of extents(thoughts, numbers, spreads, setup.sliders).entries()) {
+  return ({ policy }) => {
+    section.hidden = !policy;
+    if (!policy) return;
+    const [numbers, spreads] = [policy.numbers, policy.spreads].map((view) => Array.from(typed(view)));
+    write(kind, `Next action: ${policy.kind}`);
+    writeRows(value, [[setup.value_label, policy.value]]);
+    for (const [i, [start, end, middle]] of extents(policy, numbers, spreads, setup.sliders).entries()) {
       const [bar, tick] = bars[i];
       Object.assign(bar.style, {
         left: `${100 * start}%`,
@@ -66,7 +66,7 @@ export function addThoughts(parent, setup) {
       });
       const short = (number) => (Math.abs(number) < 100 ? number.toFixed(2) : formatNumber(number));
       let text = spreads.length ? `${short(numbers[i])} ± ${short(spreads[i])}` : formatNumber(numbers[i]);
-      if (thoughts.kind === "probabilities") text = `${(100 * numbers[i]).toFixed(1)}%`;
+      if (policy.kind === "probabilities") text = `${(100 * numbers[i]).toFixed(1)}%`;
       write(rows[i].children[2], text);
     }
   };
@@ -88,7 +88,7 @@ export function addObservation(parent, setup, redraw) {
     row.title = setup.observations[index];
     write(row.children[0], setup.observations[index]);
   }
-  // Only the rows in sight are written, of what may be hundreds.
+  // There may be hundreds of rows, so only the visible ones are updated.
   let first = 0;
   list.onscroll = () => {
     first = Math.floor((count * list.scrollTop) / list.scrollHeight) || 0;
@@ -101,15 +101,15 @@ export function addObservation(parent, setup, redraw) {
     canvas.setAttribute("aria-label", `The observation ${name}`);
     return canvas;
   });
-  const drawNumbers = (scene) => {
-    const [raw, normalised] = [typed(scene.raw), typed(scene.normalised)];
+  const drawNumbers = (snapshot) => {
+    const [raw, normalised] = [typed(snapshot.raw), typed(snapshot.normalised)];
     section.classList.toggle("rlnb-raw-only", !normalised.length);
     write(normalisedHead, normalised.length ? "normalised" : "");
     for (let index = first; index < Math.min(first + 20, count); index++) {
       write(rows[index].children[1], formatNumber(raw[index]));
       write(rows[index].children[2], normalised.length ? formatNumber(normalised[index]) : "");
     }
-    writeRows(texts, scene.texts);
+    writeRows(texts, snapshot.texts);
   };
   const drawPictures = (bitmaps) => {
     for (const [index, bitmap] of bitmaps.entries()) if (bitmap) paint(canvases[index], bitmap);

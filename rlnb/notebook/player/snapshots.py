@@ -1,4 +1,4 @@
-"""One moment of an episode as the browser shows it, and a bounded reel of them to scrub through."""
+"""Snapshots, each holding what the player shows for one env step, and a bounded buffer of them for rewinding."""
 
 import math
 import pickle
@@ -8,45 +8,49 @@ from typing import Any
 
 import numpy as np
 
-from rlnb.notebook.stepping.env_runner import MOST_DRAWN, Stage
-from rlnb.notebook.stepping.images import encode
-from rlnb.notebook.stepping.labels import MOST_ACTIONS, dimension_names, leaf_name
-from rlnb.notebook.stepping.policy_outputs import Thoughts
+from rlnb.notebook.stepping.env_runner import MAX_RENDERED_ENVS, EnvRunner
+from rlnb.notebook.stepping.images import encode_frame
+from rlnb.notebook.stepping.labels import MAX_ACTIONS, dimension_names, leaf_name
+from rlnb.notebook.stepping.policy_outputs import PolicyOutputs
 from rlnb.notebook.stepping.rendering import Frame
 from rlnb.spaces import Obs, is_image_space, is_image_space_channels_first, leaves, pick
 
-MOST_NUMBERS = 512
-MOST_SCENES, MOST_BYTES = 1000, 32 * 2**20
+MAX_NUMBERS = 512
+MAX_SNAPSHOTS, MAX_BYTES = 1000, 32 * 2**20
 FRAME_PIXELS = 640
 TRACED_STEPS, TRACED_NUMBERS = 100, 6
-_LONGEST_TEXT, _MOST_INFO = 8000, 30
+_MAX_TEXT_LENGTH, _MAX_INFO_ENTRIES = 8000, 30
 
 
-def brief(value: Any) -> str:
+def format_value(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:.4g}"
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
-        return "[" + ", ".join(map(brief, value.flat[:6])) + (", …]" if value.size > 6 else "]")
+        return "[" + ", ".join(map(format_value, value.flat[:6])) + (", …]" if value.size > 6 else "]")
     return str(value)[:200] if isinstance(value, str | np.generic) else reprlib.repr(value)
 
 
 class ObservationParts:
-    """Splits observations into named numbers, pictures, and anything else as text."""
+    """Splits observations into named numbers, images, and text for anything else."""
 
-    def __init__(self, stage: Stage) -> None:
-        every = dict(leaves(stage.env.observation_space))
+    def __init__(self, runner: EnvRunner) -> None:
+        every = dict(leaves(runner.env.observation_space))
         self._pictures = {path: leaf for path, leaf in every.items() if is_image_space(leaf)}
         self._others = [path for path, leaf in every.items() if leaf.shape is None]
         self._numbers = {p: leaf for p, leaf in every.items() if p not in self._pictures and p not in self._others}
-        self._each = max(1, MOST_NUMBERS // max(1, len(self._numbers)))
+        self._numbers_per_leaf = max(1, MAX_NUMBERS // max(1, len(self._numbers)))
         self.names = [
-            name for p, leaf in self._numbers.items() for name in dimension_names(stage.core, p, leaf.shape, self._each)
+            name
+            for p, leaf in self._numbers.items()
+            for name in dimension_names(runner.base_env, p, leaf.shape, self._numbers_per_leaf)
         ]
         self.total = sum(math.prod(leaf.shape) for leaf in self._numbers.values())
         self.picture_names = [leaf_name(path) for path in self._pictures]
 
     def numbers(self, obs: Obs, index: int) -> bytes:
-        return b"".join(np.ravel(pick(obs, p)[index])[: self._each].astype("<f4").tobytes() for p in self._numbers)
+        return b"".join(
+            np.ravel(pick(obs, p)[index])[: self._numbers_per_leaf].astype("<f4").tobytes() for p in self._numbers
+        )
 
     def pictures(self, obs: Obs, index: int) -> list[np.ndarray]:
         """Stacked frames are laid side by side."""
@@ -61,80 +65,80 @@ class ObservationParts:
         return found
 
     def texts(self, obs: Obs, index: int) -> list[list[str]]:
-        return [[leaf_name(path), brief(pick(obs, path)[index])] for path in self._others]
+        return [[leaf_name(path), format_value(pick(obs, path)[index])] for path in self._others]
 
 
-def make_scene(
-    stage: Stage, parts: ObservationParts, frames: list[Frame], inputs: Obs, thoughts: Thoughts | None
+def make_snapshot(
+    runner: EnvRunner, parts: ObservationParts, frames: list[Frame], inputs: Obs, outputs: PolicyOutputs | None
 ) -> dict[str, Any]:
-    """`inputs` are the normalised observations, or None."""
-    count = min(stage.num_envs, MOST_DRAWN)
+    """The current step, as a tile and details for each env. `inputs` are the normalised observations, or None."""
+    count = min(runner.num_envs, MAX_RENDERED_ENVS)
     pixels = FRAME_PIXELS // math.ceil(math.sqrt(count))
     details, tiles = [], []
     for index in range(count):
-        pictures = [encode(picture, FRAME_PIXELS) for picture in parts.pictures(stage.obs, index)]
+        pictures = [encode_frame(picture, FRAME_PIXELS) for picture in parts.pictures(runner.obs, index)]
         hidden = ("TimeLimit.truncated", "terminal_observation")
-        info = [[str(key)[:80], brief(value)] for key, value in stage.infos[index].items() if key not in hidden]
-        tile: dict[str, Any] = {"return": brief(stage.returns[index]), "ending": stage.endings[index]}
+        info = [[str(key)[:80], format_value(value)] for key, value in runner.infos[index].items() if key not in hidden]
+        tile: dict[str, Any] = {"return": format_value(runner.returns[index]), "ending": runner.endings[index]}
         if frames and isinstance(frame := frames[index], np.ndarray):
-            tile["picture"] = encode(frame, pixels)
+            tile["picture"] = encode_frame(frame, pixels)
         elif frames:
-            tile["text"] = str(frames[index])[:_LONGEST_TEXT]
+            tile["text"] = str(frames[index])[:_MAX_TEXT_LENGTH]
         elif pictures:
             tile["picture"] = pictures[0]
         tiles.append(tile)
         detail = {
-            "step": int(stage.lengths[index]),
-            "reward": brief(stage.rewards[index]),
-            "action": None if stage.actions is None else _plain(stage.actions[index]),
-            "raw": parts.numbers(stage.obs, index),
+            "step": int(runner.lengths[index]),
+            "reward": format_value(runner.rewards[index]),
+            "action": None if runner.actions is None else _format_action(runner.actions[index]),
+            "raw": parts.numbers(runner.obs, index),
             "normalised": None if inputs is None else parts.numbers(inputs, index),
             "pictures": pictures,
-            "texts": parts.texts(stage.obs, index),
-            "info": info[:_MOST_INFO],
+            "texts": parts.texts(runner.obs, index),
+            "info": info[:_MAX_INFO_ENTRIES],
         }
-        details.append(detail if thoughts is None else detail | {"thoughts": _thoughts_of(thoughts, index)})
+        details.append(detail if outputs is None else detail | {"policy": _pack_outputs(outputs, index)})
     return {"tiles": tiles, "details": details}
 
 
-def _plain(action: Any) -> int | str:
-    return int(action) if isinstance(action, int | np.integer) else brief(action)
+def _format_action(action: Any) -> int | str:
+    return int(action) if isinstance(action, int | np.integer) else format_value(action)
 
 
-def _thoughts_of(thoughts: Thoughts, index: int) -> dict[str, Any]:
-    # As bytes, since JSON has no NaN.
+def _pack_outputs(outputs: PolicyOutputs, index: int) -> dict[str, Any]:
+    # Sent as bytes, because JSON cannot represent NaN.
     def packed(table: np.ndarray | None) -> bytes | None:
-        return None if table is None else table[index, :MOST_ACTIONS].astype("<f4").tobytes()
+        return None if table is None else table[index, :MAX_ACTIONS].astype("<f4").tobytes()
 
-    value = brief(thoughts.values[index])
+    value = format_value(outputs.values[index])
     return {
-        "kind": thoughts.kind,
+        "kind": outputs.kind,
         "value": value,
-        "numbers": packed(thoughts.numbers),
-        "spreads": packed(thoughts.spreads),
+        "numbers": packed(outputs.numbers),
+        "spreads": packed(outputs.spreads),
     }
 
 
-class Reel:
-    """The latest scenes of an episode, numbered from its start."""
+class SnapshotBuffer:
+    """The most recent snapshots of an episode, numbered from its start."""
 
     def __init__(self) -> None:
-        self._scenes: deque[tuple[dict[str, Any], int]] = deque()
+        self._snapshots: deque[tuple[dict[str, Any], int]] = deque()
         self.first, self.last, self.size = 0, -1, 0
 
-    def add(self, scene: dict[str, Any]) -> None:
-        self._scenes.append((scene, len(pickle.dumps(scene))))
-        self.last, self.size = self.last + 1, self.size + self._scenes[-1][1]
-        while len(self._scenes) > MOST_SCENES or (self.size > MOST_BYTES and len(self._scenes) > 1):
-            self.first, self.size = self.first + 1, self.size - self._scenes.popleft()[1]
+    def add(self, snapshot: dict[str, Any]) -> None:
+        self._snapshots.append((snapshot, len(pickle.dumps(snapshot))))
+        self.last, self.size = self.last + 1, self.size + self._snapshots[-1][1]
+        while len(self._snapshots) > MAX_SNAPSHOTS or (self.size > MAX_BYTES and len(self._snapshots) > 1):
+            self.first, self.size = self.first + 1, self.size - self._snapshots.popleft()[1]
 
     def view(self, position: int, env: int) -> dict[str, Any]:
-        """Every env's tile, and one env's details. An env with nothing to draw gets its latest observations."""
+        """Every env's tile and one env's details. An env that cannot render gets a trace of its observations."""
         position = min(max(position, self.first), self.last)
-        scene = self._scenes[position - self.first][0]
-        view = {"tiles": scene["tiles"], **scene["details"][env]}
-        if not scene["tiles"][env].keys() & {"picture", "text"}:
+        snapshot = self._snapshots[position - self.first][0]
+        view = {"tiles": snapshot["tiles"], **snapshot["details"][env]}
+        if not snapshot["tiles"][env].keys() & {"picture", "text"}:
             past = range(max(self.first, position - TRACED_STEPS + 1), position + 1)
-            rows = (self._scenes[earlier - self.first][0]["details"][env]["raw"] for earlier in past)
+            rows = (self._snapshots[earlier - self.first][0]["details"][env]["raw"] for earlier in past)
             view["trace"] = b"".join(row[: 4 * TRACED_NUMBERS] for row in rows)
         return view | {"position": position, "first": self.first, "last": self.last, "env": env}

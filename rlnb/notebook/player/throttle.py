@@ -1,56 +1,56 @@
-"""Sending scenes no faster than the browser draws them. All times are in seconds."""
+"""Flow control for the player: sending snapshots no faster than the browser draws them. Times are in seconds."""
 
 import math
 
-# An answer is PROMPT from a browser with time to spare, and LATE from one that is falling behind.
-# One that takes longer than AWAY is from a page that was hidden or reloaded.
-PROMPT, LATE, AWAY = 0.03, 0.2, 4.0
-BETWEEN_QUESTIONS = 0.8
-# Late answers put a gap between scenes. One that has shrunk below the least is dropped.
-LEAST_GAP, WIDEST_GAP = 0.02, 1.0
+# Thresholds for the delay of an acknowledgement (ack). A browser with time to spare is within FAST_ACK, and one that is
+# falling behind exceeds LATE_ACK. An ack later than STALE_ACK comes from a page that was hidden or reloaded.
+FAST_ACK, LATE_ACK, STALE_ACK = 0.03, 0.2, 4.0
+ACK_INTERVAL = 0.8
+# Late acks add a gap between snapshots. A gap that shrinks below MIN_GAP is removed.
+MIN_GAP, MAX_GAP = 0.02, 1.0
 
 
-class Flow:
-    """Now and then asks the browser to say when it has drawn a scene, and spaces scenes out if it answers late.
+class Throttle:
+    """Periodically asks the browser to acknowledge a drawn snapshot, and spaces snapshots out if the ack is late.
 
-    Questions are rare because each answer makes the kernel busy for a moment, and for that JupyterLab redraws its
-    toolbar, its status bar and its icon: more work than several scenes. A browser that finds itself behind answers
-    unasked.
+    Acks are requested rarely, because each one marks the kernel busy for a moment. JupyterLab then redraws its toolbar,
+    status bar and icon, which costs more than several snapshots. A browser that is behind sends an ack unrequested: see
+    `draw_queue.js`.
     """
 
     def __init__(self) -> None:
-        self._sent = self._asked = 0
+        self._sent = self._requested = 0
         self.start()
 
     def start(self) -> None:
-        """Forget how slow the browser has been: it may only have been loading the page."""
-        self._asked_at: float | None = None
-        self._answered_at = self.next_at = -math.inf
+        """Forget earlier delays, since the browser may only have been loading the page."""
+        self._requested_at: float | None = None
+        self._acked_at = self.next_at = -math.inf
         self._gap = 0.0
 
     def stamp(self, now: float) -> dict[str, float]:
-        """The number of a scene that is sent now, and that of the latest scene which is to be answered."""
+        """Register a snapshot that is sent now. Return its number and time, and the latest number that needs an ack."""
         self._sent, self.next_at = self._sent + 1, now + self._gap
-        if self._asked_at is None and now - self._answered_at >= BETWEEN_QUESTIONS + 2 * self._gap:
-            self._asked, self._asked_at = self._sent, now
-        return {"number": self._sent, "asked": self._asked, "sent": now}
+        if self._requested_at is None and now - self._acked_at >= ACK_INTERVAL + 2 * self._gap:
+            self._requested, self._requested_at = self._sent, now
+        return {"number": self._sent, "ack_requested": self._requested, "sent": now}
 
-    def answered(self, number: int, sent: float, now: float) -> None:
-        """The browser has drawn the scene with this stamp, and has drawn or skipped those before it."""
-        if number >= self._asked:
-            self._asked_at = None
-        # A scene from before the last answer was in a queue that has been dealt with.
-        if sent < self._answered_at or (delay := now - sent) > AWAY:
+    def acknowledge(self, number: int, sent: float, now: float) -> None:
+        """Record that the browser has drawn this snapshot, and has drawn or skipped all earlier ones."""
+        if number >= self._requested:
+            self._requested_at = None
+        # A snapshot sent before the previous ack was delayed by a backlog that the gap already accounts for.
+        if sent < self._acked_at or (delay := now - sent) > STALE_ACK:
             return
-        if delay > LATE:
-            self._gap = min(max(2 * self._gap, delay / 4), WIDEST_GAP)
+        if delay > LATE_ACK:
+            self._gap = min(max(2 * self._gap, delay / 4), MAX_GAP)
         elif self._gap:
-            # With no queue before it, the delay is about what one scene costs. Twice that leaves room to catch up.
-            gap = max(min(self._gap / 2, delay), 2 * (delay - PROMPT))
-            self._gap = gap if gap >= LEAST_GAP else 0.0
-        # A slow browser needs a while for what its own answer sets off.
-        self._answered_at, self.next_at = now, now + 2 * self._gap
+            # Without a backlog, the delay is about the cost of one snapshot. Twice that leaves time to catch up.
+            gap = max(min(self._gap / 2, delay), 2 * (delay - FAST_ACK))
+            self._gap = gap if gap >= MIN_GAP else 0.0
+        # Give a slow browser time for the redraws that its own ack causes in JupyterLab.
+        self._acked_at, self.next_at = now, now + 2 * self._gap
 
     def is_stalled(self, now: float) -> bool:
-        """Whether nothing more should be sent until the answer comes."""
-        return self._asked_at is not None and now - self._asked_at > LATE
+        """Whether sending must stop until the requested ack arrives."""
+        return self._requested_at is not None and now - self._requested_at > LATE_ACK

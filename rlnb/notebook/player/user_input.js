@@ -1,4 +1,4 @@
-// How a person acts: buttons, sliders and keys. Each kind gives the action for the keys that are held.
+// Turns key presses, button clicks and slider moves into actions, and sends them to Player._do_act in player.py.
 import { add, addButton, addInput, formatNumber, write } from "../widgets/dom.js";
 
 const KEY_SIGNS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", " ": "space" };
@@ -8,7 +8,7 @@ const SLIDER_KEYS = [
 ];
 
 function addActionButtons(parent, { buttons, idle }, act) {
-  const resting = idle ?? buttons[0].value;
+  const defaultAction = idle ?? buttons[0].value;
   const row = add(parent, "div", "rlnb-toolbar");
   for (const [index, { name, value, keys }] of buttons.entries()) {
     const button = addButton(row, name, () => act(value, { step: true }));
@@ -16,23 +16,24 @@ function addActionButtons(parent, { buttons, idle }, act) {
     if (hint) add(button, "kbd", "", hint).setAttribute("aria-hidden", "true");
   }
   return {
-    resting,
-    // The action with just the keys held, or else with just the latest. With none held, the idle one if there is one.
-    forKeys(held) {
+    defaultAction,
+    // Returns the action bound to exactly the held keys, or else to the latest key. With no key held, returns the no-op
+    // action if there is one.
+    actionForKeys(held) {
       if (!held.length) return idle ?? undefined;
       const exactly = (wanted) =>
         buttons.find(({ keys }) => keys.length === wanted.length && keys.every((key) => wanted.includes(key)));
       const digit = /^\d$/.test(held.at(-1)) ? buttons[held.at(-1)] : undefined;
       return (digit ?? exactly(held) ?? exactly(held.slice(-1)))?.value;
     },
-    knows: (key) => (/^\d$/.test(key) && key < buttons.length) || buttons.some(({ keys }) => keys.includes(key)),
+    handlesKey: (key) => (/^\d$/.test(key) && key < buttons.length) || buttons.some(({ keys }) => keys.includes(key)),
   };
 }
 
 function addActionSliders(parent, { sliders }, act) {
   const holder = add(parent, "div", "rlnb-sliders");
-  const restingValues = sliders.map(({ low, high }) => Math.min(Math.max(0, low), high));
-  const values = [...restingValues];
+  const defaultValues = sliders.map(({ low, high }) => Math.min(Math.max(0, low), high));
+  const values = [...defaultValues];
   const setters = sliders.map(({ name, low, high, whole }, index) => {
     const input = addInput(holder, name, { type: "range", min: low, max: high, step: whole ? 1 : "any" });
     const output = add(input.parentElement, "output");
@@ -53,18 +54,18 @@ function addActionSliders(parent, { sliders }, act) {
   const hints = pairs.map((keys, i) => `${keys.map((key) => KEY_SIGNS[key]).join(" ")} ${sliders[i].name}`);
   add(parent, "div", "rlnb-quiet", `Keys: ${hints.join(", ")}`);
   return {
-    resting: restingValues,
-    forKeys(held, changed) {
+    defaultAction: defaultValues,
+    actionForKeys(held, changed) {
       const index = pairs.findIndex((keys) => keys.includes(changed));
       const side = pairs[index].indexOf(held.findLast((key) => pairs[index].includes(key)));
-      setters[index]([restingValues[index], sliders[index].low, sliders[index].high][side + 1]);
+      setters[index]([defaultValues[index], sliders[index].low, sliders[index].high][side + 1]);
       return [...values];
     },
-    knows: (key) => pairs.flat().includes(key),
+    handlesKey: (key) => pairs.flat().includes(key),
   };
 }
 
-export function addPersonControls(parent, screen, model) {
+export function addUserControls(parent, screen, model) {
   const setup = model.get("_setup");
   if (!setup.buttons.length && !setup.sliders.length) return null;
   let latest;
@@ -79,7 +80,7 @@ export function addPersonControls(parent, screen, model) {
   function release(key) {
     if (!held.includes(key)) return;
     held = held.filter((other) => other !== key);
-    const action = controls.forKeys(held, key);
+    const action = controls.actionForKeys(held, key);
     if (action !== undefined) act(action, { step: false, takeOver: false });
   }
 
@@ -88,16 +89,17 @@ export function addPersonControls(parent, screen, model) {
   screen.onkeydown = (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || ["Tab", "Escape"].includes(event.key)) return;
     event.stopPropagation();
-    if (!controls.knows(event.key)) return;
+    if (!controls.handlesKey(event.key)) return;
     event.preventDefault();
     held = [...held.filter((key) => key !== event.key), event.key];
-    const action = controls.forKeys(held, event.key);
-    // A held key steps again only once the last step has come back, so a slow env builds up no queue.
-    if (action === undefined || (event.repeat && screen.dataset.asked === String(model.get("_scene").number))) return;
-    screen.dataset.asked = model.get("_scene").number;
+    const action = controls.actionForKeys(held, event.key);
+    // A repeating key steps again only after the last step has arrived, so that a slow env builds up no queue.
+    const { number } = model.get("_snapshot");
+    if (action === undefined || (event.repeat && screen.dataset.steppedFrom === String(number))) return;
+    screen.dataset.steppedFrom = number;
     act(action, { step: true });
   };
   screen.onkeyup = (event) => release(event.key);
   screen.onblur = () => held.forEach(release);
-  return { takeOver: () => act(latest ?? controls.resting, { step: false }) };
+  return { takeOver: () => act(latest ?? controls.defaultAction, { step: false }) };
 }

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from rlnb.errors import UsageError, notice, suggest
 from rlnb.metrics.logs import Curves, read_runs
-from rlnb.notebook.figures import LEGEND, plain, tidy, users_axes
+from rlnb.notebook.figures import LEGEND, axes_or_new, escape_math, style_axes
 from rlnb.notebook.palette import PALETTE
 from rlnb.training.agent import BaseAlgorithm
 from rlnb.training.describe import env_name
@@ -35,7 +35,7 @@ def plot_curves(*sources: Any, metric: str = RETURN, ax: Axes | None = None) -> 
         ax: The axes to draw on.
     """
     groups = _curves_by_label(sources, metric)
-    axes = users_axes(ax, 3.2)
+    axes = axes_or_new(ax, 3.2)
     _draw(axes, groups, metric)
     return axes.figure
 
@@ -51,7 +51,7 @@ def _curves_by_label(sources: Sequence[Any], metric: str) -> dict[str, list[tupl
     groups = _by_settings([model for model in models if isinstance(model, BaseAlgorithm)])
     for source in models:
         for label, runs in [] if isinstance(source, BaseAlgorithm) else _labelled(source):
-            groups[_unused(label, groups)] = runs
+            groups[_unique_label(label, groups)] = runs
     found = {}
     for label, runs in groups.items():
         found[label] = [_finite(*run[metric], metric) for run in runs if metric in run]
@@ -59,8 +59,8 @@ def _curves_by_label(sources: Sequence[Any], metric: str) -> dict[str, list[tupl
             notice(f"{len(runs) - len(found[label])} of the {len(runs)} runs of {label} have no {metric} yet.")
     if not any(found.values()):
         names = sorted({name for runs in groups.values() for run in runs for name in run})
-        mend = suggest(metric, names) if names else "Nothing has been logged yet: train until an episode ends."
-        raise UsageError(f"There is no {metric!r} in {', '.join(groups)}. {mend}")
+        hint = suggest(metric, names) if names else "Nothing has been logged yet: train until an episode ends."
+        raise UsageError(f"There is no {metric!r} in {', '.join(groups)}. {hint}")
     return found
 
 
@@ -70,17 +70,19 @@ def _finite(steps: np.ndarray, values: np.ndarray, metric: str) -> tuple[np.ndar
     return steps, np.where(np.isfinite(values), values, np.nan)
 
 
-def _unused(label: str, groups: Groups) -> str:
+def _unique_label(label: str, groups: Groups) -> str:
     return next(name for n in range(1, len(groups) + 2) if (name := label + f" ({n})" * (n > 1)) not in groups)
 
 
 def _by_settings(models: list[Any]) -> Groups:
-    """Labelled by the settings in which they differ from other models of their algorithm."""
+    """Group models that differ only in their seeds. Labels show the settings that differ within an algorithm."""
     groups: Groups = {}
     for model in models:
-        kin = [_settings(other) for other in models if type(other) is type(model)]
-        telling = [f"{name}={text}" for name, text in _settings(model).items() if any(k[name] != text for k in kin)]
-        label = ", ".join([f"{type(model).__name__} on {env_name(model)}", *telling])
+        same_algorithm = [_settings(other) for other in models if type(other) is type(model)]
+        differences = [
+            f"{name}={text}" for name, text in _settings(model).items() if any(k[name] != text for k in same_algorithm)
+        ]
+        label = ", ".join([f"{type(model).__name__} on {env_name(model)}", *differences])
         groups.setdefault(label, []).append(model.history)
     return groups
 
@@ -123,16 +125,16 @@ def _draw(axes: Axes, groups: dict[str, list[tuple[np.ndarray, np.ndarray]]], me
         else:
             steps, values = curves[0] if curves else (np.zeros(0), np.zeros(0))
             label += f" (no {metric})" * (not curves)
-        labels.append(plain(label))
+        labels.append(escape_math(label))
         style: dict[str, Any] = {"color": color, "linestyle": dashes, "marker": "." * (len(steps) == 1)}
         handles += axes.plot(steps, values, linewidth=1.6, label=labels[-1], **style)
-    roomier: dict[str, Any] = {"borderaxespad": 0.5, "handlelength": 2}
-    axes.legend(handles, labels, **LEGEND | roomier)
-    tidy(axes, "", "steps", "mean episode return" if metric == RETURN else metric, counts=True)
+    spacing: dict[str, Any] = {"borderaxespad": 0.5, "handlelength": 2}
+    axes.legend(handles, labels, **LEGEND | spacing)
+    style_axes(axes, "", "steps", "mean episode return" if metric == RETURN else metric, counts=True)
 
 
 def _aligned(curves: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    """The curves at the same steps. None is extended beyond its own ends."""
+    """Interpolate the curves onto common steps. A curve is NaN outside its own range."""
     steps = np.unique(np.concatenate([steps for steps, _ in curves]))
     steps = steps[np.unique(np.linspace(0, len(steps) - 1, BAND_POINTS).round().astype(int))]
     table = np.array([np.interp(steps, *curve, left=np.nan, right=np.nan) for curve in curves])

@@ -1,4 +1,4 @@
-"""SB3's `plot_results`: the episodes in Monitor files."""
+"""SB3's `plot_results`: the episode returns in Monitor files."""
 
 import os
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from rlnb import checks
 from rlnb.metrics.monitor_files import X_AXES, load_results, trailing_mean, ts2xy
-from rlnb.notebook.figures import LEGEND, plain, tidy, users_figure
+from rlnb.notebook.figures import LEGEND, escape_math, pyplot_figure, style_axes
 from rlnb.notebook.palette import PALETTE
 
 
@@ -32,12 +32,12 @@ def plot_results(
     checks.one_of("x_axis", x_axis, X_AXES)
     folders = [dirs] if isinstance(dirs, str | os.PathLike) else list(dirs)
     tables = [load_results(folder) for folder in folders]
-    axes = users_figure(figsize[1], figsize[0]).add_subplot()
+    axes = pyplot_figure(figsize[1], figsize[0]).add_subplot()
     for table, color in zip(tables, cycle(PALETTE)):
         x, returns = ts2xy(table if limit is None else table[np.cumsum(table["l"]) <= limit], x_axis)
         axes.scatter(x, returns, s=5, color=color, alpha=0.4, linewidths=0)
         axes.plot(x, trailing_mean(returns), color=color, linewidth=1.6)
     if len(folders) > 1:
-        axes.legend(axes.lines, [plain(os.fspath(folder)) for folder in folders], **LEGEND)
-    tidy(axes, str(task_name), x_axis, "episode return", ticks=5, counts=x_axis != "walltime_hrs")
+        axes.legend(axes.lines, [escape_math(os.fspath(folder)) for folder in folders], **LEGEND)
+    style_axes(axes, str(task_name), x_axis, "episode return", ticks=5, counts=x_axis != "walltime_hrs")
     return axes.figure

@@ -13,16 +13,16 @@ from matplotlib.figure import Figure
 from rlnb import checks
 from rlnb.errors import UsageError
 from rlnb.notebook.arguments import find_dimensions, require_model
-from rlnb.notebook.figures import plain, tidy, users_figure
-from rlnb.notebook.palette import INK, PALETTE
-from rlnb.notebook.stepping.action_sampler import Chooser
-from rlnb.notebook.stepping.env_copies import first_core
-from rlnb.notebook.stepping.labels import HUGE, action_names, dimension_names
-from rlnb.notebook.stepping.policy_outputs import think
+from rlnb.notebook.figures import escape_math, pyplot_figure, style_axes
+from rlnb.notebook.palette import PALETTE, TEXT_COLOR
+from rlnb.notebook.stepping.action_sampler import ActionSampler
+from rlnb.notebook.stepping.env_copies import first_base_env
+from rlnb.notebook.stepping.labels import MAX_FINITE_BOUND, action_names, dimension_names
+from rlnb.notebook.stepping.policy_outputs import compute_policy_outputs
 from rlnb.spaces import Obs, get_action_dim, is_image_space, leaves, map_leaves, pick
 
 POINTS = 81
-# An axis without bounds runs so far to either side of its middle.
+# An unbounded dimension is plotted over this distance on either side of its middle.
 _UNBOUNDED = 3.0
 
 
@@ -43,7 +43,7 @@ def plot_policy(
         component: Which part of an action with several to draw.
     """
     require_model("rlnb.plot_policy", model)
-    space, core = model.observation_space, first_core(model.env)
+    space, base_env = model.observation_space, first_base_env(model.env)
     parts = dict(leaves(space))
     boxes = {path: leaf for path, leaf in parts.items() if isinstance(leaf, spaces.Box)}
     if sum(leaf.low.size for leaf in boxes.values()) < 2 or any(map(is_image_space, parts.values())):
@@ -51,40 +51,43 @@ def plot_policy(
             f"plot_policy needs two Box dimensions and no images, but the observations are {space}. Use rlnb.play."
         )
     columns = [(path, index) for path, leaf in boxes.items() for index in range(leaf.low.size)]
-    names = [name for path, leaf in boxes.items() for name in dimension_names(core, path, leaf.shape, leaf.low.size)]
+    names = [
+        name for path, leaf in boxes.items() for name in dimension_names(base_env, path, leaf.shape, leaf.low.size)
+    ]
     chosen = find_dimensions(dims, names)
     if len(chosen) != 2 or chosen[0] == chosen[1]:
         raise UsageError(f"dims={dims!r} is not valid: it must be two different dimensions, such as (0, 1).")
     component = checks.Number(0, get_action_dim(model.action_space) - 1, whole=True)("component", component)
 
     with model._control.hold():
-        usual = {path: _usual_values(model, path, leaf) for path, leaf in parts.items()}
+        ranges = {path: _default_ranges(model, path, leaf) for path, leaf in parts.items()}
         if limits is None:
-            limits = [(usual[path][0][i], usual[path][2][i]) for path, i in map(columns.__getitem__, chosen)]
+            limits = [(ranges[path][0][i], ranges[path][2][i]) for path, i in map(columns.__getitem__, chosen)]
         axes_values = [np.linspace(low, high, POINTS) for low, high in _checked(limits)]
-        tables = {p: np.tile(usual[p][1] if at is None else _part(at, p, parts[p]), (POINTS**2, 1)) for p in parts}
+        tables = {p: np.tile(ranges[p][1] if at is None else _part(at, p, parts[p]), (POINTS**2, 1)) for p in parts}
         for column, values in zip(chosen, np.meshgrid(*axes_values), strict=True):
             tables[columns[column][0]][:, columns[column][1]] = values.ravel()
         in_order = iter(tables.values())
         inputs = model._observe(
             map_leaves(lambda leaf: next(in_order).reshape(-1, *leaf.shape).astype(leaf.dtype), space)
         )
-        value = think(model, inputs).values
-        actions = Chooser(model.action_space).by_policy(model, inputs, deterministic=True).reshape(POINTS**2, -1)
+        value = compute_policy_outputs(model, inputs).values
+        sampler = ActionSampler(model.action_space)
+        actions = sampler.policy_actions(model, inputs, deterministic=True).reshape(POINTS**2, -1)
 
-    figure = users_figure(3.0)
+    figure = pyplot_figure(3.0)
     left, right = figure.subplots(1, 2)
     scaled = getattr(model.get_vec_normalize_env(), "norm_reward", False)
     _draw(left, axes_values, value, cmap="viridis")
-    label = _draw_actions(right, axes_values, actions[:, component], model.action_space, core, component)
+    label = _draw_actions(right, axes_values, actions[:, component], model.action_space, base_env, component)
     for axes, title in ((left, "Value" + ", in scaled rewards" * scaled), (right, label)):
-        tidy(axes, title, names[chosen[0]], names[chosen[1]], ticks=5)
+        style_axes(axes, title, names[chosen[0]], names[chosen[1]], ticks=5)
         axes.grid(False)
     return figure
 
 
-def _usual_values(model: Any, path: tuple[Any, ...], leaf: Any) -> np.ndarray:
-    """The low end, the middle and the high end of each dimension of a leaf."""
+def _default_ranges(model: Any, path: tuple[Any, ...], leaf: Any) -> np.ndarray:
+    """The default lower limit, middle and upper limit of each dimension of a leaf, as (3, dimensions)."""
     if not isinstance(leaf, spaces.Box):
         return np.tile(np.ravel(getattr(leaf, "start", np.zeros(leaf.shape))), (3, 1)).astype(float)
     normalizer = model.get_vec_normalize_env()
@@ -94,7 +97,7 @@ def _usual_values(model: Any, path: tuple[Any, ...], leaf: Any) -> np.ndarray:
         raw = pick(normalizer._raw_space, path)
         ends = statistics.mean.ravel() + np.outer([-3, 0, 3], np.sqrt(statistics.var.ravel()))
         return np.clip(ends, raw.low.ravel(), raw.high.ravel())
-    bounded, origin = (low > -HUGE) & (high < HUGE), np.clip(0, low, high)
+    bounded, origin = (low > -MAX_FINITE_BOUND) & (high < MAX_FINITE_BOUND), np.clip(0, low, high)
     low = np.where(bounded, low, np.maximum(low, origin - _UNBOUNDED))
     high = np.where(bounded, high, np.minimum(high, origin + _UNBOUNDED))
     return np.array([low, (low + high) / 2, high])
@@ -107,7 +110,7 @@ def _checked(limits: Any) -> np.ndarray:
             return pairs
     except (TypeError, ValueError):
         pass
-    raise UsageError(f"The limits {limits!r} span no plane. Give limits=[(low, high), (low, high)], with low < high.")
+    raise UsageError(f"limits={limits!r} is not valid: it must be [(low, high), (low, high)], with low < high.")
 
 
 def _part(at: Obs, path: tuple[Any, ...], leaf: Any) -> np.ndarray:
@@ -120,13 +123,15 @@ def _part(at: Obs, path: tuple[Any, ...], leaf: Any) -> np.ndarray:
 def _draw(axes: Axes, axes_values: list[np.ndarray], values: np.ndarray, **style: Any) -> Any:
     mesh = axes.pcolormesh(*axes_values, values.reshape(POINTS, POINTS), **style)
     bar: Any = axes.figure.colorbar(mesh, ax=axes)
-    bar.ax.tick_params(labelsize=8, length=0, labelcolor=INK)
+    bar.ax.tick_params(labelsize=8, length=0, labelcolor=TEXT_COLOR)
     bar.outline.set_visible(False)
     return bar
 
 
-def _draw_actions(axes: Axes, plane: list[np.ndarray], actions: np.ndarray, space: Any, core: Any, part: int) -> str:
-    names = action_names(core, space)
+def _draw_actions(
+    axes: Axes, plane: list[np.ndarray], actions: np.ndarray, space: Any, base_env: Any, part: int
+) -> str:
+    names = action_names(base_env, space)
     if isinstance(space, spaces.Box):
         _draw(axes, plane, actions, cmap="PuOr_r", vmin=space.low.flat[part], vmax=space.high.flat[part])
         return f"Action: {names[part]}"
@@ -137,6 +142,6 @@ def _draw_actions(axes: Axes, plane: list[np.ndarray], actions: np.ndarray, spac
         else colormaps["cividis"].resampled(len(taken))
     )
     named = isinstance(space, spaces.Discrete)
-    labels = [plain(names[action - space.start]) if named else str(action) for action in taken]
+    labels = [escape_math(names[action - space.start]) if named else str(action) for action in taken]
     _draw(axes, plane, ranks, cmap=colors, vmin=-0.5, vmax=len(taken) - 0.5).set_ticks(range(len(taken)), labels=labels)
     return "Action" if named else f"Action: {names[part]}"

@@ -4,7 +4,7 @@ import base64
 import html
 import math
 import os
-import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
@@ -17,16 +17,16 @@ import PIL.Image
 from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.notebook.arguments import require_model
-from rlnb.notebook.formatting import score
+from rlnb.notebook.formatting import format_score
 from rlnb.notebook.kernel import notebook_shell
 from rlnb.notebook.palette import WIDTH_PIXELS
-from rlnb.notebook.stepping.action_sampler import Chooser
+from rlnb.notebook.stepping.action_sampler import ActionSampler
 from rlnb.notebook.stepping.env_copies import CannotCopyError
-from rlnb.notebook.stepping.env_runner import Stage, own_env
+from rlnb.notebook.stepping.env_runner import EnvRunner, env_of_model
 from rlnb.notebook.stepping.images import as_image
 from rlnb.vec.video import Mp4Writer
 
-# Browsers slow down a GIF that asks for more.
+# Browsers slow down a GIF whose frame rate is higher than this.
 _GIF_RATE = 50
 
 
@@ -39,49 +39,51 @@ def record(
         path: A `.gif`, or with the `video` extra an `.mp4`.
         env: An id, a function, an env or a vec env. By default, a copy of the model's.
         seed: The episode's seed.
-        max_steps: Cut an episode that is longer.
+        max_steps: Stop recording after this many steps.
     """
     require_model("rlnb.record", model)
     seed, max_steps = checks.optional(checks.seed)("seed", seed), checks.count("max_steps", max_steps)
     if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _WRITERS:
         raise UsageError(f"rlnb.record(model, path, env) needs a path that ends in .gif or .mp4. It got {path!r}.")
     try:
-        stage = Stage(own_env(model, asked=True) if env is None else env, model, single=True)
+        runner = EnvRunner(env_of_model(model, requested=True) if env is None else env, model, single=True)
     except CannotCopyError as reason:
         raise UsageError(
             f"rlnb.record would play a copy of the training env, but {reason}. Pass env=, a function that makes one."
         ) from None
     path = Path(path)
-    draft = path.with_name(f".{secrets.token_hex(4)}{path.suffix}")
-    with closing(stage):
+    with closing(runner):
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            _WRITERS[path.suffix.lower()](_episode(stage, seed, max_steps), draft, stage.fps)
+        # Write beside the target and rename, so that a failure leaves no partial file.
+        with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+            draft = Path(folder, f"episode{path.suffix}")
+            _WRITERS[path.suffix.lower()](_episode(runner, seed, max_steps), draft, runner.fps)
             draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    if not stage.endings[0]:
+    if not runner.endings[0]:
         notice(f"The episode had not ended after {max_steps:,} steps, so it was cut there. Raise max_steps for more.")
     if notebook_shell() is not None:
-        _show(path, f"{stage.name}: {stage.lengths[0]:,} steps, return {score(stage.returns[0])}")
+        _show(path, f"{runner.name}: {runner.lengths[0]:,} steps, return {format_score(runner.returns[0])}")
     return path
 
 
-def _episode(stage: Stage, seed: int | None, max_steps: int) -> Iterator[PIL.Image.Image]:
-    model, chooser = stage.model, Chooser(stage.env.action_space)
+def _episode(runner: EnvRunner, seed: int | None, max_steps: int) -> Iterator[PIL.Image.Image]:
+    model, sampler = runner.model, ActionSampler(runner.env.action_space)
     for step in range(max_steps + 1):
-        with stage.turn():
-            stage.step(chooser.by_policy(model, model._observe(stage.obs), True)) if step else stage.reset(seed)
-            frame = stage.first_picture()
+        with runner.exclusive():
+            if step == 0:
+                runner.reset(seed)
+            else:
+                runner.step(sampler.policy_actions(model, model._observe(runner.obs), deterministic=True))
+            frame = runner.first_frame()
         yield as_image(frame)
-        if stage.endings[0]:
+        if runner.endings[0]:
             return
 
 
 def _write_gif(frames: Iterator[PIL.Image.Image], path: Path, fps: float) -> None:
     stride = math.ceil(fps / _GIF_RATE)
     kept = (frame.quantize(method=PIL.Image.Quantize.FASTOCTREE) for frame in islice(frames, 0, None, stride))
-    # A GIF counts in hundredths of a second.
+    # A GIF stores frame durations in hundredths of a second.
     duration = 10 * round(100 * stride / fps)
     next(kept).save(path, "GIF", save_all=True, append_images=kept, duration=duration, loop=0, optimize=False)
 

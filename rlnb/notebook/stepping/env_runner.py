@@ -1,4 +1,4 @@
-"""An env set up to be watched: what the player, the dashboard's view, the inspector and the recorder all step."""
+"""`EnvRunner`, which steps and renders the env for the player, the dashboard, the inspector and `rlnb.record`."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -12,9 +12,16 @@ import gymnasium as gym
 import numpy as np
 
 from rlnb.errors import UsageError
-from rlnb.notebook.stepping.env_copies import CannotCopyError, copy_envs, feeding, is_stock, package_of, wrap_like
-from rlnb.notebook.stepping.isolation import OwnDice, holding, is_training, models_in_reach
-from rlnb.notebook.stepping.rendering import Camera, Frame
+from rlnb.notebook.stepping.env_copies import (
+    CannotCopyError,
+    copy_envs,
+    is_stock,
+    package_of,
+    updating_statistics,
+    wrap_like,
+)
+from rlnb.notebook.stepping.isolation import PrivateRandomState, affected_models, hold_training, is_training
+from rlnb.notebook.stepping.rendering import Frame, OffscreenRenderer
 from rlnb.spaces import Obs, layout
 from rlnb.training.evaluation import shares_envs
 from rlnb.training.fitting import env_for, prepare_env
@@ -23,29 +30,30 @@ from rlnb.vec.dummy import DummyVecEnv
 from rlnb.vec.make import as_vec_env
 from rlnb.vec.normalize import VecNormalize, unwrap_vec_normalize
 
-MOST_DRAWN = 16
+MAX_RENDERED_ENVS = 16
 
 
-def own_env(model: Any, asked: bool) -> Any:
-    """The model's env, or for a loaded model a function that makes it again."""
+def env_of_model(model: Any, requested: bool) -> Any:
+    """The model's env or, for a loaded model that has none, a function that recreates it."""
     if model.env is not None:
         return model.env
     spec = gym.registry.get((model._env_recipe or {}).get("id") or "")
-    if not asked and not str(getattr(spec, "entry_point", "")).startswith("gymnasium."):
+    if not requested and not str(getattr(spec, "entry_point", "")).startswith("gymnasium."):
         raise CannotCopyError("its env is not one of Gymnasium's own")
     return partial(model._remade_env, 1)
 
 
-class Stage:
-    """Gives raw observations, in batches, in the form that `model.act` takes. Use it inside `with stage.turn()`.
+class EnvRunner:
+    """Steps an env in a dedicated thread, and keeps its latest raw observations, rewards and returns, as batches.
 
-    A lone env stops at the end of its episode. Several start their next ones by themselves, as in any vec env.
+    Call `reset`, `step` and `frames` inside `with runner.exclusive()`. A single env stops at the end of its episode.
+    Several envs auto-reset, as in any vec env.
 
     Args:
         source: An id, a function, an env or a vec env. One that a model trains on is copied.
-        asked: Whether the user asked for this env to be played. If not, only a copy will do: see `copy_envs`.
+        requested: Whether the user asked for this env to be stepped. If not, it is always copied: see `copy_envs`.
         single: Use only the first env of a vec env.
-        statistics: A `VecNormalize` around no env, to be fed with all that happens. Episodes then follow on.
+        statistics: A `VecNormalize` without an env, which every step updates. A single env then auto-resets too.
     """
 
     def __init__(
@@ -53,74 +61,80 @@ class Stage:
         source: Any,
         model: Any = None,
         *,
-        asked: bool = True,
+        requested: bool = True,
         single: bool = False,
         statistics: VecNormalize | None = None,
     ) -> None:
         self.model, self._single, self._statistics = model, single, statistics
         self._thread = ThreadPoolExecutor(1, "rlnb-env")
-        self._turns, self._dice = threading.RLock(), OwnDice()
-        self._cameras: list[Camera] = []
-        self._owned = self._in_turn = self.closed = False
+        self._lock, self._random_state = threading.RLock(), PrivateRandomState()
+        self._renderers: list[OffscreenRenderer] = []
+        self._owned = self._is_exclusive = self.closed = False
         self._borrowed: Any = None
-        # Whether code that is not Gymnasium's or rlnb's runs in the env, which might use the global generators.
-        self._foreign = asked
+        # Code that is not Gymnasium's or rlnb's might use the global random generators.
+        self._runs_user_code = requested
         self.obs: Obs = None
-        self.drawing_error = ""
+        self.render_error = ""
         try:
-            with self.turn():
-                self._call(self._set_up, source, asked)
+            with self.exclusive():
+                self._in_env_thread(self._set_up, source, requested)
         except BaseException:
             self.close()
             raise
 
-    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        # In the caller's context, so that what an env prints lands in the caller's cell.
+    def _in_env_thread(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        # Copy the caller's context, so that what the env prints appears in the caller's cell.
         return self._thread.submit(copy_context().run, function, *arguments).result()
 
     @contextmanager
-    def turn(self, unattended: bool = False) -> Iterator[None]:
-        """Training waits meanwhile. `unattended` says that the user's own code may be running in another thread."""
-        models = models_in_reach(self.model) if self._foreign else [self.model] * (self.model is not None)
-        with holding(models), self._turns:
-            swap = self._foreign and not self._in_turn and (not unattended or any(map(is_training, models)))
-            outer, self._in_turn = self._in_turn, True
+    def exclusive(self, background: bool = False) -> Iterator[None]:
+        """Take the env for the length of the block, and hold training at a safe point meanwhile.
+
+        `background` means that the user's own code may be running in another thread. The global random generators are
+        then swapped only if a model is training, because that code might be using them.
+        """
+        models = affected_models(self.model) if self._runs_user_code else [self.model] * (self.model is not None)
+        with hold_training(models), self._lock:
+            swap = self._runs_user_code and not self._is_exclusive and (not background or any(map(is_training, models)))
+            outer, self._is_exclusive = self._is_exclusive, True
             try:
-                with self._dice.in_use() if swap else nullcontext():
+                with self._random_state.activated() if swap else nullcontext():
                     yield
             finally:
-                self._in_turn = outer
+                self._is_exclusive = outer
 
-    def _set_up(self, source: Any, asked: bool) -> None:
+    def _set_up(self, source: Any, requested: bool) -> None:
         is_function = callable(source) and not isinstance(source, gym.Env)
         made = source() if is_function else source
         given = as_vec_env(made, monitor=False)
         self.batched, self.normalizer = hasattr(made, "num_envs"), unwrap_vec_normalize(given)
-        if not asked or any(shares_envs(given, model.env) for model in models_in_reach(self.model)):
-            inner = self._copy(given, asked)
+        if not requested or any(shares_envs(given, model.env) for model in affected_models(self.model)):
+            inner = self._copy(given, requested)
         elif is_function or isinstance(source, str):
             self._owned, inner = True, self._borrow(given)
         else:
             try:
-                # A vec env is likely to be some model's, which nothing here can know of.
-                inner = self._copy(given, asked=False) if self.batched else self._borrow(given)
+                # Prefer a copy of a vec env, which probably belongs to a model that cannot be seen from here.
+                inner = self._copy(given, requested=False) if self.batched else self._borrow(given)
             except CannotCopyError:
                 inner = self._borrow(given)
-        self.env = self._fitted(inner, given, source)
+        self.env = self._wrap_for_model(inner, given, source)
         self.num_envs = self.env.num_envs
-        self.core = self._cameras[0].unwrapped if self._cameras else None
-        self.name = type(inner if self.core is None else self.core).__name__
-        self.name = getattr(getattr(self.core, "spec", None), "id", self.name)
+        self.base_env = self._renderers[0].unwrapped if self._renderers else None
+        self.name = type(inner if self.base_env is None else self.base_env).__name__
+        self.name = getattr(getattr(self.base_env, "spec", None), "id", self.name)
         self.fps = float(inner.metadata.get("render_fps") or 30)
-        stock = [is_stock(camera.env) for camera in self._cameras] or [False]
-        self._foreign = not all(stock) or any(package_of(layer) != "rlnb" for layer in layers(self.env))
+        stock = [is_stock(renderer.env) for renderer in self._renderers] or [False]
+        self._runs_user_code = not all(stock) or any(package_of(layer) != "rlnb" for layer in layers(self.env))
 
-    def _filmed(self, envs: list[gym.Env]) -> VecEnv:
-        self._cameras = [Camera(env, stops_at_end=len(envs) == 1 and self._statistics is None) for env in envs]
-        return DummyVecEnv([partial(self._cameras.__getitem__, index) for index in range(len(envs))])
+    def _with_renderers(self, envs: list[gym.Env]) -> VecEnv:
+        self._renderers = [
+            OffscreenRenderer(env, hide_episode_end=len(envs) == 1 and self._statistics is None) for env in envs
+        ]
+        return DummyVecEnv([partial(self._renderers.__getitem__, index) for index in range(len(envs))])
 
-    def _copy(self, original: VecEnv, asked: bool) -> VecEnv:
-        inner = self._filmed(copy_envs(original, 1 if self._single else original.num_envs, asked))
+    def _copy(self, original: VecEnv, requested: bool) -> VecEnv:
+        inner = self._with_renderers(copy_envs(original, 1 if self._single else original.num_envs, requested))
         self._owned, self._borrowed = True, None
         inner.seed(int(np.random.default_rng().integers(2**30)))
         return inner
@@ -128,113 +142,113 @@ class Stage:
     def _borrow(self, given: VecEnv) -> VecEnv:
         self._borrowed = inner = layers(given)[-1]
         if hasattr(inner, "envs"):
-            return self._filmed(inner.envs[: 1 if self._single else None])
+            return self._with_renderers(inner.envs[: 1 if self._single else None])
         if inner.render_mode == "human":
             raise UsageError("These envs have render_mode='human', and would open windows. Make them with 'rgb_array'.")
         return inner
 
-    def _fitted(self, inner: VecEnv, given: VecEnv, source: Any) -> VecEnv:
-        """`inner` in the wrappers that it came with, or else in those that the model needs."""
+    def _wrap_for_model(self, inner: VecEnv, given: VecEnv, source: Any) -> VecEnv:
+        """Wrap `inner` in the vec wrappers that it came with, or else in those that the model needs."""
         model, statistics = self.model, self._statistics
-        own = wrap_like(inner, given, statistics)
+        wrapped = wrap_like(inner, given, statistics)
         if model is None:
-            return own
+            return wrapped
         if self.normalizer is not None:
-            statistics = None  # They have taken its place.
+            statistics = None  # `wrap_like` has put them in place of the env's VecNormalize.
         is_models_id = isinstance(source, str) and source == (model._env_recipe or {}).get("id")
-        if model.env is None and is_models_id and not _fits(own, model):
+        if model.env is None and is_models_id and not _spaces_match(wrapped, model):
             self._release()
             remade = model._remade_env(1)
-            own, statistics = wrap_like(self._borrow(remade), remade, statistics), None
-        elif model.env is not None and (statistics is not None or not _fits(own, model)):
+            wrapped, statistics = wrap_like(self._borrow(remade), remade, statistics), None
+        elif model.env is not None and (statistics is not None or not _spaces_match(wrapped, model)):
             if layout(inner.observation_space) == layout(layers(model.env)[-1].observation_space):
-                own, statistics = wrap_like(inner, model.env, statistics), None
+                wrapped, statistics = wrap_like(inner, model.env, statistics), None
             elif is_models_id:
                 self._release()
-                own, statistics = wrap_like(self._copy(model.env, asked=True), model.env, statistics), None
-        if not _fits(own, model):
-            env_for(model, given)  # Raises, and says how the envs differ.
-        return feeding(statistics, own)
+                wrapped, statistics = wrap_like(self._copy(model.env, requested=True), model.env, statistics), None
+        if not _spaces_match(wrapped, model):
+            env_for(model, given)  # Raises an error that says how the spaces differ.
+        return updating_statistics(statistics, wrapped)
 
-    def _move(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _advance_env(self, function: Callable[..., Any], *arguments: Any) -> Any:
         if self.closed:
-            raise UsageError("This widget is closed, and has let go of its env. Make a new one.")
+            raise UsageError("This widget is closed and no longer has an env. Create a new one.")
         if self._borrowed is not None:
-            if any(is_training(m) and shares_envs(self._borrowed, m.env) for m in models_in_reach(self.model)):
+            if any(is_training(m) and shares_envs(self._borrowed, m.env) for m in affected_models(self.model)):
                 raise UsageError("A model has begun to train on this env. Run the cell again, to play a copy of it.")
-            # Any model that has this env then knows to start from fresh episodes.
+            # This counter tells any model that uses the env to start from fresh episodes.
             self._borrowed._moves = getattr(self._borrowed, "_moves", 0) + 1
-        return self._call(function, *arguments)
+        return self._in_env_thread(function, *arguments)
 
     def reset(self, seed: int | None = None) -> None:
         if seed is not None:
             self.env.seed(seed)
-        self.obs = self._move(self.env.reset)
+        self.obs = self._advance_env(self.env.reset)
         count = self.num_envs
         self.actions: np.ndarray | None = None
         self.rewards, self.returns, self.lengths = np.zeros(count), np.zeros(count), np.zeros(count, int)
         self.endings, self.infos = [""] * count, list(layers(self.env)[-1].reset_infos)
 
     def step(self, actions: np.ndarray) -> None:
-        self.obs, rewards, dones, self.infos = self._move(self.env.step, actions)
-        going_on = np.array([not ending for ending in self.endings])
+        self.obs, rewards, dones, self.infos = self._advance_env(self.env.step, actions)
+        continuing = np.array([not ending for ending in self.endings])
         self.actions, self.rewards = actions, np.array(rewards, float)
-        self.returns, self.lengths = self.returns * going_on + self.rewards, self.lengths * going_on + 1
+        self.returns, self.lengths = self.returns * continuing + self.rewards, self.lengths * continuing + 1
         self.endings = [
             ("truncated" if info.get("TimeLimit.truncated") else "terminated") if done else ""
             for done, info in zip(dones, self.infos, strict=True)
         ]
-        if len(self._cameras) == 1:
-            self.endings[0] = self.endings[0] or self._cameras[0].ending
+        if len(self._renderers) == 1:
+            self.endings[0] = self.endings[0] or self._renderers[0].ending
 
     @property
-    def over(self) -> bool:
-        """Whether only `reset` can go on."""
-        return self.obs is None or (len(self._cameras) == 1 and bool(self._cameras[0].ending))
+    def needs_reset(self) -> bool:
+        """Whether `reset` must be called before the next `step`."""
+        return self.obs is None or (len(self._renderers) == 1 and bool(self._renderers[0].ending))
 
     def frames(self) -> list[Frame]:
-        """One for each of the first envs, or none if the env cannot draw. A failure is kept in `drawing_error`."""
+        """A frame for each of the first envs, or none if the env cannot render. An error goes to `render_error`."""
         try:
-            frames = [] if self.drawing_error else self._call(self._draw)
+            frames = [] if self.render_error else self._in_env_thread(self._render)
         except Exception as error:
-            self.drawing_error, frames = f"render() raised {type(error).__name__}: {error}", []
-            if hasattr(self.core, "mujoco_renderer"):
-                self.drawing_error += " Without a screen, MuJoCo needs EGL: apt install libegl1 libgl1-mesa-dri."
+            self.render_error, frames = f"render() raised {type(error).__name__}: {error}", []
+            if hasattr(self.base_env, "mujoco_renderer"):
+                self.render_error += " Without a screen, MuJoCo needs EGL: apt install libegl1 libgl1-mesa-dri."
         return [] if any(frame is None for frame in frames) else frames
 
-    def _draw(self) -> list[Frame]:
-        if self._cameras:
-            return [camera.frame() for camera in self._cameras[:MOST_DRAWN]]
+    def _render(self) -> list[Frame]:
+        if self._renderers:
+            return [renderer.frame() for renderer in self._renderers[:MAX_RENDERED_ENVS]]
         if self._borrowed.render_mode not in ("rgb_array", "ansi"):
             return []
-        return list(self.env.get_images()[:MOST_DRAWN])
+        return list(self.env.get_images()[:MAX_RENDERED_ENVS])
 
-    def first_picture(self) -> np.ndarray:
+    def first_frame(self) -> np.ndarray:
         frames = self.frames()
         if not frames or not isinstance(frames[0], np.ndarray):
-            reason = self.drawing_error or "Give it 'rgb_array' in metadata['render_modes'], and a render() for it."
+            reason = self.render_error or "Give it 'rgb_array' in metadata['render_modes'], and a render() for it."
             raise UsageError(f"{self.name} draws no pictures. {reason}")
         return frames[0]
 
     def _release(self) -> None:
-        for camera in self._cameras:
-            camera.release(close=self._owned)
-        if self._owned and not self._cameras and self._borrowed is not None:
+        for renderer in self._renderers:
+            renderer.release(close=self._owned)
+        if self._owned and not self._renderers and self._borrowed is not None:
             self._borrowed.close()
-        self._cameras = []
+        self._renderers = []
 
     def close(self) -> None:
-        """Close the envs that were made here. One that the user made stays open."""
-        with self._turns:
+        """Close the envs that were created here. An env that the user passed in stays open."""
+        with self._lock:
             if not self.closed:
                 self.closed = True
                 try:
-                    self._call(self._release)
+                    self._in_env_thread(self._release)
                 finally:
                     self._thread.shutdown()
 
 
-def _fits(env: VecEnv, model: Any) -> bool:
-    """Images may have their channels on either side."""
+def _spaces_match(env: VecEnv, model: Any) -> bool:
+    """Whether the env's spaces match the model's. Images may be channels-first or channels-last."""
     forms = [layout(each.observation_space) for each in (env, prepare_env(env))]
     return layout(model.observation_space) in forms and layout(env.action_space) == layout(model.action_space)

@@ -14,8 +14,8 @@ def as_image(frame: np.ndarray) -> PIL.Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def encode(frame: np.ndarray, pixels: int) -> bytes:
-    """At most `pixels` wide and high. JPEG is six times as fast as PNG, but smears small pictures."""
+def encode_frame(frame: np.ndarray, pixels: int) -> bytes:
+    """Compress a frame to at most `pixels` a side. JPEG is six times as fast as PNG, but blurs small images."""
     image, file = as_image(frame), io.BytesIO()
     if (factor := math.ceil(max(image.size) / pixels)) > 1:
         image = image.reduce(factor)

@@ -1,4 +1,4 @@
-"""Keeping what a widget does from reaching any training."""
+"""Isolating training from widgets, so that stepping an env for display never changes the result of a run."""
 
 import random
 import threading
@@ -11,7 +11,7 @@ import numpy as np
 from rlnb.training.run import live_runs
 
 
-def models_in_reach(model: Any) -> list[Any]:
+def affected_models(model: Any) -> list[Any]:
     """This model, if there is one, and every other that `rlnb.train` is training."""
     return [model] * (model is not None) + [run.model for run in live_runs() if run.model is not model]
 
@@ -21,8 +21,11 @@ def is_training(model: Any) -> bool:
 
 
 @contextmanager
-def holding(models: list[Any]) -> Iterator[None]:
-    """Keep these models at a safe point. A callback holds only its own, or two runs could wait for each other."""
+def hold_training(models: list[Any]) -> Iterator[None]:
+    """Block the training of these models at a safe point.
+
+    When called from a training callback it holds only that callback's model, because two runs could otherwise deadlock.
+    """
     own = [model for model in models if model._control._trainer == threading.get_ident()]
     with ExitStack() as held:
         for model in own or models:
@@ -30,8 +33,11 @@ def holding(models: list[Any]) -> Iterator[None]:
         yield
 
 
-class OwnDice:
-    """Stands in for Python's and NumPy's global generators, which some envs draw from, the training env among them."""
+class PrivateRandomState:
+    """Temporarily replaces the state of Python's and NumPy's global random generators.
+
+    Some envs draw from the global generators, so a widget's env could otherwise change what the training env draws.
+    """
 
     def __init__(self, seed: int | None = None) -> None:
         self._states: Any = random.Random(seed).getstate(), np.random.RandomState(seed).get_state()
@@ -42,7 +48,7 @@ class OwnDice:
         np.random.set_state(for_numpy)
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
+    def activated(self) -> Iterator[None]:
         self._swap()
         try:
             yield

@@ -1,4 +1,4 @@
-"""What to call an env's actions and observations, and which keys press which action."""
+"""Human-readable names for an env's actions and observation dimensions."""
 
 import math
 from enum import EnumMeta
@@ -10,7 +10,7 @@ from gymnasium import spaces
 from rlnb.notebook.stepping.env_copies import package_of
 from rlnb.spaces import categories
 
-# Gymnasium gives these only in its docstrings: class name -> (actions, observations). A | parts an env's variants.
+# Gymnasium has these names only in docstrings. Class name -> (actions, observations), with | between env variants.
 _GYMNASIUM = {
     "AcrobotEnv": ("torque left, no torque, torque right", "cos θ1, sin θ1, cos θ2, sin θ2, θ1 velocity, θ2 velocity"),
     "BlackjackEnv": ("stick, hit", ""),
@@ -27,13 +27,13 @@ _GYMNASIUM = {
     "PendulumEnv": ("torque", "cos θ, sin θ, angular velocity"),
     "TaxiEnv": ("down, up, right, left, pickup, dropoff", ""),
 }
-MOST_ACTIONS = 64
-# Bounds beyond this stand for none.
-HUGE = 1e6
+MAX_ACTIONS = 64
+# A bound of a Box beyond this magnitude is treated as infinite.
+MAX_FINITE_BOUND = 1e6
 
 
-def _documented(core: Any, which: int, count: int) -> list[str]:
-    known = _GYMNASIUM.get(type(core).__name__) if package_of(core) == "gymnasium" else None
+def _gymnasium_names(base_env: Any, which: int, count: int) -> list[str]:
+    known = _GYMNASIUM.get(type(base_env).__name__) if package_of(base_env) == "gymnasium" else None
     variants = [variant.split(", ") for variant in known[which].split(" | ") if variant] if known else []
     return next((names for names in variants if len(names) == count), [])
 
@@ -42,32 +42,32 @@ def leaf_name(path: tuple[Any, ...]) -> str:
     return ".".join(map(str, path)) or "obs"
 
 
-def dimension_names(core: Any, path: tuple[Any, ...], shape: tuple[int, ...], most: int) -> list[str]:
-    """Names for the first `most` numbers of one leaf of the observation, flattened."""
+def dimension_names(base_env: Any, path: tuple[Any, ...], shape: tuple[int, ...], limit: int) -> list[str]:
+    """Names for the first `limit` dimensions of one flattened leaf of the observation."""
     stem, size = leaf_name(path), math.prod(shape)
-    if not path and (documented := _documented(core, 1, size)):
-        return documented[:most]
-    return [f"{stem}[{index}]" for index in range(min(size, most))] if shape else [stem]
+    if not path and (documented := _gymnasium_names(base_env, 1, size)):
+        return documented[:limit]
+    return [f"{stem}[{index}]" for index in range(min(size, limit))] if shape else [stem]
 
 
-def action_names(core: Any, space: spaces.Space) -> list[str]:
+def action_names(base_env: Any, space: spaces.Space) -> list[str]:
     """One name for each choice of a Discrete space, and for each component of any other."""
     if isinstance(space, spaces.Discrete):
-        plain = [f"action {space.start + index}" for index in range(space.n)]
+        generic = [f"action {space.start + index}" for index in range(space.n)]
     else:
-        plain = [f"action[{index}]" for index in range(math.prod(space.shape or ()))]
-    offered = getattr(core, "action_names", None)
+        generic = [f"action[{index}]" for index in range(math.prod(space.shape or ()))]
+    offered = getattr(base_env, "action_names", None)
     if offered is None:
-        offered = _documented(core, 0, len(plain))
-    if hasattr(core, "get_action_meanings"):
-        offered = core.get_action_meanings()
-    elif isinstance(getattr(core, "actions", None), EnumMeta):
-        offered = [member.name for member in core.actions]
-    return [str(name) for name in offered] if len(offered) == len(plain) else plain
+        offered = _gymnasium_names(base_env, 0, len(generic))
+    if hasattr(base_env, "get_action_meanings"):
+        offered = base_env.get_action_meanings()
+    elif isinstance(getattr(base_env, "actions", None), EnumMeta):
+        offered = [member.name for member in base_env.actions]
+    return [str(name) for name in offered] if len(offered) == len(generic) else generic
 
 
 def output_names(names: list[str], space: spaces.Space) -> list[str]:
-    """One name for each of the numbers in `Thoughts`."""
+    """One name for each column of `PolicyOutputs.numbers`."""
     if not isinstance(space, spaces.MultiDiscrete):
         return names
     parts = zip(names, np.ravel(space.start), categories(space), strict=True)

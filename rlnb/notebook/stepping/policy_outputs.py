@@ -1,4 +1,4 @@
-"""What a policy makes of observations, in one form for every algorithm. Call these while the model is held."""
+"""A policy's action distribution and value estimate, in one format for every algorithm."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +13,15 @@ from rlnb.spaces import Obs
 
 
 @dataclass
-class Thoughts:
-    """`numbers` and `spreads` are (batch, outputs), and `values` is (batch,). Box actions are in the env's units."""
+class PolicyOutputs:
+    """The outputs for a batch of observations. Box actions are in the env's units.
+
+    Attributes:
+        kind: What `numbers` holds, such as "probabilities", "Q-values" or "Gaussian".
+        numbers: (batch, outputs). Probabilities, Q-values or mean actions.
+        values: (batch,). The value estimates.
+        spreads: (batch, outputs). The standard deviations of a stochastic Box policy.
+    """
 
     kind: str
     numbers: np.ndarray
@@ -24,7 +31,7 @@ class Thoughts:
 
 @contextmanager
 def eval_mode(policy: Any) -> Iterator[None]:
-    """Training may be held in the middle of an update, with dropout and batch norm on."""
+    """Turn off dropout and batch norm updates, which are on if training is held in the middle of an update."""
     was_training = policy.training
     if was_training:
         policy.set_training_mode(False)
@@ -36,41 +43,41 @@ def eval_mode(policy: Any) -> Iterator[None]:
             policy.set_training_mode(True)
 
 
-def think(model: Any, inputs: Obs) -> Thoughts:
-    """`inputs` is a batch as `predict` takes it."""
+def compute_policy_outputs(model: Any, inputs: Obs) -> PolicyOutputs:
+    """`inputs` is a batch as `predict` takes it. The caller must hold the model at a safe point."""
     policy = model.policy
     obs = policy.obs_to_tensor(inputs)[0]
     with eval_mode(policy), policy._thread_choice.for_batch(obs)():
         if hasattr(policy, "q_net"):
             q_values = _array(policy.q_net(obs))
-            return Thoughts("Q-values", q_values, q_values.max(axis=1))
+            return PolicyOutputs("Q-values", q_values, q_values.max(axis=1))
         if not hasattr(policy, "critic"):
-            return _of_distribution(policy, policy.get_distribution(obs), _array(policy.predict_values(obs))[:, 0])
+            return _from_distribution(policy, policy.get_distribution(obs), _array(policy.predict_values(obs))[:, 0])
         scaled = policy._predict(obs, deterministic=True)
         values = _array(torch.cat(policy.critic(obs, scaled), dim=1)).min(axis=1)
         if hasattr(policy.actor, "get_distribution"):
-            return _of_distribution(policy, policy.actor.get_distribution(obs), values)
-        return Thoughts("deterministic", _stretched(policy, scaled), values)
+            return _from_distribution(policy, policy.actor.get_distribution(obs), values)
+        return PolicyOutputs("deterministic", _to_env_units(policy, scaled), values)
 
 
-def _of_distribution(policy: Any, distribution: Any, values: np.ndarray) -> Thoughts:
+def _from_distribution(policy: Any, distribution: Any, values: np.ndarray) -> PolicyOutputs:
     match distribution:
         case Categorical() | MultiCategorical():
             parts = getattr(distribution, "parts", [distribution])
-            return Thoughts("probabilities", np.hstack([_array(part.log_probs.exp()) for part in parts]), values)
+            return PolicyOutputs("probabilities", np.hstack([_array(part.log_probs.exp()) for part in parts]), values)
         case Bernoulli(logits):
-            return Thoughts("probabilities", _array(logits.sigmoid()), values)
+            return PolicyOutputs("probabilities", _array(logits.sigmoid()), values)
         case Gaussian(mean, log_std):
-            return Thoughts("Gaussian", _array(mean), values, _array(log_std.exp().expand_as(mean)))
+            return PolicyOutputs("Gaussian", _array(mean), values, _array(log_std.exp().expand_as(mean)))
         case Squashed(Gaussian(mean, log_std)):
-            low, middle, high = (_stretched(policy, (mean + side * log_std.exp()).tanh()) for side in (-1, 0, 1))
-            return Thoughts("squashed Gaussian", middle, values, (high - low) / 2)
-    return Thoughts("deterministic", _array(distribution.mode()).reshape(len(values), -1), values)
+            low, middle, high = (_to_env_units(policy, (mean + side * log_std.exp()).tanh()) for side in (-1, 0, 1))
+            return PolicyOutputs("squashed Gaussian", middle, values, (high - low) / 2)
+    return PolicyOutputs("deterministic", _array(distribution.mode()).reshape(len(values), -1), values)
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:
     return tensor.float().cpu().numpy()
 
 
-def _stretched(policy: Any, scaled: torch.Tensor) -> np.ndarray:
+def _to_env_units(policy: Any, scaled: torch.Tensor) -> np.ndarray:
     return policy._action_map(_array(scaled)).reshape(len(scaled), -1)

@@ -1,4 +1,4 @@
-"""Getting frames from an env without opening a window, whatever mode it was made in."""
+"""Rendering an env without opening a window, whatever `render_mode` it was created with."""
 
 import os
 import sys
@@ -18,40 +18,43 @@ from rlnb.notebook.stepping.env_copies import is_stock, package_of, wrapper_chai
 
 Frame = np.ndarray | str | None
 _MODES = ("rgb_array", "ansi")
-_starting = threading.RLock()
+_driver_lock = threading.RLock()
 
 
-class Camera(gym.Wrapper):
-    """Switches the env's render mode for the length of each call, and leaves it as it was in between.
+class OffscreenRenderer(gym.Wrapper):
+    """Overrides the env's render mode during each call, and restores it afterwards.
 
-    OpenGL ties a context to a thread, so all calls must come from the same one. With `stops_at_end`, the end of an
-    episode is kept in `ending` and not reported, so that a vec env does not reset before the last frame is drawn.
+    OpenGL ties a context to a thread, so all calls must come from the same thread. With `hide_episode_end`, termination
+    and truncation are stored in `ending` instead of being returned, so that a vec env does not auto-reset before the
+    last frame is rendered.
     """
 
-    def __init__(self, env: gym.Env, stops_at_end: bool) -> None:
+    def __init__(self, env: gym.Env, hide_episode_end: bool) -> None:
         super().__init__(env)
         if any(isinstance(part, gym.wrappers.HumanRendering) for part in wrapper_chain(env)):
             raise UsageError("This env's HumanRendering wrapper would open a window. Make it with 'rgb_array' instead.")
-        core, offered = env.unwrapped, env.metadata.get("render_modes") or ()
-        self.mode = core.render_mode if core.render_mode in _MODES else next((m for m in _MODES if m in offered), None)
+        base_env, offered = env.unwrapped, env.metadata.get("render_modes") or ()
+        self.mode = (
+            base_env.render_mode if base_env.render_mode in _MODES else next((m for m in _MODES if m in offered), None)
+        )
         self.ending = ""
-        self._stops_at_end, self._started = stops_at_end, False
-        self._own: dict[str, Any] = {} if self.mode == core.render_mode else {"render_mode": self.mode}
-        # A renderer of our own, since the env's may have its context in another thread.
-        self._mujoco: Any = copy(getattr(core, "mujoco_renderer", None))
+        self._hide_episode_end, self._started = hide_episode_end, False
+        self._overrides: dict[str, Any] = {} if self.mode == base_env.render_mode else {"render_mode": self.mode}
+        # Use a separate MuJoCo renderer, because the env's own may have its OpenGL context in another thread.
+        self._mujoco: Any = copy(getattr(base_env, "mujoco_renderer", None))
         if self._mujoco is not None:
             self._mujoco.viewer, self._mujoco._viewers = None, {}
-            self._own["mujoco_renderer"] = self._mujoco
+            self._overrides["mujoco_renderer"] = self._mujoco
 
     @contextmanager
     def _windowless(self) -> Iterator[None]:
-        core = self.unwrapped
-        with ExitStack() as afterwards:
+        base_env = self.unwrapped
+        with ExitStack() as cleanup:
             if not self._started and self.mode == "rgb_array":
-                afterwards.enter_context(_offscreen_drivers(core))
-            for name, value in self._own.items():
-                afterwards.callback(setattr, core, name, getattr(core, name))
-                setattr(core, name, value)
+                cleanup.enter_context(_offscreen_drivers(base_env))
+            for name, value in self._overrides.items():
+                cleanup.callback(setattr, base_env, name, getattr(base_env, name))
+                setattr(base_env, name, value)
             if self._mujoco is not None and self._mujoco.viewer is not None:
                 self._mujoco.viewer.make_context_current()
             yield
@@ -64,7 +67,7 @@ class Camera(gym.Wrapper):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         with self._windowless():
             obs, reward, terminated, truncated, info = self.env.step(action)
-        if not self._stops_at_end:
+        if not self._hide_episode_end:
             return obs, reward, terminated, truncated, info
         self.ending = "terminated" if terminated else "truncated" if truncated else ""
         return obs, reward, False, False, info
@@ -73,12 +76,12 @@ class Camera(gym.Wrapper):
         if self.mode is None:
             return None
         with self._windowless():
-            drawn: Any = self.env.render()
+            rendered: Any = self.env.render()
         self._started = True
-        if isinstance(drawn, list):
-            drawn = drawn[-1] if drawn else None
-        drawn = drawn.getvalue() if hasattr(drawn, "getvalue") else drawn
-        return drawn if drawn is None or isinstance(drawn, str) else np.array(drawn)
+        if isinstance(rendered, list):
+            rendered = rendered[-1] if rendered else None
+        rendered = rendered.getvalue() if hasattr(rendered, "getvalue") else rendered
+        return rendered if rendered is None or isinstance(rendered, str) else np.array(rendered)
 
     def release(self, close: bool) -> None:
         if self._mujoco is not None and (viewer := self._mujoco.viewer) is not None:
@@ -86,18 +89,18 @@ class Camera(gym.Wrapper):
             viewer.con.free()
             viewer.free()
             self._mujoco.viewer, self._mujoco._viewers = None, {}
-        # Gymnasium's own close() frees nothing more, and shuts pygame down under every other env.
+        # Skip close() for Gymnasium's own envs: it frees nothing more, and it shuts pygame down for every other env.
         if close and not is_stock(self.env):
             self.env.close()
 
 
 @contextmanager
-def _offscreen_drivers(core: gym.Env) -> Iterator[None]:
-    """For an env's first drawing, when its libraries choose their drivers."""
+def _offscreen_drivers(base_env: gym.Env) -> Iterator[None]:
+    """Select headless drivers during an env's first render, which is when SDL and MuJoCo choose theirs."""
     wanted = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
-    if hasattr(core, "mujoco_renderer") and (backend := _mujoco_backend()):
+    if hasattr(base_env, "mujoco_renderer") and (backend := _mujoco_backend()):
         wanted["MUJOCO_GL"] = backend
-    with _starting:
+    with _driver_lock:
         added = {name: value for name, value in wanted.items() if name not in os.environ}
         had_display = "pygame.display" in sys.modules and sys.modules["pygame.display"].get_init()
         os.environ.update(added)
@@ -106,19 +109,19 @@ def _offscreen_drivers(core: gym.Env) -> Iterator[None]:
         finally:
             for name in added:
                 del os.environ[name]
-            # Or the user's own windows would get the dummy driver too. Gymnasium's frames need no display.
-            if not had_display and "pygame.display" in sys.modules and package_of(core) == "gymnasium":
+            # Quit the display, or the user's own windows would get the dummy driver too. Gymnasium renders without it.
+            if not had_display and "pygame.display" in sys.modules and package_of(base_env) == "gymnasium":
                 sys.modules["pygame.display"].quit()
 
 
 @cache
 def _mujoco_backend() -> str | None:
-    """None where Gymnasium's own choice, a hidden GLFW window, works in any thread."""
+    """The value for `MUJOCO_GL`, or None where Gymnasium's default, a hidden GLFW window, works in any thread."""
     if sys.platform == "darwin":
         from gymnasium.envs.mujoco import mujoco_rendering
         from mujoco.cgl import GLContext
 
-        # macOS ends a process that makes a window outside its main thread.
+        # macOS kills a process that creates a window outside its main thread.
         mujoco_rendering._ALL_RENDERERS.setdefault("cgl", GLContext)
         return "cgl"
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):

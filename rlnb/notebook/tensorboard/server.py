@@ -9,13 +9,13 @@ from contextlib import closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
-PATIENCE = 120
+START_TIMEOUT = 120
 
 
 class Server:
     def __init__(self, folder: Path) -> None:
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
-        # In a process group of its own, because Interrupt signals the kernel's whole group.
+        # The server gets its own process group, because Interrupt signals the kernel's whole group.
         self._process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("server_script.py")), str(folder)],
             stdin=subprocess.PIPE,
@@ -25,7 +25,7 @@ class Server:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         try:
-            self.port = self._wait_until_it_answers()
+            self.port = self._wait_until_ready()
         except BaseException:
             self.stop()
             raise
@@ -34,16 +34,16 @@ class Server:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def _wait_until_it_answers(self) -> int:
-        deadline = time.monotonic() + PATIENCE
+    def _wait_until_ready(self) -> int:
+        deadline = time.monotonic() + START_TIMEOUT
         while True:
             alive = self.alive
             self._log.seek(0)
             output = self._log.read()
-            if (found := re.search(r"^port=(\d+)\n", output, re.MULTILINE)) and _answers(int(found[1])):
+            if (found := re.search(r"^port=(\d+)\n", output, re.MULTILINE)) and _responds(int(found[1])):
                 return int(found[1])
             if not alive or time.monotonic() > deadline:
-                what = f"did not answer in {PATIENCE} s" if alive else "ended as it started"
+                what = f"did not respond in {START_TIMEOUT} s" if alive else "exited during start-up"
                 raise RuntimeError(
                     f"TensorBoard {what}. Try: {sys.executable} -m pip install -U tensorboard\n{output[-2000:]}"
                 )
@@ -55,8 +55,8 @@ class Server:
         self._log.close()
 
 
-def _answers(port: int) -> bool:
-    # Not through urllib, which would hand the request to any HTTP proxy in the environment.
+def _responds(port: int) -> bool:
+    # urllib is avoided, because it would send the request to any HTTP proxy set in the environment.
     with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
         connection.request("GET", "/data/environment")
         return connection.getresponse().status == 200

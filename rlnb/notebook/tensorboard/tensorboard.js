@@ -1,8 +1,8 @@
-// TensorBoard in a frame. Only the browser can tell by which way it reaches the kernel's machine.
+// TensorBoard in an iframe. The address is chosen here, because only the browser can tell how it reaches the kernel.
 import { widget } from "../widgets/base.js";
 import { add, isDark } from "../widgets/dom.js";
 
-async function boardAddress({ port, proxy }) {
+async function findAddress({ port, proxy }) {
   if (proxy) return new URL(proxy, document.baseURI);
   const base = JSON.parse(document.getElementById("jupyter-config-data")?.textContent ?? "{}").baseUrl;
   if (base) {
@@ -13,8 +13,8 @@ async function boardAddress({ port, proxy }) {
   return new URL(`http://127.0.0.1:${port}/`);
 }
 
-function buildBoard(model, body, redraw) {
-  const place = model.get("_place");
+function buildTensorBoard(model, body, redraw) {
+  const place = model.get("_location");
   const header = add(body, "div", "rlnb-header");
   add(header, "b", "", "TensorBoard");
   add(header, "span", "rlnb-title rlnb-quiet", place.folder + (place.exists ? "" : " (no such folder yet)"));
@@ -22,11 +22,12 @@ function buildBoard(model, body, redraw) {
   const hint = add(body, "div", "rlnb-quiet");
   const frame = Object.assign(add(body, "iframe"), { title: "TensorBoard" });
   let address = null;
-  boardAddress(place).then((found) => {
-    // The Scalars tab leaves more of a narrow column to the curves, and this puts the return first.
+  findAddress(place).then((found) => {
+    // The Scalars tab gives the curves more of a narrow column, and the filter puts the return first.
     address = Object.assign(found, { hash: "scalars&tagFilter=ep_rew_mean" });
     if (found.hostname === "127.0.0.1" && !["127.0.0.1", "localhost", "[::1]"].includes(location.hostname)) {
-      hint.textContent = `If nothing shows, install jupyter-server-proxy on the server, or forward the port ${place.port}.`;
+      const fix = `install jupyter-server-proxy on the server, or forward the port ${place.port}`;
+      hint.textContent = `If nothing shows, ${fix}.`;
     }
     redraw();
   });
@@ -39,4 +40,4 @@ function buildBoard(model, body, redraw) {
   return { draw };
 }
 
-export default widget("rlnb-board", buildBoard);
+export default widget("rlnb-tensorboard", buildTensorBoard);

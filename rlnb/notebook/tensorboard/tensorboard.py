@@ -8,14 +8,14 @@ from rlnb.errors import UsageError
 from rlnb.notebook.kernel import notebook_shell
 from rlnb.notebook.tensorboard.server import Server
 from rlnb.notebook.widgets.assets import load_css, load_js
-from rlnb.notebook.widgets.base import View, synced
+from rlnb.notebook.widgets.base import NotebookWidget, synced
 from rlnb.training.run import Run
 
 _servers: dict[Path, Server] = {}
 
 
 def tensorboard(logdir_or_model: Any) -> "TensorBoard":
-    """Show TensorBoard for a folder, or for a model's `tensorboard_log`. A live one for that folder is used again."""
+    """Show TensorBoard for a folder or a model's `tensorboard_log`. A running server for that folder is reused."""
     source = logdir_or_model.model if isinstance(logdir_or_model, Run) else logdir_or_model
     folder = source
     if hasattr(source, "tensorboard_log") and (folder := source.tensorboard_log or source.logger.dir) is None:
@@ -27,7 +27,7 @@ def tensorboard(logdir_or_model: Any) -> "TensorBoard":
     return TensorBoard(Path(folder).expanduser().resolve())._show()
 
 
-class TensorBoard(View):
+class TensorBoard(NotebookWidget):
     """What `rlnb.tensorboard` returns.
 
     Attributes:
@@ -35,16 +35,16 @@ class TensorBoard(View):
     """
 
     _esm, _css = load_js(__file__), load_css(__file__)
-    _place = synced()
+    _location = synced()
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._server: Server | None = None
         super().__init__()
-        if not self._still or notebook_shell() is None:
+        if not self._static or notebook_shell() is None:
             port = self._serve().port
             proxy = os.environ.get("TENSORBOARD_PROXY_URL", "").replace("%PORT%", str(port))
-            self._place = {"folder": str(folder), "exists": folder.exists(), "port": port, "proxy": proxy}
+            self._location = {"folder": str(folder), "exists": folder.exists(), "port": port, "proxy": proxy}
 
     def _serve(self) -> Server:
         if self._server is None:
@@ -58,20 +58,20 @@ class TensorBoard(View):
         return f"http://127.0.0.1:{self._serve().port}/"
 
     def _picture(self) -> bytes:
-        from rlnb.notebook.figures import as_png, plain, still_figure
+        from rlnb.notebook.figures import as_png, escape_math, static_figure
         from rlnb.notebook.plots.curves import draw_curves
 
-        figure = still_figure(3.2, layout="constrained")
+        figure = static_figure(3.2, layout="constrained")
         axes = figure.add_subplot()
         try:
             draw_curves(axes, [self._folder])
         except UsageError as error:
             axes.axis("off")
-            axes.text(0.02, 0.9, plain(str(error)), size=9, va="top", wrap=True)
+            axes.text(0.02, 0.9, escape_math(str(error)), size=9, va="top", wrap=True)
         return as_png(figure)
 
     def _discard(self) -> None:
-        self._server = None  # Left running, for the cell's next run to find.
+        self._server = None  # Leave the server running, for the cell's next execution to reuse.
         super()._discard()
 
     def _release(self) -> None:

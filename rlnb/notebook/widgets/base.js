@@ -1,7 +1,7 @@
 // The outer frame of every widget: redrawing, the error box, and the banner for a lost kernel. It pairs with base.py.
 import { add, assign, write } from "./dom.js";
 
-// What the reader has picked lives in the kernel too, so that it outlasts a reload of the page.
+// The user's selections are stored in the kernel too, so that they survive a page reload.
 export function choices(model, defaults) {
   return {
     get: () => ({ ...defaults, ...model.get("_choices") }),
@@ -12,7 +12,7 @@ export function choices(model, defaults) {
   };
 }
 
-// A restarted kernel sends no word of the widgets that it has lost, so the kernel itself is watched.
+// A restarted kernel does not close the widgets that it has lost, so the kernel's status is watched instead.
 function watchKernel(model, onChange) {
   const kernel = model.widget_manager?.kernel;
   let lost = false;
@@ -33,23 +33,23 @@ function watchKernel(model, onChange) {
   };
 }
 
-function addProblem(parent, model) {
-  const box = add(parent, "div", "rlnb-problem");
+function addErrorBox(parent, model) {
+  const box = add(parent, "div", "rlnb-error");
   const headline = add(box, "b");
   const details = add(box, "details");
   add(details, "summary", "", "Traceback");
   const traceback = add(details, "pre");
   headline.setAttribute("role", "alert");
   return () => {
-    const problem = model.get("_problem");
-    assign(box, { hidden: !problem.headline });
-    assign(details, { hidden: !problem.details });
-    write(headline, problem.headline ?? "");
-    write(traceback, problem.details ?? "");
+    const error = model.get("_error");
+    assign(box, { hidden: !error.headline });
+    assign(details, { hidden: !error.details });
+    write(headline, error.headline ?? "");
+    write(traceback, error.details ?? "");
   };
 }
 
-// Makes a widget's `render`. `build(model, body, redraw)` fills `body` and returns { draw, destroy }.
+// Creates a widget's anywidget module. `build(model, body, redraw)` fills `body` and returns { draw, destroy }.
 export function widget(className, build) {
   function render({ model, el }) {
     const root = add(el, "div", `rlnb-widget ${className}`);
@@ -57,16 +57,16 @@ export function widget(className, build) {
     const body = add(root, "fieldset", "rlnb-body");
     let frame = 0;
 
-    // At most one drawing for each frame, so a slow browser skips states instead of falling behind.
+    // Draw at most once for each animation frame, so that a slow browser skips states instead of falling behind.
     const redraw = () => {
       frame ||= requestAnimationFrame(() => {
         frame = 0;
-        drawProblem();
+        drawError();
         view.draw();
       });
     };
     const view = build(model, body, redraw);
-    const drawProblem = addProblem(root, model);
+    const drawError = addErrorBox(root, model);
     banner.hidden = true;
     const unwatch = watchKernel(model, (lost, away) => {
       const text = lost ? "the kernel is gone. Run the cell again." : "waiting for the kernel.";

@@ -1,6 +1,7 @@
-"""What the widgets share: their scripts, their commands, how they are shown, and how they end."""
+"""The base classes of all widgets: commands from the browser, error display, showing and closing."""
 
 import base64
+import html
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,116 +13,129 @@ from IPython.display import display
 
 from rlnb.errors import UsageError
 from rlnb.notebook import cell_reruns
-from rlnb.notebook.kernel import current_request, notebook_shell, wants_pictures
+from rlnb.notebook.kernel import current_request, notebook_shell, static_mode
 from rlnb.notebook.palette import WIDTH_PIXELS
 
 
 def synced() -> Any:
+    """A dict trait that ipywidgets keeps in sync with the browser."""
     return traitlets.Dict().tag(sync=True)
 
 
 def picture_output(png: bytes, text: str) -> dict[str, Any]:
-    """The arguments of `display` for a picture as wide as the widgets."""
+    """The keyword arguments of `display` for a PNG as wide as the widgets."""
     bundle = {"image/png": base64.b64encode(png).decode(), "text/plain": text}
     return {"obj": bundle, "metadata": {"image/png": {"width": WIDTH_PIXELS}}}
 
 
-class Commanded(anywidget.AnyWidget):
-    """The browser's `{do: "step", count: 3}` calls `_do_step(count=3)`, and whatever that raises is shown."""
+def picture_html(png: bytes, text: str) -> str:
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return f'<img width="{WIDTH_PIXELS}" alt="{html.escape(text)}" src="{source}">'
 
-    _problem = synced()
+
+class CommandWidget(anywidget.AnyWidget):
+    """A widget that receives commands from the browser.
+
+    The message `{do: "step", count: 3}` calls `_do_step(count=3)`. If that raises, the widget shows the error.
+    """
+
+    _error = synced()
 
     def __init__(self) -> None:
         super().__init__()
-        self.on_msg(self._obey)
+        self.on_msg(self._dispatch_command)
 
-    def _obey(self, _: Any, message: dict[str, Any], __: Any) -> None:
+    def _dispatch_command(self, _: Any, message: dict[str, Any], __: Any) -> None:
         try:
             getattr(self, f"_do_{message.pop('do')}")(**message)
         except Exception as error:
-            self._report(error)
+            self._show_error(error)
 
-    def _report(self, error: Exception) -> None:
+    def _show_error(self, error: Exception) -> None:
         if isinstance(error, UsageError):
-            self._problem = {"headline": str(error)[:2000], "details": ""}
+            self._error = {"headline": str(error)[:2000], "details": ""}
         else:
             details = "".join(traceback.format_exception(error))[-8000:]
-            self._problem = {"headline": f"{type(error).__name__}: {error}"[:2000], "details": details}
+            self._error = {"headline": f"{type(error).__name__}: {error}"[:2000], "details": details}
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        """For calls from code, where an error is both shown and raised. Success clears the last one."""
+    def _showing_errors(self) -> Iterator[None]:
+        """For methods that users call: show an error in the widget and re-raise it. Success clears the last error."""
         try:
             yield
         except Exception as error:
-            self._report(error)
+            self._show_error(error)
             raise
-        self._problem = {}
+        self._error = {}
 
     def __del__(self) -> None:
-        # ipywidgets would call close(), which draws and waits for threads: no work for the garbage collector.
+        # ipywidgets would call close() here, but drawing and joining threads are unsafe during garbage collection.
         pass
 
 
-class View(Commanded):
-    """A widget that shows itself where it is made, and leaves a picture when it is closed."""
+class NotebookWidget(CommandWidget):
+    """A widget that displays itself when it is created, and is replaced by a picture when it is closed.
+
+    A subclass implements `_picture` and `_release`. In static mode only the picture is shown.
+    """
 
     def __init__(self) -> None:
-        self._still, self._closed = wants_pictures(), False
+        self._static, self._closed = static_mode(), False
         self._outputs: list[Any] = []
-        # The execution that made the widget, and the picture that it was given, if any.
+        # The cell execution that created the widget, and its picture in static mode, to avoid showing it twice.
         self._shown_by: Any = None
         self._shown_png: bytes | None = None
         super().__init__()
 
     def _picture(self) -> bytes:
+        """A PNG of the current state."""
         raise NotImplementedError
 
     def _release(self) -> None:
-        """End threads, and close envs."""
+        """Stop the widget's threads and close the envs that it created."""
         raise NotImplementedError
 
     def open(self) -> None:
-        if not self._still:
+        if not self._static:
             super().open()
 
     def _show(self) -> Self:
         if (shell := notebook_shell()) is not None:
             self._ipython_display_()
             self._shown_by = current_request(shell).get("header")
-            cell_reruns.remember_view(self, shell)
+            cell_reruns.track_widget(self, shell)
         return self
 
     def _ipython_display_(self) -> None:
         shell = notebook_shell()
-        png = self._picture() if self._still or self._closed else None
-        # As the value of the cell that made it, the widget is on the page already.
+        png = self._picture() if self._static or self._closed else None
+        # The cell that created the widget has already displayed it, so it is not repeated as the value of that cell.
         if shell is not None and (self._shown_by, self._shown_png) == (current_request(shell).get("header"), png):
             return
         if png is None:
             bundle, metadata = self._repr_mimebundle_() or ({}, {})
             self._outputs.append(display(bundle, raw=True, metadata=metadata, display_id=True))
         else:
-            self._shown_png, still = png, picture_output(png, repr(self))
-            display(still["obj"], raw=True, metadata=still["metadata"])
+            self._shown_png, static_output = png, picture_output(png, repr(self))
+            display(static_output["obj"], raw=True, metadata=static_output["metadata"])
 
     def _discard(self) -> None:
-        """Close a widget whose output is gone."""
+        """Close a widget whose output has been cleared, without drawing its picture."""
         self._outputs = []
         self.close()
 
     def close(self) -> None:
-        """Release the widget's threads and the envs that it made. A picture takes its place, for saving."""
+        """Stop the widget's threads, close the envs it created, and replace it with a picture that can be saved."""
         if self._closed:
             return
         self._closed = True
         try:
             self._release()
             if self._outputs:
-                still = picture_output(self._picture(), repr(self))
+                static_output = picture_output(self._picture(), repr(self))
                 for output in self._outputs:
-                    output.update(raw=True, **still)
+                    output.update(raw=True, **static_output)
         finally:
-            cell_reruns.forget_view(self)
+            cell_reruns.untrack_widget(self)
             super().close()
             self.layout.close()

@@ -1,4 +1,4 @@
-// Charts in one style. view.py puts vendor/uPlot.iife.min.js in front of this file, which defines `uPlot`.
+// Charts in a shared style. assets.py puts vendor/uPlot.iife.min.js before this file, which defines the global `uPlot`.
 import { add, formatNumber, isDark } from "./dom.js";
 
 export const CHART_FONT = "11px system-ui, sans-serif";

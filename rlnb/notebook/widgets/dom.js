@@ -8,7 +8,7 @@ export function add(parent, tag, className = "", text = "") {
   return child;
 }
 
-// Writing the same text again would cost a layout, and drop the reader's selection. A new node would cost a restyle.
+// Rewriting the same text would cause a layout and clear the user's selection. A new text node would cause a restyle.
 export function write(element, text) {
   if (element.textContent === text) return;
   const node = element.firstChild;
@@ -16,7 +16,7 @@ export function write(element, text) {
   else element.textContent = text;
 }
 
-// For attributes that are set at every drawing and seldom change.
+// Sets only the properties that differ. It is for those that are set at every redraw but rarely change.
 export function assign(element, properties) {
   for (const [name, value] of Object.entries(properties)) if (element[name] !== value) element[name] = value;
 }
@@ -50,7 +50,7 @@ export function formatNumber(value) {
   return size >= 1e4 ? value.toFixed(0) : String(Number(value.toPrecision(4)));
 }
 
-// Copied, because a buffer need not start on a multiple of the type's size.
+// The bytes are copied, because their offset in the buffer need not be a multiple of the element size.
 export function typed(view, Type = Float32Array) {
   return new Type(view ? view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength) : 0);
 }
