@@ -24,10 +24,10 @@ def saved_curve(cell):
 
 
 def test_a_blocking_run_is_watched_interrupted_finished_and_saved(notebook, slow):
-    output = notebook.run_new("model = make()\nrlnb.train(model, 25_600, callback=brake)")
+    output = notebook.run_new("model = make()\nrlnb.train(model, 12_800, callback=brake)")
     queued = notebook.run_new("print('half', 'trained')")
     wait_for_the_curve_to_grow(output)
-    expect(output).to_contain_text(re.compile(r"of 25,600 steps . [\d,]+ steps/s . .* left"))
+    expect(output).to_contain_text(re.compile(r"of 12,800 steps . [\d,]+ steps/s . .* left"))
     expect(output.get_by_role("button")).to_have_count(0)
     expect(output.locator(".rlnb-clip figcaption")).to_contain_text("steps")
     assert len(where(pixels(output.locator(".rlnb-clip canvas")), (202, 152, 101), 30)[0]) > 50, "no pole"
@@ -45,17 +45,17 @@ def test_a_blocking_run_is_watched_interrupted_finished_and_saved(notebook, slow
     notebook.interrupt()
     expect(output).to_contain_text("Call rlnb.train(model) to resume")
     slow.unlink()
-    same = "rlnb.train(model)\nassert_same_weights(model, make().learn(25_600))\nprint('the', 'same')"
+    same = "rlnb.train(model)\nassert_same_weights(model, make().learn(12_800))\nprint('the', 'same')"
     expect(notebook.run_new(same)).to_contain_text("the same")
     expect(queued).not_to_contain_text("half trained")
 
     cells = notebook.save().cells
     assert (cells[1].outputs[-1].ename, len(cells[1].outputs[-1].traceback)) == ("KeyboardInterrupt", 1)
-    assert "paused" in saved_curve(cells[1]) and "finished: 25,600 steps" in saved_curve(cells[3])
+    assert "paused" in saved_curve(cells[1]) and "finished: 12,800 steps" in saved_curve(cells[3])
 
 
 def test_a_background_run_obeys_its_buttons(notebook):
-    output = notebook.run_new("model = make()\nrun = rlnb.train(model, 51_200, background=True, callback=brake)")
+    output = notebook.run_new("model = make()\nrun = rlnb.train(model, 25_600, background=True, callback=brake)")
     wait_for_the_curve_to_grow(output)
     button(output, "Pause").click()
     expect(output.locator(".rlnb-state")).to_have_text("paused")

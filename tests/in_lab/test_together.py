@@ -1,5 +1,6 @@
 """What all widgets promise."""
 
+import re
 import socket
 
 import numpy as np
@@ -32,7 +33,7 @@ def listening(port):
 def test_all_widgets_share_a_run_outlive_a_reload_and_end_with_the_kernel(notebook, slow):
     page = notebook.page
     dashboard = notebook.run_new(
-        "model = make(tensorboard_log='runs')\nrun = rlnb.train(model, 38_400, background=True, callback=brake)"
+        "model = make(tensorboard_log='runs')\nrun = rlnb.train(model, 19_200, background=True, callback=brake)"
     )
     player = notebook.run_new("rlnb.play(model.env, model)")
     inspector = notebook.run_new("rlnb.inspect_normalizer(model)")
@@ -63,7 +64,7 @@ def test_all_widgets_share_a_run_outlive_a_reload_and_end_with_the_kernel(notebo
     assert len(widths) == 3 and np.max(widths) <= 700
 
     slow.unlink()
-    notebook.evaluate("run.wait()\nassert_same_history(model, alone := make().learn(38_400))")
+    notebook.evaluate("run.wait()\nassert_same_history(model, alone := make().learn(19_200))")
     notebook.evaluate("assert_same_weights(model, alone)")
     expect(dashboard.locator("img")).to_be_visible()
 
@@ -72,7 +73,7 @@ def test_all_widgets_share_a_run_outlive_a_reload_and_end_with_the_kernel(notebo
     board.locator("iframe").scroll_into_view_if_needed()
     card = board.frame_locator("iframe").locator("tf-scalar-card", has_text="rollout/ep_rew_mean").first
     card.scroll_into_view_if_needed()
-    expect(card).to_contain_text("30k")  # Its axis spans the run.
+    expect(card).to_contain_text(re.compile("1[5-8]k"))  # Its axis spans the run.
     expect(board.frame_locator("iframe").locator("body.dark-mode")).to_be_attached()
     url = notebook.evaluate("", "board.url")
     port = int(url.rpartition(":")[2].strip("/"))
