@@ -145,7 +145,20 @@ def test_each_algorithm_shows_its_own_networks_numbers(play):
         expected = [action.item(), min(model.critic(obs, torch.tensor(action / 2))).item()]
         np.testing.assert_allclose([*numbers, value], expected, rtol=1e-3)
     low, high = np.quantile(model.predict(obs.numpy().repeat(20_000, 0))[0], [0.1587, 0.8413])
-    np.testing.assert_allclose(spreads, (high - low) / 2, rtol=0.05)
+    assert spreads.tolist() == pytest.approx([(high - low) / 2], rel=0.05)
+
+
+@pytest.mark.parametrize("actor", ["sampled", "random"])
+def test_a_seed_fixes_the_sampled_and_random_actions(play, actor):
+    player = play("Pendulum-v1", small_ppo("Pendulum-v1"))
+    player._do_set(actor=actor)
+
+    def first_action(seed):
+        player.reset(seed=seed)
+        player.step()
+        return player._snapshot["action"]
+
+    assert first_action(0) == first_action(0) != first_action(1)
 
 
 def test_mujoco_draws_without_a_screen_for_several_envs_and_from_any_thread(play):
@@ -160,14 +173,14 @@ def test_mujoco_draws_without_a_screen_for_several_envs_and_from_any_thread(play
 
 
 def test_a_copy_has_the_training_envs_wrappers_and_settings_and_writes_no_files(play, tmp_path):
-    env = rlnb.make_vec_env(
-        "Pendulum-v1", 2, monitor_dir=tmp_path, wrapper_class=partial(gym.wrappers.TimeLimit, max_episode_steps=2)
-    )
+    # The time limit must be inside the Monitor, or it would see no episode end and have nothing to write.
+    short, clipped = {"max_episode_steps": 2}, partial(gym.wrappers.ClipReward, min_reward=3, max_reward=4)
+    env = rlnb.make_vec_env("Pendulum-v1", 2, monitor_dir=tmp_path, env_kwargs=short, wrapper_class=clipped)
     env.set_attr("max_speed", 0.01)
     env.reset()
     player = play(env, small_ppo(env))
     player.step(), player.step()
-    assert [tile["ending"] for tile in player._snapshot["tiles"]] == ["truncated"] * 2
+    assert [(tile["ending"], tile["return"]) for tile in player._snapshot["tiles"]] == [("truncated", "6")] * 2
     player.step()
     assert np.abs(player.observation[:, 2]).max() <= 0.011 and player.frame.shape == (1000, 500, 3)
     assert env.get_attr("total_steps") == [0, 0] and len(rlnb.load_results(tmp_path)) == 0

@@ -47,7 +47,7 @@ def test_all_widgets_share_a_run_outlive_a_reload_and_end_with_the_kernel(notebo
 
     notebook.reload()
     expect(inspector.locator("figcaption").first).to_have_text("pole angle")
-    expect(dashboard.locator(".rlnb-plot").first).not_to_have_attribute("data-points", "0")
+    expect(dashboard.locator(".rlnb-plot").first).to_have_attribute("data-points", re.compile("^[1-9]"))
     button(dashboard, "Resume").click()
     reached = int(player.get_by_label("rewind").get_attribute("max"))
     eventually(lambda: int(player.get_by_label("rewind").get_attribute("max")) > reached + 15)
