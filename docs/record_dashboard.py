@@ -1,4 +1,4 @@
-"""Film the README's example as it trains in a real JupyterLab, at its real speed: python docs/record_dashboard.py
+"""Record the README's example as it trains in a real JupyterLab, at its real speed: python docs/record_dashboard.py
 
 It needs the dev extra and Chromium, and writes dashboard.gif beside itself.
 """
@@ -22,7 +22,7 @@ WIDTH, HEIGHT = 1000, 900
 CROP = (72, 0, 785, 575)
 SECONDS_BETWEEN_FRAMES = 0.12
 LAST_FRAME_SECONDS = 2.5
-# Imports and the engine's compiling happen once, and are left out of the film.
+# Imports and the engine's compiling happen once, and are left out of the recording.
 WARM_UP = "import rlnb, rlnb.notebook.dashboard.dashboard; rlnb.train(rlnb.preset('CartPole-v1'), 4096)"
 
 
@@ -32,14 +32,14 @@ def example() -> str:
     return re.sub(r"  # .*", "", code)
 
 
-def film(notebook: Notebook) -> list[tuple[float, PIL.Image.Image]]:
-    """The cell and its output, with the time of each frame, until the dashboard gives way to its picture."""
+def record_frames(notebook: Notebook) -> list[tuple[float, PIL.Image.Image]]:
+    """The cell and its output, with the time of each frame, until the dashboard is replaced by its picture."""
     page, frames = notebook.page, []
     browser = page.context.new_cdp_session(page)
 
     def keep(frame: dict) -> None:
         frames.append((frame["metadata"]["timestamp"], frame["data"]))
-        page.wait_for_timeout(1000 * SECONDS_BETWEEN_FRAMES / 2)  # The next frame waits for this one's receipt.
+        page.wait_for_timeout(1000 * SECONDS_BETWEEN_FRAMES / 2)  # The next frame is sent after this ack.
         browser.send("Page.screencastFrameAck", {"sessionId": frame["sessionId"]})
 
     browser.on("Page.screencastFrame", keep)
@@ -77,6 +77,6 @@ if __name__ == "__main__":
         notebook.command("application:toggle-left-area")
         notebook.page.add_style_tag(content=".jp-cell-toolbar, .jp-Collapser, .jp-InputPrompt { opacity: 0; }")
         notebook.evaluate(WARM_UP)
-        recording = film(notebook)
+        recording = record_frames(notebook)
         notebook.close()
     write_gif(recording, ROOT / "docs" / "dashboard.gif")
