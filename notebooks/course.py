@@ -12,7 +12,7 @@ COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 
 @contextmanager
 def check() -> Iterator[None]:
-    """Report on the asserts inside. A failure is printed and not raised, so that Run All goes on."""
+    """Report on the asserts inside. A failure is printed and not raised, so that Run All continues."""
     try:
         yield
     except NotImplementedError:
