@@ -19,12 +19,12 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
+from rlnb.fast import mlp
+from rlnb.fast.threads import single_threaded_blas
 from speed import heading, row
 from speed_cases import CASES, Case, make_model
 from torch.utils.flop_counter import FlopCounterMode
 
-from rlnb.fast import mlp
-from rlnb.fast.threads import single_threaded_blas
 from rlnb.seeding import single_threaded_torch
 from rlnb.vec.base import layers
 

@@ -9,7 +9,7 @@ import torch
 
 from rlnb import schedules
 from rlnb.schedules import ConstantSchedule, FloatSchedule, LinearSchedule
-from rlnb.training.callbacks import BaseCallback
+from rlnb.training.callbacks.base import BaseCallback
 from rlnb.vec.base import VecEnv
 
 Schedule = schedules.Schedule

@@ -12,11 +12,11 @@ import torch
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-import rlnb
 from rlnb.fast import mlp, normalizing, squashed
 from rlnb.fast.kernel import compile_kernels
 from rlnb.fast.products import multiply
+
+import rlnb
 
 from helpers import (
     VECTOR,

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from rlnb.fast.halves import both
 
 import rlnb
-from rlnb.fast.halves import both
 from rlnb.notebook.stepping.policy_outputs import compute_policy_outputs
 
 from helpers import AtStep, NoiseEnv, actions_for, noise_envs, small

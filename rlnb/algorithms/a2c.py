@@ -13,8 +13,8 @@ from rlnb.buffers.rollout import RolloutBufferSamples
 from rlnb.checks import Count, Finite, Flag, Fraction, Limit, NonNegative, Period, Positive
 from rlnb.errors import notice
 from rlnb.schedules import Rate
-from rlnb.training.agent import learn_with_defaults
-from rlnb.training.hyperparameters import FixedFlag, FixedKeywords
+from rlnb.training.agent.hyperparameters import FixedFlag, FixedKeywords
+from rlnb.training.agent.learning import learn_with_defaults
 from rlnb.training.on_policy import BufferClass, OnPolicyAlgorithm, standardized
 
 

@@ -24,8 +24,8 @@ from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.q_networks import DQNCnnPolicy, DQNPolicy, MultiInputDQNPolicy, QNetwork
 from rlnb.schedules import LinearSchedule, Rate
 from rlnb.spaces import Obs
-from rlnb.training.agent import learn_with_defaults
-from rlnb.training.hyperparameters import BY_NAME, FixedFlag, FixedKeywords
+from rlnb.training.agent.hyperparameters import BY_NAME, FixedFlag, FixedKeywords
+from rlnb.training.agent.learning import learn_with_defaults
 from rlnb.training.off_policy import BufferClass, Frequency, OffPolicyAlgorithm
 
 

@@ -10,8 +10,8 @@ from rlnb.algorithms.td3 import DDPG, TD3
 from rlnb.checkpoints.archive import File
 from rlnb.checkpoints.values import find_class
 from rlnb.errors import UsageError
-from rlnb.training import checkpoints
-from rlnb.training.agent import BaseAlgorithm
+from rlnb.training.agent.base import BaseAlgorithm
+from rlnb.training.agent.saving import read_checkpoint
 
 ALGORITHMS: dict[str, Any] = {algorithm.__name__: algorithm for algorithm in (PPO, A2C, DQN, SAC, TD3, DDPG)}
 
@@ -26,10 +26,10 @@ def load(
     **overrides: Any,
 ) -> BaseAlgorithm:
     """Read any checkpoint of rlnb's or SB3's. See `PPO.load` for the arguments."""
-    state = checkpoints.read(path, normalizer)
+    state = read_checkpoint(path, normalizer)
     if state["algorithm"] not in ALGORITHMS:
         raise UsageError(f"This file holds {state['algorithm']}, which this rlnb does not have. Upgrade rlnb.")
     cls = find_class(
         state["class"]["module"], state["class"]["name"], ALGORITHMS[state["algorithm"]], custom_objects or {}
     )
-    return checkpoints.restore(cls, state, env, device, custom_objects, True, overrides)
+    return cls._from_state(state, env, device, custom_objects, True, overrides)

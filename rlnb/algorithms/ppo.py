@@ -14,8 +14,8 @@ from rlnb.buffers.rollout import RolloutBufferSamples
 from rlnb.checks import Count, Finite, Flag, Fraction, Limit, NonNegative, OptionalNonNegative, Period
 from rlnb.errors import UsageError, notice
 from rlnb.schedules import OptionalWidth, Rate, Width, scheduled, value_at
-from rlnb.training.agent import learn_with_defaults
-from rlnb.training.hyperparameters import FixedFlag, FixedKeywords
+from rlnb.training.agent.hyperparameters import FixedFlag, FixedKeywords
+from rlnb.training.agent.learning import learn_with_defaults
 from rlnb.training.on_policy import BufferClass, OnPolicyAlgorithm, standardized
 
 

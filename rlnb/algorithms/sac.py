@@ -24,11 +24,11 @@ from rlnb.nets.continuous import MultiInputSACPolicy, SACCnnPolicy, SACPolicy, l
 from rlnb.nets.distributions import sampling_with
 from rlnb.schedules import Rate
 from rlnb.spaces import Obs, get_action_dim
-from rlnb.training.agent import learn_with_defaults
+from rlnb.training.agent.hyperparameters import FixedFlag, FixedKeywords
+from rlnb.training.agent.learning import learn_with_defaults
+from rlnb.training.agent.policy_choice import sde_arguments
 from rlnb.training.continuous import ContinuousAlgorithm, Noise
-from rlnb.training.hyperparameters import FixedFlag, FixedKeywords
 from rlnb.training.off_policy import BufferClass, Frequency
-from rlnb.training.policy_choice import sde_arguments
 
 Values = tuple[Tensor, ...]
 

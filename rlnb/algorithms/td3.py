@@ -18,9 +18,9 @@ from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.continuous import DeterministicActor, MultiInputTD3Policy, TD3CnnPolicy, TD3Policy, least
 from rlnb.nets.distributions import normal_noise
 from rlnb.schedules import Rate
-from rlnb.training.agent import learn_with_defaults
+from rlnb.training.agent.hyperparameters import FixedFlag, FixedKeywords
+from rlnb.training.agent.learning import learn_with_defaults
 from rlnb.training.continuous import ContinuousAlgorithm, Noise
-from rlnb.training.hyperparameters import FixedFlag, FixedKeywords
 from rlnb.training.off_policy import BufferClass, Frequency
 
 

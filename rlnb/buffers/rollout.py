@@ -40,7 +40,7 @@ class Column(NamedTuple):
 
 @cache
 def _samples_with(names: tuple[str, ...]) -> Any:
-    return namedtuple("RolloutBufferSamples", RolloutBufferSamples._fields + names)  # type: ignore[misc]
+    return namedtuple("RolloutBufferSamples", RolloutBufferSamples._fields + names)
 
 
 def _numpy(values: Any) -> np.ndarray:
@@ -110,7 +110,13 @@ class RolloutBuffer:
         self._store(obs, action.reshape(-1, self.action_dim), reward, episode_start, values, _numpy(log_prob))
 
     def _store(
-        self, obs: Obs, actions: np.ndarray, rewards: np.ndarray, episode_starts: np.ndarray, values: np.ndarray, log_probs: np.ndarray
+        self,
+        obs: Obs,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        episode_starts: np.ndarray,
+        values: np.ndarray,
+        log_probs: np.ndarray,
     ) -> None:
         """`add` for arrays that have the shapes of the columns' rows."""
         step = self.pos
@@ -149,7 +155,7 @@ class RolloutBuffer:
 
     def _get_samples(self, batch_inds: np.ndarray | slice) -> RolloutBufferSamples:
         samples = self._take(np.arange(self.rewards.size)[batch_inds] if isinstance(batch_inds, slice) else batch_inds)
-        return samples._make(map_arrays(lambda array: torch.from_numpy(array).to(self.device), samples))
+        return type(samples)(*map_arrays(lambda array: torch.from_numpy(array).to(self.device), samples))
 
     def _minibatch(self, indices: np.ndarray) -> RolloutBufferSamples:
         """What an engine is given: arrays, unless a subclass makes its own samples."""
@@ -170,7 +176,10 @@ class RolloutBuffer:
         return sum(store[: self.pos].nbytes for _, store in self._stores)
 
     def _state(self) -> dict[str, Any]:
-        return {name: map_arrays(lambda array: array[: self.pos], getattr(self, name)) for name in (*self._ARRAYS, *self.extra_columns)}
+        return {
+            name: map_arrays(lambda array: array[: self.pos], getattr(self, name))
+            for name in (*self._ARRAYS, *self.extra_columns)
+        }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.reset()

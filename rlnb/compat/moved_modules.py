@@ -6,6 +6,9 @@ A pickle names the module of each class in it, so pickles written before a move 
 # The old path -> the present one, both under `rlnb.`.
 MOVED_MODULES = {
     "store.export": "exporting.export",
+    "training.explorer": "training.replay_storage",
+    "training.periodic": "training.callbacks.periodic",
+    "training.stopping": "training.callbacks.stopping",
     "vec.check_nan": "vec.wrappers.check_nan",
     "vec.failures": "vec.remote.worker_errors",
     "vec.frozen": "vec.wrappers.frozen_normalizer",

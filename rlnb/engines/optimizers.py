@@ -4,6 +4,7 @@
 These update the optimiser's own state, so a checkpoint shows no sign of them.
 """
 
+import inspect
 from typing import Any
 
 import torch
@@ -36,9 +37,7 @@ def prepare_step(guards: Guards, optimizer: Optimizer, device: torch.device) -> 
     for name in ("step", "state"):
         guards.item(vars(optimizer), name, f"the optimiser's {name}")
     guards.class_attribute(type(optimizer), "step")
-    step = type(optimizer).step
-    while hasattr(step, "__wrapped__"):
-        step = step.__wrapped__
+    step = inspect.unwrap(type(optimizer).step)
     is_stock = type(optimizer) in _MOMENTS and getattr(step, "__module__", "").startswith("torch.optim.")
     if not is_stock or any(hooks) or "step" in vars(optimizer) or len(set(parameters)) < len(parameters):
         return False
@@ -68,10 +67,10 @@ def _prepare_state(guards: Guards, optimizer: Optimizer, parameter: Tensor, devi
     for tensor in (*tensors, state["step"]):
         guards.memory(tensor, "the optimiser's state")
     # torch's one-call kernel checks nothing, and would write past the end of a moment that is too small.
+    tensors.append(parameter.grad)
     wanted = parameter.shape, torch.float32, device.type, torch.strided
     return all(
-        (each.shape, each.dtype, each.device.type, each.layout) == wanted and each.is_contiguous()
-        for each in (*tensors, parameter.grad)
+        (each.shape, each.dtype, each.device.type, each.layout) == wanted and each.is_contiguous() for each in tensors
     )
 
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from rlnb.engines.recording.operations import Decompose
 from rlnb.engines.recording.record import Record, Recording, rehearsal
 from rlnb.engines.recording.refusal import NotReplayable
 from rlnb.engines.tasks import Evaluation, Gradient, Step, Task
-from rlnb.engines.trees import as_arrays, map_tree
+from rlnb.engines.trees import as_arrays, leaves_of
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.distributions import sampling_with
 from rlnb.nets.threads import OneThread
@@ -49,7 +49,7 @@ class Variant:
     fixed_numbers: set[str]
     record: Record | None
     refusal: str | None
-    program: Program | None = None
+    program: Any = None
     disagreements: int = 0
 
 
@@ -76,7 +76,7 @@ class ReplayingEngine(TorchEngine):
         is_required: The user asked for this engine, so code that it cannot replay is an error.
     """
 
-    decompose: Decompose
+    decompose: ClassVar[Decompose]
 
     def __init__(self, policy: BasePolicy, generator: np.random.Generator, is_required: bool) -> None:
         super().__init__(policy, generator)
@@ -149,11 +149,10 @@ class ReplayingEngine(TorchEngine):
                 break
         else:
             variant, values = self._on_miss(site, kind, function, arguments, optimizer)
-        if variant is not None and (variant.program or self._prepare(site, variant, arguments, values)):
-            if (outputs := variant.program(values, self._generator)) is not FAILED:
-                site.replays += 1
-                site.latest, site.was_eager = variant, False
-                return outputs if kind is Evaluation else variant.task.finish(outputs)
+        is_ready = variant is not None and (variant.program or self._prepare(site, variant, arguments, values))
+        if is_ready and (outputs := variant.program(values, self._generator)) is not FAILED:
+            site.latest, site.was_eager, site.replays = variant, False, site.replays + 1
+            return variant.task.finish(outputs)
         site.latest, site.was_eager = None, True
         if kind is Step:
             return super().step(optimizer, arguments[0])
@@ -204,7 +203,9 @@ class ReplayingEngine(TorchEngine):
             if refusal is None and (refusal := self._why_cannot_build()):
                 record = None
             admit = recording.admission(self._guard_source(recording.guards, is_replayed=refusal is None))
-            variant = Variant(admit, recording.guards, (function, len(arguments)), task, recording.numbers.fixed, record, refusal)
+            variant = Variant(
+                admit, recording.guards, (function, len(arguments)), task, recording.numbers.fixed, record, refusal
+            )
             site.variants[:], site.setback = [variant, *site.variants[: MOST_VARIANTS - 1]], None
             return variant
         return None
@@ -257,7 +258,9 @@ class ReplayingEngine(TorchEngine):
             return site.setback
         arguments = site.example or arguments
         fitting = (
-            each for each in site.variants if each.key == (function, len(arguments)) and each.admit(*arguments) is not None
+            each
+            for each in site.variants
+            if each.key == (function, len(arguments)) and each.admit(*arguments) is not None
         )
         variant = next(fitting, None) or self._record(site, kind, function, arguments, optimizer)
         if variant is None and site.example is None:
@@ -268,7 +271,7 @@ class ReplayingEngine(TorchEngine):
 def _why_always_missing(site: Site) -> str:
     latest = site.variants[0] if site.variants else None
     if latest is None or latest.refusal is not None:
-        return (latest and latest.refusal) or "its checks keep failing"  # type: ignore[return-value]
+        return (latest and latest.refusal) or "its checks keep failing"
     subject = latest.guards.first_broken() or " or ".join(sorted(latest.fixed_numbers)) or "the shape of its input"
     return f"it depends on {subject}, which changes too often to be recorded again each time"
 
@@ -292,8 +295,7 @@ def _in_mode(policy: BasePolicy, training: bool) -> Iterator[None]:
 
 def _agree(replayed: Any, expected: Any) -> bool:
     """Loosely: this is to catch a wrong operation or a frozen value, and must not mistake rounding for one."""
-    ours, theirs = [], []
-    map_tree(ours.append, replayed), map_tree(theirs.append, expected)
+    ours, theirs = leaves_of(replayed), leaves_of(expected)
     if [np.shape(each) for each in ours] != [np.shape(each) for each in theirs]:
         return False
     pairs = [(np.asarray(a, float), np.asarray(b, float)) for a, b in zip(ours, theirs, strict=True) if b is not None]

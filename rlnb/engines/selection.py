@@ -15,7 +15,10 @@ from rlnb.nets.base_policy import BasePolicy
 from rlnb.spaces import Obs
 
 NAMES = ("auto", "fused", "cuda-graph", "torch")
-_CLASSES = {"fused": ("rlnb.engines.fused.engine", "FusedEngine"), "cuda-graph": ("rlnb.engines.cuda.engine", "CudaEngine")}
+_CLASSES = {
+    "fused": ("rlnb.engines.fused.engine", "FusedEngine"),
+    "cuda-graph": ("rlnb.engines.cuda.engine", "CudaEngine"),
+}
 # Gives arguments like those of a run's calls: observations, and a call for each loss.
 Examples = Callable[[], tuple[Obs, Sequence[LossCall]]]
 
@@ -23,9 +26,11 @@ Examples = Callable[[], tuple[Obs, Sequence[LossCall]]]
 class EngineChoice:
     """The user's request, and the engine that serves it for the present policy."""
 
+    # Set by `engine`, which the training loop calls before each round.
+    current: Engine
+
     def __init__(self) -> None:
         self.requested = "auto"
-        self.current: Engine | None = None
         self._built_for: tuple[Any, ...] = ()
         # Why the current engine is eager torch, where that is not up to the code that it runs.
         self._obstacle: str | None = None
@@ -37,6 +42,12 @@ class EngineChoice:
         # An engine holds the addresses of one model's tensors, so a copy of the model builds its own.
         return vars(EngineChoice()) | {"requested": self.requested}
 
+    @property
+    def name_in_use(self) -> str | None:
+        """The engine that served the latest calls. Unlike `describe`, any thread may ask."""
+        engine = vars(self).get("current")
+        return None if engine is None else engine.name if engine.is_replaying else "torch"
+
     def request(self, name: str, policy: BasePolicy, generator: np.random.Generator, examples: Examples) -> None:
         before, self.requested = self.requested, checks.one_of("engine", name, NAMES)
         if name in _CLASSES and (reason := self.describe(policy, generator, examples))[0] != name:
@@ -44,7 +55,7 @@ class EngineChoice:
             raise cannot_serve(name, reason[1].partition("because ")[2])
 
     def engine(self, policy: BasePolicy, generator: np.random.Generator) -> Engine:
-        if self.current is None or self._built_for != (self.requested, policy, generator):
+        if self._built_for != (self.requested, policy, generator):
             self.current, self._is_warm, self._device = self._build(policy, generator), False, policy.device
             self._built_for = self.requested, policy, generator
         return self.current
@@ -52,7 +63,7 @@ class EngineChoice:
     def refresh(self, policy: BasePolicy, generator: np.random.Generator) -> Engine:
         """Like `engine`, and notice a move to another device or a change of layers."""
         if policy.device != self._device:
-            self.current = None
+            self._built_for = ()
         (engine := self.engine(policy, generator)).refresh()
         return engine
 
@@ -91,7 +102,7 @@ class EngineChoice:
             self.engine(policy, generator).compile()
         except Exception as error:
             self._compile_failure = f"its kernels failed to compile ({type(error).__name__}: {error})"
-            self.current = None
+            self._built_for = ()
             notice(f"The fused engine is not available, because {self._compile_failure}.")
             self.warm_up(policy, generator, examples)
         self._is_warm = True

@@ -53,7 +53,9 @@ class Evaluation(Task):
 
     @torch.no_grad()
     def run(self, arguments: tuple[Any, ...]) -> Any:
-        return map_tree(lambda leaf: leaf if leaf is None else leaf.clone(), self.function(*as_tensors(arguments, self.device)))
+        return map_tree(
+            lambda leaf: leaf if leaf is None else leaf.clone(), self.function(*as_tensors(arguments, self.device))
+        )
 
 
 def _require_tensor(leaf: Any) -> None:
@@ -120,7 +122,9 @@ class Gradient(Task):
     @torch.enable_grad()
     def run(self, arguments: tuple[Any, ...]) -> Any:
         value, stats = loss_and_stats(self.function(*as_tensors(arguments, self.device)))
-        return self._outputs(value, {name: torch.as_tensor(each, device=self.device).detach() for name, each in stats.items()})
+        return self._outputs(
+            value, {name: torch.as_tensor(each, device=self.device).detach() for name, each in stats.items()}
+        )
 
     def finish(self, outputs: tuple[np.ndarray, Stats]) -> Stats:
         if not self._are_assigned():

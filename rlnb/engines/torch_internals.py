@@ -40,7 +40,7 @@ def addresses_of(tensor: Tensor) -> tuple[int, int]:
     return tensor._cdata, storage_id(tensor)
 
 
-def step_hooks(optimizer: torch.optim.Optimizer) -> list[dict[Any, Any]]:
+def step_hooks(optimizer: torch.optim.Optimizer) -> list[Any]:
     own = [optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks]
     return [*own, _optimizer_module._global_optimizer_pre_hooks, _optimizer_module._global_optimizer_post_hooks]
 
@@ -52,7 +52,9 @@ def is_in_backward() -> bool:
 @cache
 def is_composite(operation: OpOverload) -> bool:
     """Whether torch defines it only through other operations."""
-    return operation.namespace == "aten" and operation._can_decompose() and not operation.has_kernel_for_dispatch_key(_CPU)
+    return (
+        operation.namespace == "aten" and operation._can_decompose() and not operation.has_kernel_for_dispatch_key(_CPU)
+    )
 
 
 def name_of(operation: OpOverload) -> str:

@@ -11,17 +11,20 @@ from torch import Tensor
 def map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, tuple | list) and not isinstance(tree, torch.Size):
         parts = [map_tree(function, part) for part in tree]
-        return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)  # type: ignore[arg-type]
+        return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
     if isinstance(tree, dict):
         return {key: map_tree(function, part) for key, part in tree.items()}
     return function(tree)
 
 
-def tensors_in(tree: Any) -> list[Tensor]:
-    if isinstance(tree, Tensor):
+def leaves_of(tree: Any) -> list[Any]:
+    if not isinstance(tree, tuple | list | dict):
         return [tree]
-    parts = tree.values() if isinstance(tree, dict) else tree if isinstance(tree, tuple | list) else ()
-    return [tensor for part in parts for tensor in tensors_in(part)]
+    return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves_of(part)]
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in leaves_of(tree) if isinstance(leaf, Tensor)]
 
 
 def as_tensors(tree: Any, device: torch.device) -> Any:

@@ -18,13 +18,12 @@ from rlnb.devices import get_system_info
 from rlnb.envs.make import make_env
 from rlnb.envs.old_gym import adapt, is_env
 from rlnb.errors import UsageError
-from rlnb.experiments.run_settings import observation_wrappers, scores_changed_rewards, settings_of
 from rlnb.experiments.blas_threads import single_threaded_blas
+from rlnb.experiments.run_settings import observation_wrappers, scores_changed_rewards, settings_of
 from rlnb.seeding import set_random_seed, single_threaded_torch
-from rlnb.training.agent import BaseAlgorithm
-from rlnb.training.callbacks import BaseCallback
+from rlnb.training.agent.base import BaseAlgorithm
+from rlnb.training.callbacks.base import BaseCallback
 from rlnb.training.evaluation import evaluate_policy
-from rlnb.training.env_setup import env_for
 from rlnb.vec.make import as_vec_env, make_vec_env
 from rlnb.vec.remote.worker_errors import users_traceback
 from rlnb.vec.wrappers.normalize import sync_envs_normalization, unwrap_vec_normalize
@@ -213,7 +212,7 @@ def _train_and_score(job: Job, model: Any, record: Record, on_progress: Progress
 
 def _require_fit(model: Any, eval_env: Any) -> None:
     """Check `eval_env` before training, so that a mismatch does not waste the run."""
-    env_for(model, eval_env)
+    model._fitted_env(eval_env)
     if missing := sorted(observation_wrappers(model.env) - observation_wrappers(eval_env)):
         warnings.warn(
             f"It trains under {', '.join(missing)}, which eval_env lacks, so it is scored on observations of another "

@@ -6,7 +6,6 @@ import gymnasium as gym
 
 from rlnb.envs.monitor import Monitor
 from rlnb.experiments.fingerprints import is_user_defined, text_of
-from rlnb.training.describe import env_name
 from rlnb.vec.base import layers
 
 _IGNORED_SETTINGS = ("seed", "verbose", "tensorboard_log")
@@ -16,7 +15,7 @@ _NORMALIZER = ("norm_obs", "norm_reward", "clip_obs", "clip_reward", "gamma", "e
 def settings_of(model: Any) -> dict[str, str]:
     """A newly built model's settings as text, without the hyperparameters that are at their defaults."""
     recipe, normalizer = model._env_recipe or {}, model.get_vec_normalize_env()
-    found = {"algorithm": type(model), "policy": model.policy_class, "env": env_name(model), "n_envs": model.n_envs}
+    found = {"algorithm": type(model), "policy": model.policy_class, "env": model._env_name(), "n_envs": model.n_envs}
     found |= {name: value for name, value in model._changed_settings().items() if name not in _IGNORED_SETTINGS}
     found |= {f"env_{name}": recipe[name] for name in ("arguments", "wrappers", "vec_wrappers") if recipe.get(name)}
     if own := [type(layer) for layer in env_layers(model.env) if is_user_defined(type(layer))]:

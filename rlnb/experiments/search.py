@@ -19,8 +19,8 @@ from rlnb.experiments.folders import Folder, curve_from_json, curve_to_json
 from rlnb.experiments.jobs import Job, Record, vec_env_of
 from rlnb.experiments.search_spaces import DEFAULT_SPACES, Settings, Space
 from rlnb.spaces import is_image_space
-from rlnb.training.agent import BaseAlgorithm
-from rlnb.training.checkpoints import algorithm_name
+from rlnb.training.agent.base import BaseAlgorithm
+from rlnb.training.agent.saving import algorithm_name
 from rlnb.vec.wrappers.normalize import VecNormalize
 
 STAGES = 3

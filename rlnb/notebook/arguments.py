@@ -4,7 +4,7 @@ from typing import Any
 
 from rlnb import checks
 from rlnb.errors import UsageError
-from rlnb.training.agent import BaseAlgorithm
+from rlnb.training.agent.base import BaseAlgorithm
 
 
 def require_model(function: str, model: Any) -> None:

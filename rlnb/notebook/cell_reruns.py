@@ -5,7 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from rlnb.notebook.kernel import current_request
-from rlnb.training.evaluation import shares_envs
+from rlnb.training.env_setup import shares_envs
 from rlnb.training.run import Run, live_runs
 
 

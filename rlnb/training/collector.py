@@ -7,13 +7,13 @@ import numpy as np
 
 from rlnb.errors import diverged
 from rlnb.spaces import Obs
-from rlnb.training.callbacks import BaseCallback, StepLocals
+from rlnb.training.callbacks.base import BaseCallback, StepLocals
 from rlnb.training.control import Control, Halt
 from rlnb.training.report import Reporter
 from rlnb.vec.base import VecEnv, VecEnvStepReturn, layers
 from rlnb.vec.finite import FiniteCheck, all_finite
-from rlnb.vec.wrappers.normalize import VecNormalize, unwrap_vec_normalize
 from rlnb.vec.stand_ins import StandIns
+from rlnb.vec.wrappers.normalize import VecNormalize, unwrap_vec_normalize
 
 # What an algorithm stores for a step, with a row for each env: "actions", and the other columns that it declares.
 Columns = dict[str, np.ndarray]
@@ -52,10 +52,10 @@ class Actor(NamedTuple):
     choose: Callable[[Obs], Columns]
     to_env: Callable[[np.ndarray], np.ndarray]
     # Called with the envs whose episodes ended.
-    count: Callable[[Sequence[int]], None]
+    count_step: Callable[[list[int]], None]
     num_timesteps: Callable[[], int]
     # Called with those envs, if there are any, once callbacks have seen the step.
-    end_episodes: Callable[[Sequence[int]], None]
+    end_episodes: Callable[[list[int]], None]
 
 
 class Collector:
@@ -77,7 +77,11 @@ class Collector:
     def attach(self, env: VecEnv | None, keep_place: bool = False) -> None:
         innermost = None if env is None else layers(env)[-1]
         # Another library's vec env does not count its moves, and the class's own values then stand for it.
-        self.env, self._innermost, self._moves_expected = env, innermost if isinstance(innermost, VecEnv) else VecEnv, None
+        self.env, self._innermost, self._moves_expected = (
+            env,
+            innermost if isinstance(innermost, VecEnv) else VecEnv,
+            None,
+        )
         if env is not None:
             self._finite, self._normalizer = FiniteCheck(env.observation_space), unwrap_vec_normalize(env)
             self._acts_in_floats = getattr(env.action_space.dtype, "kind", None) == "f"
@@ -101,7 +105,7 @@ class Collector:
 
     def collect(self, actor: Actor, storage: Storage, callback: BaseCallback | None, step_locals: StepLocals) -> None:
         """Step the env until `storage` is complete."""
-        start_episodes, choose, to_env, count, num_timesteps, end_episodes = actor
+        start_episodes, choose, to_env, count_step, num_timesteps, end_episodes = actor
         control, report = self._control, self._report
         is_complete = storage.is_complete()
         while True:  # Python 3.11 specialises a function's bytecode only after unconditional jumps.
@@ -124,7 +128,7 @@ class Collector:
 
             is_complete = storage.store(self.obs, self.episode_starts, columns, outcome, ended, stand_ins)
             self.obs, self.episode_starts, self._moves_expected = new_obs, dones, self._innermost._moves
-            count(ended)
+            count_step(ended)
             if ended or report.adds_up_episodes:
                 report.stepped(num_timesteps(), rewards, ended, infos, self._normalizer)
 

@@ -8,10 +8,10 @@ from gymnasium import spaces
 
 from rlnb.errors import UsageError
 from rlnb.spaces import layout, leaves
-from rlnb.vec.base import VecEnv, is_vecenv_wrapped
+from rlnb.vec.base import VecEnv, is_vecenv_wrapped, layers
 from rlnb.vec.make import as_vec_env
-from rlnb.vec.recipe import differences, recipe_of, under_statistics
-from rlnb.vec.wrappers.normalize import StatisticsMismatchError, VecNormalize, unwrap_vec_normalize
+from rlnb.vec.recipe import under_statistics
+from rlnb.vec.wrappers.normalize import VecNormalize, unwrap_vec_normalize
 from rlnb.vec.wrappers.transpose import VecTransposeImage, has_channels_last
 
 # Older envs wrote float32's largest number where today's write infinity.
@@ -41,17 +41,14 @@ def prepare_env(env: Any, statistics: VecNormalize | None = None, monitor: bool 
     return vec_env
 
 
-def env_for(model: Any, env: Any, to_train: bool = False) -> VecEnv:
-    """`env`, prepared for this model. Unless it is to train on, its bounds may differ, as a variant's do."""
-    given = as_vec_env(env, monitor=to_train)
-    try:
-        prepared = prepare_env(given, model._normalizer)
-    except StatisticsMismatchError as error:
-        raise _mismatch(model, given, "Observation", *error.spaces) from None
-    for kind, ours, theirs in _pairs(model.observation_space, model.action_space, prepared):
-        if _choices(ours) != _choices(theirs) or (to_train and not _same_bounds(ours, theirs)):
-            raise _mismatch(model, given, kind, ours, theirs)
-    return prepared
+def first_mismatch(
+    observation_space: spaces.Space, action_space: spaces.Space, env: VecEnv, compare_bounds: bool
+) -> tuple[str, spaces.Space, spaces.Space] | None:
+    """The kind of space in which the env differs, with the model's and the env's."""
+    for kind, ours, theirs in _pairs(observation_space, action_space, env):
+        if _choices(ours) != _choices(theirs) or (compare_bounds and not _same_bounds(ours, theirs)):
+            return kind, ours, theirs
+    return None
 
 
 def _pairs(observation_space: spaces.Space, action_space: spaces.Space, env: Any) -> list[tuple[str, Any, Any]]:
@@ -73,14 +70,14 @@ def _same_bounds(ours: spaces.Space, theirs: spaces.Space) -> bool:
     return True
 
 
-def _mismatch(model: Any, env: VecEnv, kind: str, ours: spaces.Space, theirs: spaces.Space) -> UsageError:
-    changes = differences(model._env_recipe, recipe_of(env))
-    owner = "checkpoint" if model._was_loaded else "model"
-    return UsageError(
-        f"{kind} spaces do not match: the {owner} has {ours}, and this env has {theirs}. "
-        + (f"The envs differ: {'; '.join(changes)}. " if changes else "")
-        + "Make the env with the id, arguments and wrappers that the model was trained with."
-    )
+def shares_envs(first: Any, second: Any) -> bool:
+    """Whether stepping one vec env moves the other."""
+
+    def cores(env: Any) -> set[int]:
+        innermost = layers(env)[-1]
+        return {id(innermost), *(id(single.unwrapped) for single in getattr(innermost, "envs", ()))}
+
+    return first is not None and second is not None and bool(cores(first) & cores(second))
 
 
 def check_for_correct_spaces(env: Any, observation_space: spaces.Space, action_space: spaces.Space) -> None:

@@ -8,14 +8,9 @@ import numpy as np
 
 from rlnb import checks
 from rlnb.errors import UsageError, notice
-from rlnb.training.agent import BaseAlgorithm
-from rlnb.training.env_setup import env_for
-from rlnb.vec.base import layers
 from rlnb.vec.make import as_vec_env
 from rlnb.vec.wrappers.monitor import is_monitored
 from rlnb.vec.wrappers.normalize import unwrap_vec_normalize
-
-_BORROWED = ("training", "obs_rms", "ret_rms", "norm_obs", "norm_obs_keys", "clip_obs", "epsilon", "observation_space")
 
 
 def evaluate_policy(
@@ -59,34 +54,14 @@ def evaluate_policy(
     return (returns, lengths) if return_episode_rewards else (mean, float(np.std(returns)))
 
 
-def shares_envs(first: Any, second: Any) -> bool:
-    """Whether stepping one vec env moves the other."""
-
-    def cores(env: Any) -> set[int]:
-        innermost = layers(env)[-1]
-        return {id(innermost), *(id(single.unwrapped) for single in getattr(innermost, "envs", ()))}
-
-    return first is not None and second is not None and bool(cores(first) & cores(second))
-
-
 @contextmanager
 def _ready_to_evaluate(model: Any, env: Any) -> Iterator[Any]:
     vec_env = as_vec_env(env, monitor=False)
     with ExitStack() as afterwards:
         if isinstance(env, str):
             afterwards.callback(vec_env.close)
-        if isinstance(model, BaseAlgorithm):
-            afterwards.enter_context(model._control.hold())
-            statistics, own = model.get_vec_normalize_env(), unwrap_vec_normalize(vec_env)
-            if own is not None and statistics is not None:
-                # A fresh normaliser only borrows the statistics, or the next evaluation would find it with old ones.
-                afterwards.callback(vars(own).update, {name: getattr(own, name) for name in _BORROWED})
-            vec_env = env_for(model, vec_env)
-            if statistics is not None and (normalizer := unwrap_vec_normalize(vec_env)) is not None:
-                normalizer.training = False
-            if shares_envs(vec_env, model.env):
-                model._cursor.lose_place()
-        yield vec_env
+        is_agent = hasattr(type(model), "_evaluating_on")
+        yield afterwards.enter_context(model._evaluating_on(vec_env)) if is_agent else vec_env
 
 
 def _play(

@@ -1,28 +1,27 @@
 """The loop of DQN, SAC and TD3: take a few steps into the replay buffer, learn from random samples of it, repeat."""
 
 import math
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
 from torch.optim import Optimizer
 
 from rlnb import checks
-from rlnb.checkpoints.archive import File, path_to_read, path_to_write, read_archive, write_archive
 from rlnb.buffers.replay import ReplayBuffer, ReplayBufferSamples
-from rlnb.engines.protocol import Engine, LossCall, Stats
+from rlnb.checkpoints.archive import File, path_to_read, path_to_write, read_archive, write_archive
+from rlnb.engines.protocol import Engine, Loss, LossCall, Stats
 from rlnb.errors import DivergenceError, diverged, notice
 from rlnb.overrides import is_overridden
 from rlnb.spaces import Obs, map_arrays
 from rlnb.training import replay_setup
-from rlnb.training.agent import BaseAlgorithm
-from rlnb.training.callbacks import BaseCallback, StepLocals, may_read_logs
+from rlnb.training.agent.base import BaseAlgorithm
+from rlnb.training.agent.hyperparameters import FIXED
+from rlnb.training.agent.sb3_hooks import refuse_sb3_hooks
+from rlnb.training.callbacks.base import BaseCallback, StepLocals, may_read_logs
 from rlnb.training.collector import Actor, Columns
 from rlnb.training.control import Halt
-from rlnb.training.hyperparameters import FIXED
 from rlnb.training.replay_storage import ReplayStorage, train_frequency
 from rlnb.training.report import means
-from rlnb.training.sb3_hooks import refuse_sb3_hooks
 from rlnb.vec.base import VecEnv
 
 BufferClass = Annotated[type[ReplayBuffer] | None, checks.optional(checks.subclass_of(ReplayBuffer)), FIXED]
@@ -45,7 +44,10 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     replay_buffer_kwargs: dict[str, Any] | None
     optimize_memory_usage: bool
     n_steps: int
-    loss: Any
+    loss: Loss
+    _episode_num: int
+    _reported_at: int
+    _dumped_at: int
 
     def _explore(self, engine: Engine, obs: Obs, steps_this_round: int) -> np.ndarray:
         """The actions to take, as the buffer stores them: choices counted from 0, or values in [-1, 1]."""
@@ -66,7 +68,14 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         storage, has_own_train = self._storage, is_overridden(self, "train")
         self._fit_buffer()
         self._has_own_predict, is_watched = is_overridden(self, "predict"), may_read_logs(callback)
-        actor = Actor(self._start_episodes, self._act, self.policy._action_map, self._count_step, lambda: self.num_timesteps, self._count_episodes)
+        actor = Actor(
+            self._start_episodes,
+            self._act,
+            self.policy._action_map,
+            self._count_step,
+            lambda: self.num_timesteps,
+            self._count_episodes,
+        )
         if storage.updates_due and self.replay_buffer._why_not_ready():
             storage.updates_due = 0  # They were due on a buffer that was not saved with the model.
         while self._has_work():
@@ -105,7 +114,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     def _act(self, obs: Obs) -> Columns:
         return {"actions": self._explore(self._engines.current, obs, self._storage.steps)}
 
-    def _count_step(self, ended: Sequence[int]) -> None:
+    def _count_step(self, ended: list[int]) -> None:
         super()._count_step(ended)
         self._stepped(self._engines.current, ended)
 
@@ -115,7 +124,9 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         self.replay_buffer.truncate_last_trajectory()
         self._collector.reset()
         raw = None if self._normalizer is None else self._normalizer.old_obs
-        self._storage.raw_obs = map_arrays(np.array, replay_setup.with_raw_parts(self._normalizer, self._collector.obs, raw))
+        self._storage.raw_obs = map_arrays(
+            np.array, replay_setup.with_raw_parts(self._normalizer, self._collector.obs, raw)
+        )
 
     def _count_episodes(self, ended: list[int]) -> None:
         before, interval = self._episode_num, self._budget.log_interval
@@ -290,7 +301,12 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     def _loop_state(self) -> dict[str, Any]:
         storage = self._storage
         collected = {"steps": storage.steps, "episodes": storage.episodes} if storage.is_collecting else None
-        return {"episodes": self._episode_num, "explorer": collected, "due": storage.updates_due, "raw_obs": storage.raw_obs}
+        return {
+            "episodes": self._episode_num,
+            "explorer": collected,
+            "due": storage.updates_due,
+            "raw_obs": storage.raw_obs,
+        }
 
     def _restore_loop(self, state: dict[str, Any]) -> None:
         storage, collected = self._storage, state["explorer"]

@@ -20,12 +20,12 @@ from rlnb.nets.distributions import sampling_with
 from rlnb.nets.inputs import obs_as_tensor
 from rlnb.overrides import is_overridden
 from rlnb.spaces import Obs, example_batch, map_arrays
-from rlnb.training.agent import BaseAlgorithm
-from rlnb.training.callbacks import BaseCallback, StepLocals
+from rlnb.training.agent.base import BaseAlgorithm
+from rlnb.training.agent.hyperparameters import FIXED
+from rlnb.training.agent.policy_choice import sde_arguments
+from rlnb.training.callbacks.base import BaseCallback, StepLocals
 from rlnb.training.collector import Actor, Columns
 from rlnb.training.control import Halt
-from rlnb.training.hyperparameters import FIXED
-from rlnb.training.policy_choice import sde_arguments
 from rlnb.training.report import means
 from rlnb.training.rollout_storage import RolloutStorage
 
@@ -70,6 +70,9 @@ class OnPolicyAlgorithm(BaseAlgorithm):
     sde_sample_freq: int
     rollout_buffer_class: type[RolloutBuffer] | None
     rollout_buffer_kwargs: dict[str, Any] | None
+    # At most one of these is set: the rollout being collected, or the update being made.
+    _rollout: RolloutStorage | None
+    _progress: UpdateProgress | None
 
     def loss(self, batch: RolloutBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss on one minibatch, and diagnostics to log under `train/`."""
@@ -119,7 +122,14 @@ class OnPolicyAlgorithm(BaseAlgorithm):
             self._rollout = RolloutStorage(buffer, truncations=[])
             if callback is not None:
                 callback.on_rollout_start()
-        actor = Actor(self._start_episodes, self._act, self.policy._action_map, self._count_step, lambda: self.num_timesteps, lambda _: None)
+        actor = Actor(
+            self._start_episodes,
+            self._act,
+            self.policy._action_map,
+            self._count_step,
+            lambda: self.num_timesteps,
+            lambda _: None,
+        )
         collector.collect(actor, self._rollout, callback, step_locals)
         self._rollout.finish(self._values, collector.obs, collector.episode_starts)
         self._rollout, self._progress = None, UpdateProgress()
@@ -218,7 +228,12 @@ class OnPolicyAlgorithm(BaseAlgorithm):
 
     def _build(self) -> None:
         buffer_class, kwargs = self.rollout_buffer_class or RolloutBuffer, self.rollout_buffer_kwargs or {}
-        settings = {"device": self.device, "gamma": self.gamma, "gae_lambda": self.gae_lambda, "n_envs": self.n_envs}
+        settings: dict[str, Any] = {
+            "device": self.device,
+            "gamma": self.gamma,
+            "gae_lambda": self.gae_lambda,
+            "n_envs": self.n_envs,
+        }
         checks.known_keywords("rollout_buffer_kwargs", kwargs, buffer_class, reserved=settings)
         self.rollout_buffer = buffer_class(
             self.n_steps, self.observation_space, self.action_space, **settings, **kwargs
@@ -237,9 +252,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
 
     def _restart(self) -> None:
         self._iteration = 0
-        # At most one of these is set: the rollout being collected, or the update being made.
-        self._rollout: RolloutStorage | None = None
-        self._progress: UpdateProgress | None = None
+        self._rollout = self._progress = None
 
     def _has_work(self) -> bool:
         return self._rollout is not None or self._progress is not None or super()._has_work()

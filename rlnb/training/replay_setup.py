@@ -27,7 +27,7 @@ class OutOfMemoryError(UsageError, MemoryError):
 
 def make_buffer(
     buffer_class: type[ReplayBuffer] | None,
-    arguments: tuple[int, spaces.Space, spaces.Space],
+    arguments: tuple[Any, ...],
     settings: dict[str, Any],
     user_kwargs: dict[str, Any],
     n_steps: int,

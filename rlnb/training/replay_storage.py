@@ -11,11 +11,11 @@ from rlnb.buffers.replay import ReplayBuffer
 from rlnb.errors import UsageError
 from rlnb.overrides import is_overridden
 from rlnb.spaces import Obs, map_arrays, pick
-from rlnb.training.callbacks import StepLocals
+from rlnb.training.callbacks.base import StepLocals
 from rlnb.training.collector import Columns
+from rlnb.training.replay_setup import with_raw_parts
 from rlnb.vec.base import VecEnvStepReturn
 from rlnb.vec.stand_ins import StandIns
-from rlnb.training.replay_setup import with_raw_parts
 from rlnb.vec.wrappers.normalize import VecNormalize
 
 
@@ -88,10 +88,16 @@ class ReplayStorage:
         return self.is_complete()
 
     def _add_with(
-        self, stand_ins: StandIns, next_obs: Obs, actions: np.ndarray, rewards: np.ndarray, dones: np.ndarray, infos: Any
+        self,
+        stand_ins: StandIns,
+        next_obs: Obs,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        dones: np.ndarray,
+        infos: Any,
     ) -> None:
-        rows = stand_ins.rows(self.raw_obs, next_obs, actions, rewards)
-        self._add(*rows, dones, [infos[source] for source in stand_ins.sources])
+        obs, next_obs, actions, rewards = stand_ins.rows(self.raw_obs, next_obs, actions, rewards)
+        self._add(obs, next_obs, actions, rewards, dones, [infos[source] for source in stand_ins.sources])
         unended = stand_ins.idle[~dones[stand_ins.sources[stand_ins.idle]]]
         self.buffer.timeouts[(self.buffer.pos - 1) % self.buffer.buffer_size, unended] = 1
 

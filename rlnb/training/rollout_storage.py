@@ -9,7 +9,7 @@ import torch
 from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.overrides import is_overridden
 from rlnb.spaces import Obs, map_arrays, stack
-from rlnb.training.callbacks import StepLocals
+from rlnb.training.callbacks.base import StepLocals
 from rlnb.training.collector import Columns
 from rlnb.vec.base import VecEnvStepReturn
 from rlnb.vec.stand_ins import StandIns

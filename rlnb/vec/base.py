@@ -1,6 +1,5 @@
 """The vec env interface: several envs stepped as one, each reset in the step that ends its episode."""
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -26,7 +25,7 @@ class VecEnv(ABC):
 
     `step` returns `(observations, rewards, dones, infos)`. Where `dones[i]` is true, `observations[i]` already
     belongs to the next episode. The last one is in `infos[i]["terminal_observation"]`, and
-    `infos[i]["TimeLimit.truncated"]` says whether the episode was cut short rather than ended.
+    `infos[i]["TimeLimit.truncated"]` says whether the episode was truncated rather than terminated.
     """
 
     # Resets and steps so far, where a subclass counts them: a model sees by this that someone else has moved its env.
@@ -159,89 +158,6 @@ class VecEnv(ABC):
         # SB3 drops them, and programs written for it must still run.
         notice(f"step got {len(actions)} actions for {self.num_envs} envs, and used only the first. Give one each.")
         return actions[: self.num_envs]
-
-
-class VecEnvWrapper(VecEnv):
-    """A vec env around another. A subclass defines `reset` and `step_wait`; all else is passed inwards."""
-
-    def __init_subclass__(cls) -> None:
-        # A subclass reads the spaces of the `venv` that it is given, and a Gymnasium vector env's are a whole batch's.
-        if (initialise := vars(cls).get("__init__")) is not None:
-
-            @functools.wraps(initialise)
-            def with_adapter(self: Any, /, *args: Any, **kwargs: Any) -> None:
-                initialise(self, *map(adapted, args), **{name: adapted(value) for name, value in kwargs.items()})
-
-            cls.__init__ = with_adapter  # type: ignore[method-assign, assignment]
-        super().__init_subclass__()
-
-    def __init__(
-        self, venv: VecEnv, observation_space: spaces.Space | None = None, action_space: spaces.Space | None = None
-    ) -> None:
-        venv = adapted(venv)
-        if not is_vec_env(venv):
-            raise UsageError(
-                f"{type(self).__name__} wraps a vec env, but got {venv!r}. "
-                "Make one with make_vec_env(env_id) or DummyVecEnv([lambda: env])."
-            )
-        # VecEnv.__init__ is passed over: seeds, options and reset_infos have one home, in the innermost env.
-        self.venv = venv
-        self.num_envs = venv.num_envs
-        self.observation_space = venv.observation_space if observation_space is None else observation_space
-        self.action_space = venv.action_space if action_space is None else action_space
-
-    def step_async(self, actions: np.ndarray) -> None:
-        self.venv.step_async(actions)
-
-    def close(self) -> None:
-        self.venv.close()
-
-    def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        return self.venv.seed(seed)
-
-    def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
-        self.venv.set_options(options)
-
-    def get_images(self) -> Sequence[np.ndarray | None]:
-        return self.venv.get_images()
-
-    def render(self, mode: str | None = None) -> np.ndarray | None:
-        return self.venv.render(mode)
-
-    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return self.venv.get_attr(attr_name, indices)
-
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        self.venv.set_attr(attr_name, value, indices)
-
-    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
-        return self.venv.env_method(method_name, *args, indices=indices, **kwargs)
-
-    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        return self.venv.env_is_wrapped(wrapper_class, indices)
-
-    @property
-    def unwrapped(self) -> VecEnv:
-        return layers(self)[-1]
-
-    def __getattr__(self, name: str) -> Any:
-        inner = [] if name.startswith("__") else layers(self)[1:]
-        owners = [layer for layer in inner if name in vars(layer) or hasattr(type(layer), name)]
-        if not owners:
-            raise AttributeError(f"Neither {type(self).__name__} nor any vec env inside it has an attribute {name!r}.")
-        if len(owners) > 1:
-            names = " and ".join(type(owner).__name__ for owner in owners)
-            raise AttributeError(f"{name!r} is ambiguous: {names} both have it. Reach the one you mean through .venv.")
-        return getattr(owners[0], name)
-
-
-def adapted(env: Any) -> Any:
-    """A Gymnasium vector env as a vec env, and anything else as it is."""
-    if not isinstance(env, VectorEnv):
-        return env
-    from rlnb.vec.gym_vector import adapt_vector_env
-
-    return adapt_vector_env(env)
 
 
 def is_vec_env(env: Any) -> bool:

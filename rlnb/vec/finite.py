@@ -44,7 +44,11 @@ class FiniteCheck:
                 raise _error("observation", path, values, step)
 
     def step(self, batch: Obs, rewards: np.ndarray, ended: list[int], infos: Any, step: int | None = None) -> None:
-        if self._is_small_vector and not ended and getattr(rewards, "dtype", 0) is getattr(batch, "dtype", 1) is _FLOAT32:
+        if (
+            self._is_small_vector
+            and not ended
+            and getattr(rewards, "dtype", 0) is getattr(batch, "dtype", 1) is _FLOAT32
+        ):
             # A float32 whose highest byte is neither of these is finite. For a few values this beats any NumPy call.
             highest = (batch.tobytes() + rewards.tobytes())[_HIGHEST_BYTES]
             if 0x7F not in highest and 0xFF not in highest:

@@ -117,7 +117,9 @@ class EnvGroup:
             result = env.step(actions[row])
             try:
                 obs, reward, terminated, truncated, info = result
-                rewards[row] = reward if type(reward) is float else float(reward.item() if type(reward) is np.ndarray else reward)
+                rewards[row] = (
+                    reward if type(reward) is float else float(reward.item() if type(reward) is np.ndarray else reward)
+                )
                 if (is_done := terminated or truncated) or info:
                     is_done = bool(is_done)
                     info = snapshot({**(info or {}), "TimeLimit.truncated": is_done and not terminated})
@@ -214,7 +216,10 @@ class GroupedVecEnv(VecEnv):
         """Call a method of the groups that hold these envs, and return one answer for each."""
 
     def _dones_and_infos(self, events: Events) -> tuple[np.ndarray, list[Info]]:
-        dones, infos = np.zeros(self.num_envs, bool), list[Info]({"TimeLimit.truncated": False} for _ in range(self.num_envs))
+        dones, infos = (
+            np.zeros(self.num_envs, bool),
+            list[Info]({"TimeLimit.truncated": False} for _ in range(self.num_envs)),
+        )
         for index in events:
             infos[index], reset_info = events[index]
             if reset_info is not None:

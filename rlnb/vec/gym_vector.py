@@ -176,3 +176,8 @@ def _split_infos(infos: Any, count: int) -> list[dict[str, Any]]:
         for index in np.flatnonzero(infos.get(f"_{key}", np.ones(count))).tolist():
             each[index][key] = snapshot(parts[index] if one_each else parts)
     return each
+
+
+def adapted(env: Any) -> Any:
+    """A Gymnasium vector env as a vec env, and anything else as it is."""
+    return adapt_vector_env(env) if isinstance(env, VectorEnv) else env

@@ -12,8 +12,9 @@ from rlnb.envs.make import is_wrapped, make_env
 from rlnb.envs.monitor import Monitor
 from rlnb.envs.old_gym import adapt, is_env
 from rlnb.errors import UsageError
-from rlnb.vec.base import VecEnv, adapted, is_vec_env
+from rlnb.vec.base import VecEnv, is_vec_env
 from rlnb.vec.dummy import DummyVecEnv
+from rlnb.vec.gym_vector import adapted
 
 
 def make_vec_env(

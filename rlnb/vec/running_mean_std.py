@@ -28,7 +28,7 @@ class RunningMeanStd:
         # Welford's form of the merge takes the fewest NumPy calls, which on one step's values are the whole cost.
         total, deviations = self.count + len(batch), batch - self.mean
         self.mean = self.mean + np.add.reduce(deviations) / total
-        self.var = (self.var * self.count + np.vecdot(deviations, batch - self.mean, axis=0)) / total
+        self.var = (self.var * self.count + np.add.reduce(deviations * (batch - self.mean))) / total
         self.count = total
 
     def update_from_moments(self, batch_mean: Any, batch_var: Any, batch_count: float) -> None:

@@ -32,7 +32,7 @@ def _keep(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -
 
 class CudaEngine(ReplayingEngine):
     name = "cuda-graph"
-    decompose = _keep
+    decompose = staticmethod(_keep)
 
     @staticmethod
     def why_unavailable(device: torch.device) -> str | None:

@@ -199,7 +199,9 @@ def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) 
 @rule("smooth_l1_loss")
 def _smooth_l1(x: Tensor, target: Tensor, reduction: int = _MEAN, beta: float = 1.0) -> Tensor:
     size = (x - target).abs()
-    return _reduced(torch.where(size < beta, size * size * (0.5 / beta), size - 0.5 * beta) if beta else size, reduction)
+    return _reduced(
+        torch.where(size < beta, size * size * (0.5 / beta), size - 0.5 * beta) if beta else size, reduction
+    )
 
 
 @rule("smooth_l1_loss_backward")

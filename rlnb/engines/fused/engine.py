@@ -27,7 +27,7 @@ class FusedEngine(ReplayingEngine):
     """numba is imported only once there is something to replay, since a model with convolutions never needs it."""
 
     name = "fused"
-    decompose = decompose
+    decompose = staticmethod(decompose)
 
     @staticmethod
     def why_unavailable(device: torch.device) -> str | None:

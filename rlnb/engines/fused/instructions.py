@@ -230,7 +230,9 @@ class Builder:
         sizes, place = (1, whole.strides[dim], indices.size, whole.shape[dim]), Operand(whole.buffer, whole.offset)
         if source is None:
             return self._emit(Kernel.INDEX, function, sizes, (0, 0, 1), [place, *reads], indices.shape)
-        self.steps.append(Instruction(Kernel.INDEX, function, sizes, [place, Operand(*self.contiguous(source)[:2]), *reads]))
+        self.steps.append(
+            Instruction(Kernel.INDEX, function, sizes, [place, Operand(*self.contiguous(source)[:2]), *reads])
+        )
         return whole
 
     def check(self, view: View) -> None:

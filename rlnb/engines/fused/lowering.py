@@ -40,7 +40,9 @@ class Lowering:
         for tensor in record.externals:
             is_written = storage_id(tensor) in self._mutable
             if tensor.dtype == torch.float32:
-                self._homes[storage_id(tensor)] = View(Buffer(len(tensor), None, tensor.data_ptr(), is_written), 0, (1,), (1,))
+                self._homes[storage_id(tensor)] = View(
+                    Buffer(len(tensor), None, tensor.data_ptr(), is_written), 0, (1,), (1,)
+                )
             else:
                 self.converted.append((tensor, self._allocate(tensor), is_written))
         for each in record.operations:
@@ -107,7 +109,7 @@ class Lowering:
     def _elementwise(self, name: str, args: tuple[Any, ...], result: Tensor) -> None:
         function, args = (MIRRORED[name], args[::-1]) if name in MIRRORED else (ELEMENTWISE[name], args)
         # In the order of the result's memory, which torch takes from the arguments'.
-        order = sorted(range(result.ndim), key=lambda dim: -result.stride(dim))
+        order = sorted(range(result.ndim), key=lambda dim: -result.stride()[dim])
         views = [self.view(each).expanded(result.shape).permuted(order) for each in args]
         if not result.is_floating_point() and name != "where":
             views = [self._exact(*pair) for pair in zip(args, views, strict=True)]
@@ -141,7 +143,10 @@ class Lowering:
             return build.elementwise(Function.NE, view, zero)
         if dtype in _INTEGERS and source.is_floating_point():
             size = build.elementwise(Function.FLOOR, build.elementwise(Function.ABS, view))
-            is_negative, negated = build.elementwise(Function.GT, zero, view), build.elementwise(Function.SUB, zero, size)
+            is_negative, negated = (
+                build.elementwise(Function.GT, zero, view),
+                build.elementwise(Function.SUB, zero, size),
+            )
             return build.elementwise(Function.WHERE, is_negative, negated, size)
         return view
 
@@ -175,8 +180,8 @@ class Lowering:
         return min(sides) >= self._smallest_for_blas or not min(sides) or not operation.result.is_floating_point()
 
     def _addmm(self, operation: Operation, bias: Tensor | None, a: Tensor, b: Tensor) -> None:
-        views = (self.view(each).expanded((1, *each.shape)[-3:]) for each in (a, b))
-        product = self._build.matmul(*views, None if bias is None else self.view(bias))
+        left, right = (self.view(each).expanded((1, *each.shape)[-3:]) for each in (a, b))
+        product = self._build.matmul(left, right, None if bias is None else self.view(bias))
         self._bind(operation.result, product.reshaped(operation.result.shape))
 
     def _mm(self, operation: Operation, a: Tensor, b: Tensor) -> None:

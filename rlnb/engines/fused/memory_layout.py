@@ -11,7 +11,6 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from rlnb.engines import torch_internals
 from rlnb.engines.recording.guards import TensorPart
@@ -66,7 +65,9 @@ def _tensor_layout() -> Callable[[TensorPart], list[int]] | None:
         (meta,) = (o for o in _changed_by(probe.requires_grad_, own, size["tensor"]) if o < place[0] + 2 * _WORD)
         record = _word_at(own + meta)
         flags = _changed_by(lambda: probe.requires_grad_(False), record, size["autograd"])
-        grad = _changed_by(lambda: setattr(probe.requires_grad_(), "grad", torch.zeros_like(probe)), record, size["autograd"])
+        grad = _changed_by(
+            lambda: setattr(probe.requires_grad_(), "grad", torch.zeros_like(probe)), record, size["autograd"]
+        )
         hooks = [
             offset
             for register in (probe.register_hook, probe.register_post_accumulate_grad_hook)

@@ -36,7 +36,10 @@ def with_relu_in_products(steps: list[Step], kept: set[Buffer]) -> list[Step]:
             is_whole = x.strides[2] and x.buffer.size == step.sizes[2]
             if is_relu and is_whole and x.buffer in products and users[x.buffer] == 2 and x.buffer not in kept:
                 product = products[x.buffer]
-                product.function, product.operands[0] = Function.PRODUCT_RELU, product.operands[0]._replace(buffer=out.buffer)
+                product.function, product.operands[0] = (
+                    Function.PRODUCT_RELU,
+                    product.operands[0]._replace(buffer=out.buffer),
+                )
                 continue
         result.append(step)
     return result
@@ -44,7 +47,8 @@ def with_relu_in_products(steps: list[Step], kept: set[Buffer]) -> list[Step]:
 
 def without_copies(steps: list[Step], kept: set[Buffer]) -> list[Step]:
     """Where a temporary's last use is to be copied whole, compute it in the copy's place."""
-    first_use, last_use, pinned = {}, {}, set(kept)
+    first_use: dict[Buffer, int] = {}
+    last_use, pinned = {}, set(kept)
     for index, step in enumerate(steps):
         pinned.update(step.buffers() if isinstance(step, TorchCall) else ())
         for buffer in step.buffers():
@@ -57,7 +61,11 @@ def without_copies(steps: list[Step], kept: set[Buffer]) -> list[Step]:
         if isinstance(step, Instruction) and step.kernel == Kernel.COPY:
             target, source = step.operands
             buffer, start = source.buffer, first_use[source.buffer]
-            is_whole = step.sizes[:3] == (1, 1, buffer.size) and target.strides[2] == 1 and (source.strides[2] == 1 or buffer.size == 1)
+            is_whole = (
+                step.sizes[:3] == (1, 1, buffer.size)
+                and target.strides[2] == 1
+                and (source.strides[2] == 1 or buffer.size == 1)
+            )
             is_temporary = buffer.values is None and buffer.address is None and buffer not in pinned
             is_free = touched.get(target.buffer, -1) < start or (
                 touched[target.buffer] == start and _reads_only_in_place(steps[start], target)
@@ -91,7 +99,7 @@ def _reads_only_in_place(step: Step, target: Operand) -> bool:
 
 def in_halves(step: Instruction, alignment: int) -> list[Instruction]:
     """A large instruction as two that can run side by side. Each element is computed just as it would be in one."""
-    repeats, rows, columns, inner = step.sizes
+    _, rows, columns, inner = step.sizes
     if step.kernel in (Kernel.ELEMENTWISE, Kernel.ADAM) and columns >= SHARED_ELEMENTS:
         axis, half, shifted = 2, columns // 2 // alignment * alignment, range(len(step.operands))
     elif step.kernel == Kernel.MATMUL and rows >= 32 and rows * columns * max(inner, 32) >= SHARED_PRODUCT:
@@ -129,9 +137,16 @@ def memory_plan(steps: list[Step], kept: set[Buffer], alignment: int) -> tuple[d
     for buffer in permanent:
         place(buffer)
     for index, step in enumerate(steps):
-        dying = [b for b in dict.fromkeys(step.buffers()) if last_use[b] == index and b not in permanent and b.address is None]
+        dying = [
+            b
+            for b in dict.fromkeys(step.buffers())
+            if last_use[b] == index and b not in permanent and b.address is None
+        ]
         if isinstance(step, Instruction) and (out := step.operands[0].buffer) not in starts and out.address is None:
-            heir = next((b for b in dying if b in starts and b.size == out.size and _reads_only_in_place(step, Operand(b, 0))), None)
+            heir = next(
+                (b for b in dying if b in starts and b.size == out.size and _reads_only_in_place(step, Operand(b, 0))),
+                None,
+            )
             if heir is not None:
                 starts[out] = starts[heir]
                 dying.remove(heir)

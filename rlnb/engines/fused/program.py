@@ -1,4 +1,4 @@
-"""A record, ready to run: its memory, its table of instructions, and a function that fills the one and runs the other."""
+"""A record, ready to run: its memory, its table of instructions, and the function that Python calls."""
 
 import math
 from collections.abc import Callable
@@ -49,7 +49,9 @@ class _Assembler:
         for buffer, start in self._starts.items():
             if buffer.values is not None:
                 self._memory[start : start + buffer.size] = buffer.values
-        self._products = [s.sizes for s in self._steps if isinstance(s, Instruction) and s.kernel == encoding.Kernel.MATMUL]
+        self._products = [
+            s.sizes for s in self._steps if isinstance(s, Instruction) and s.kernel == encoding.Kernel.MATMUL
+        ]
         strip = (max((sizes[3] for sizes in self._products), default=0) + TILE_ROWS) * LANES
         self._scratch = [_aligned(strip), _aligned(strip)]
         self._externals = {tensor.data_ptr(): tensor for tensor in record.externals}
@@ -130,7 +132,10 @@ class _Assembler:
         for method, tensor in self._record.draws:
             array = self._name(self._array(self._views[id(tensor)]))
             lines.append(f"generator.{method}(None, {self._name(np.dtype(np.float32))}, {array})")
-        copies = [(self._name(tensor.numpy()), self._name(self._array(view)), is_written) for tensor, view, is_written in self._lowering.converted]
+        copies = [
+            (self._name(tensor.numpy()), self._name(self._array(view)), is_written)
+            for tensor, view, is_written in self._lowering.converted
+        ]
         lines += [f"{inside}[...] = {outside}" for outside, inside, _ in copies]
         lines += self._step_lines(self._steps)
         lines += [f"{outside}[...] = {inside}" for outside, inside, is_written in copies if is_written]

@@ -24,7 +24,9 @@ class Watch:
         things = list({id(each.depends_on): each.depends_on for each in self._watched}.values())
         # The words of a tensor or a list can move while its guards still hold.
         self._movable = [each for each in things if isinstance(each, TensorPart | list)]
-        self._fixed = [word for each in things if not isinstance(each, TensorPart | list) for word in words_to_watch(each)]
+        self._fixed = [
+            word for each in things if not isinstance(each, TensorPart | list) for word in words_to_watch(each)
+        ]
         self._hold: Callable[[], bool] | None = None
         self._table, self._movable_words = np.zeros(2, np.int64), 0
         # Nothing is known until the guards have held once, and `bool(0)` says so.
@@ -37,12 +39,12 @@ class Watch:
         if not self._hold():
             return False
         interpreter = import_module("rlnb.engines.fused.kernels.interpreter")
-        if interpreter.compiled.cache_info().currsize:
-            # Where only a dict has changed, which is usual, the table still lists the right words.
-            if (self.address and self._table[FIRST_CHANGE] >= self._movable_words) or self._list_words():
-                self._table[FIRST_CHANGE] = READ_AFRESH
-                interpreter.compiled().words_match(self._table.ctypes.data)
-                self.is_unchanged, self.address = interpreter.compiled().words_match, self._table.ctypes.data
+        # Where only a dict has changed, which is usual, the table still lists the right words.
+        is_listed = self.address and self._table[FIRST_CHANGE] >= self._movable_words
+        if interpreter.compiled.cache_info().currsize and (is_listed or self._list_words()):
+            self._table[FIRST_CHANGE] = READ_AFRESH
+            interpreter.compiled().words_match(self._table.ctypes.data)
+            self.is_unchanged, self.address = interpreter.compiled().words_match, self._table.ctypes.data
         return True
 
     def _list_words(self) -> bool:

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from rlnb.engines.recording.refusal import refuse
 from rlnb.engines.recording.state import ReachedState
 from rlnb.engines.recording.symbols import Numbers, Symbol, Unread
-from rlnb.engines.trees import map_tree, tensors_in
+from rlnb.engines.trees import leaves_of, map_tree, tensors_in
 
 _READ = "numpy tolist data_ptr untyped_storage storage __array__ __dlpack__ __repr__ __format__ __reduce_ex__ apply_"
 _REFUSED = {
@@ -53,8 +53,7 @@ class FunctionWatcher(TorchFunctionMode):
         return function(*args, **kwargs)
 
     def _without_symbols(self, name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        found: list[Any] = []
-        map_tree(lambda leaf: found.append(leaf) if type(leaf) in (Symbol, Unread) else None, [args, kwargs])
+        found = [leaf for leaf in leaves_of([args, kwargs]) if type(leaf) in (Symbol, Unread)]
         if not found:
             return args, kwargs
         for each in found:

@@ -75,10 +75,10 @@ class Guards:
 
     def contents(self, container: Any, subject: str) -> None:
         watched = container if isinstance(container, dict | list) else None
-        if not len(container):
-            self.add("not {0}", subject, container, depends_on=watched)
-        elif isinstance(container, np.ndarray):
+        if isinstance(container, np.ndarray):
             self.add("{0}.tobytes() == {1}", subject, container, container.tobytes())
+        elif not container:
+            self.add("not {0}", subject, container, depends_on=watched)
         elif isinstance(container, set):
             self.add("{0} == {1}", subject, container, frozenset(container))
         elif type(container) is list and all(type(each) in _BY_VALUE for each in container):

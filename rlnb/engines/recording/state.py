@@ -168,8 +168,7 @@ class ReachedState:
 
     def _reach_instance(self, value: Any, subject: str) -> None:
         if isinstance(value, _CONTAINERS):
-            is_array = isinstance(value, np.ndarray)
-            if (value.nbytes > MOST_BYTES or value.dtype.hasobject) if is_array else len(value) > MOST_ITEMS:
+            if _is_too_large(value):
                 raise refuse(f"reads {subject}, which is too large to check before each replay")
             self._guards.contents(value, subject)
             self._copies.append((value, copy(value), subject))
@@ -290,12 +289,20 @@ class ReachedState:
         """The tracer stops most changes before they happen. This puts back a container that changed in another way."""
         changed = [each for each in self._copies if not _same_contents(*each[:2])]
         for container, before, _ in changed:
-            if isinstance(container, list | np.ndarray):
-                container[... if isinstance(container, np.ndarray) else slice(None)] = before
+            if isinstance(container, np.ndarray):
+                container[...] = before
+            elif isinstance(container, list):
+                container[:] = before
             else:
                 container.clear()
                 container.update(before)
         return NotReplayable(f"it changes {changed[0][2]}") if changed else None
+
+
+def _is_too_large(container: Any) -> bool:
+    if isinstance(container, np.ndarray):
+        return container.nbytes > MOST_BYTES or container.dtype.hasobject
+    return len(container) > MOST_ITEMS
 
 
 def _found(value: Any) -> Any:

@@ -92,8 +92,8 @@ class _Disguised:
 
     _value: Any
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         return type(self._value)
 
     @classmethod

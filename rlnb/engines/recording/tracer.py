@@ -34,7 +34,8 @@ _LEAVE_THE_REST = ("POP_", "JUMP", "NOP", "NOT_TAKEN", "KW_NAMES", "RESUME")
 @lru_cache(maxsize=1024)
 def _instructions(code: CodeType, identity: int) -> dict[int, dis.Instruction]:
     """By offset. Python reports an instruction with a long argument at the offset of its prefix."""
-    found, prefixes = {}, []
+    found: dict[int, dis.Instruction] = {}
+    prefixes = []
     for instruction in dis.get_instructions(code):
         prefixes.append(instruction.offset)
         if instruction.opname != "EXTENDED_ARG":

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rlnb.notebook.dashboard.panels import CHANGES
-from rlnb.training.checkpoints import algorithm_name
+from rlnb.training.agent.saving import algorithm_name
 
 _KEY_HYPERPARAMETERS = {
     "PPO": "clip_range",

@@ -3,7 +3,6 @@
 from typing import Any
 
 from rlnb.notebook.formatting import SEPARATOR, format_duration, format_score
-from rlnb.training.describe import env_name
 from rlnb.training.run import Run
 
 
@@ -26,10 +25,10 @@ def status(run: Run) -> dict[str, Any]:
         facts.append(f"mean return {format_score(mean)}")
     if "eval/mean_reward" in model.history:
         facts.append(f"evaluation {format_score(model.history['eval/mean_reward'][1][-1])}")
-    engine = model._engines.current
+    engine = model._engines.name_in_use
     return {
-        "title": f"{type(model).__name__} on {env_name(model)}",
-        "engine": "" if engine is None else f"{engine.name if engine.is_replaying else 'torch'} engine",
+        "title": f"{type(model).__name__} on {model._env_name()}",
+        "engine": "" if engine is None else f"{engine} engine",
         "state": state,
         "steps": steps,
         "total": max(total, steps, 1),

@@ -2,12 +2,11 @@
 
 from typing import Any
 
+from rlnb.exporting.export import CHECKED_OBSERVATIONS, Export, export
 from rlnb.notebook.arguments import require_model
 from rlnb.notebook.palette import TEXT_COLOR
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import NotebookWidget, synced
-from rlnb.exporting.export import CHECKED_OBSERVATIONS, Export, export
-from rlnb.training.describe import env_name
 
 FORMATS = [
     {"name": "ONNX", "suffix": ".onnx", "about": "Runs in onnxruntime: Python, C++, the browser, phones."},
@@ -33,7 +32,7 @@ class ExportPanel(NotebookWidget):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self._model = model
-        self._setup = {"title": f"Export {type(model).__name__} on {env_name(model)}", "formats": FORMATS}
+        self._setup = {"title": f"Export {type(model).__name__} on {model._env_name()}", "formats": FORMATS}
 
     def _do_export(self, name: str, suffix: str) -> None:
         self._error, self._result = {}, {"busy": True}

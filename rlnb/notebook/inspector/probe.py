@@ -15,7 +15,7 @@ from rlnb.notebook.stepping.env_copies import CannotCopyError, first_base_env
 from rlnb.notebook.stepping.env_runner import EnvRunner, env_of_model
 from rlnb.notebook.stepping.isolation import affected_models, hold_training, is_training
 from rlnb.notebook.stepping.labels import dimension_names
-from rlnb.training.agent import BaseAlgorithm
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.report import TRACKED_DIMENSIONS
 from rlnb.vec.base import is_vec_env
 from rlnb.vec.wrappers.normalize import VecNormalize, unwrap_vec_normalize

@@ -34,7 +34,7 @@ from rlnb.notebook.stepping.rendering import Frame
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import NotebookWidget, synced
 from rlnb.spaces import Obs, layout, map_arrays
-from rlnb.training.agent import BaseAlgorithm
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.vec.base import tile_images
 
 # Screens cannot show snapshots faster than this.

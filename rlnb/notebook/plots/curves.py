@@ -14,8 +14,7 @@ from rlnb.errors import UsageError, notice, suggest
 from rlnb.metrics.log_reader import Curves, read_runs
 from rlnb.notebook.figures import LEGEND, axes_or_new, escape_math, style_axes
 from rlnb.notebook.palette import PALETTE
-from rlnb.training.agent import BaseAlgorithm
-from rlnb.training.describe import env_name
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.run import Run
 
 RETURN = "rollout/ep_rew_mean"
@@ -82,7 +81,7 @@ def _by_settings(models: list[Any]) -> Groups:
         differences = [
             f"{name}={text}" for name, text in _settings(model).items() if any(k[name] != text for k in same_algorithm)
         ]
-        label = ", ".join([f"{type(model).__name__} on {env_name(model)}", *differences])
+        label = ", ".join([f"{type(model).__name__} on {model._env_name()}", *differences])
         groups.setdefault(label, []).append(model.history)
     return groups
 

@@ -13,7 +13,8 @@ from gymnasium.utils import EzPickle
 
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs
-from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper, layers
+from rlnb.vec.base import VecEnv, VecEnvStepReturn, layers
+from rlnb.vec.wrappers.base import VecEnvWrapper
 from rlnb.vec.wrappers.normalize import VecNormalize
 
 _SIMULATORS = ("gymnasium", "gymnasium_robotics", "ale_py", "rlnb.envs.toys", "rlnb.envs.bit_flipping")

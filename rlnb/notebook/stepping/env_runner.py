@@ -23,8 +23,7 @@ from rlnb.notebook.stepping.env_copies import (
 from rlnb.notebook.stepping.isolation import PrivateRandomState, affected_models, hold_training, is_training
 from rlnb.notebook.stepping.rendering import Frame, OffscreenRenderer
 from rlnb.spaces import Obs, layout
-from rlnb.training.evaluation import shares_envs
-from rlnb.training.env_setup import env_for, prepare_env
+from rlnb.training.env_setup import prepare_env, shares_envs
 from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.dummy import DummyVecEnv
 from rlnb.vec.make import as_vec_env
@@ -167,7 +166,7 @@ class EnvRunner:
                 self._release()
                 wrapped, statistics = wrap_like(self._copy(model.env, requested=True), model.env, statistics), None
         if not _spaces_match(wrapped, model):
-            env_for(model, given)  # Raises an error that says how the spaces differ.
+            model._fitted_env(given)  # Raises an error that says how the spaces differ.
         return updating_statistics(statistics, wrapped)
 
     def _advance_env(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -8,7 +8,8 @@ import numpy as np
 from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.spaces import Obs
-from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper
+from rlnb.vec.base import VecEnv, VecEnvStepReturn
+from rlnb.vec.wrappers.base import VecEnvWrapper
 
 
 class VecCheckNan(VecEnvWrapper):

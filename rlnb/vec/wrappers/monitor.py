@@ -9,7 +9,8 @@ import numpy as np
 from rlnb.envs.monitor import EpisodeFile, Monitor, take_keywords
 from rlnb.errors import notice
 from rlnb.spaces import Obs
-from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper, is_vecenv_wrapped
+from rlnb.vec.base import VecEnv, VecEnvStepReturn, is_vecenv_wrapped
+from rlnb.vec.wrappers.base import VecEnvWrapper
 
 
 class VecMonitor(VecEnvWrapper):

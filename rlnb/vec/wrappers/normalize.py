@@ -13,9 +13,11 @@ from rlnb.checkpoints.archive import File, open_zip, read_state, reading, write_
 from rlnb.compat.sb3_files.normalizer_pickle import sb3_normalizer_state
 from rlnb.errors import UsageError, notice, suggest
 from rlnb.spaces import Obs, is_image_space, layout, map_arrays
-from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper, adapted, layers, unwrap_vec_wrapper
+from rlnb.vec.base import VecEnv, VecEnvStepReturn, layers, unwrap_vec_wrapper
 from rlnb.vec.finite import FiniteCheck
+from rlnb.vec.gym_vector import adapted
 from rlnb.vec.running_mean_std import RunningMeanStd
+from rlnb.vec.wrappers.base import VecEnvWrapper
 
 _SETTINGS = ("training", "norm_obs", "norm_reward", "clip_obs", "clip_reward", "gamma", "epsilon", "norm_obs_keys")
 

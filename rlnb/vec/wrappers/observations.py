@@ -10,7 +10,8 @@ from gymnasium import spaces
 from rlnb import checks
 from rlnb.errors import UsageError, suggest
 from rlnb.spaces import Obs, is_image_space, is_image_space_channels_first, map_arrays, map_leaves, map_space
-from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper
+from rlnb.vec.base import VecEnv, VecEnvStepReturn
+from rlnb.vec.wrappers.base import VecEnvWrapper
 
 
 class VecExtractDictObs(VecEnvWrapper):

@@ -7,7 +7,8 @@ from gymnasium import spaces
 
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs, is_image_space, is_image_space_channels_first, leaves, map_leaves, map_space
-from rlnb.vec.base import VecEnv, VecEnvStepReturn, VecEnvWrapper
+from rlnb.vec.base import VecEnv, VecEnvStepReturn
+from rlnb.vec.wrappers.base import VecEnvWrapper
 
 
 def has_channels_last(space: spaces.Space) -> bool:

@@ -10,7 +10,8 @@ import numba
 from numba.core import event
 
 # What numba passes for a raw pointer, which is indexed like an array and checks no bounds.
-Floats = Words = Any
+Floats = Any
+Words = Any
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # They own the machine code.

@@ -96,7 +96,11 @@ def _apply(row: Words, function: int) -> None:
         elif function == Function.WHERE or function == Function.LERP:
             z = load_up_to(c, i, count - i) if c_varies else repeated(c[0])
             # As in torch, a weight of 1 gives exactly the end.
-            x = where(x, y, z) if function == Function.WHERE else where(z < 0.5, x + (y - x) * z, y + (y - x) * (z - 1.0))
+            x = (
+                where(x, y, z)
+                if function == Function.WHERE
+                else where(z < 0.5, x + (y - x) * z, y + (y - x) * (z - 1.0))
+            )
         elif function == Function.ABS:
             x = simd.absolute(x)
         elif function == Function.SQRT:

@@ -12,8 +12,21 @@ from typing import NamedTuple
 from rlnb.engines.fused.kernels import strided
 from rlnb.engines.fused.kernels.compiling import entry_point, source_version
 from rlnb.engines.fused.kernels.elementwise import adam, elementwise
-from rlnb.engines.fused.kernels.encoding import FINISHED, KERNEL, OFFERED, OUT, REPEAT_STRIDE, REPEATS, SHARING, WIDTH
-from rlnb.engines.fused.kernels.encoding import A, B, FIRST_CHANGE, READ_AFRESH, Kernel
+from rlnb.engines.fused.kernels.encoding import (
+    FINISHED,
+    FIRST_CHANGE,
+    KERNEL,
+    OFFERED,
+    OUT,
+    READ_AFRESH,
+    REPEAT_STRIDE,
+    REPEATS,
+    SHARING,
+    WIDTH,
+    A,
+    B,
+    Kernel,
+)
 from rlnb.engines.fused.kernels.matmul import matmul
 from rlnb.engines.fused.kernels.simd import exchange, floats_at, peek, words_at
 

@@ -3,10 +3,31 @@
 import math
 
 from rlnb.engines.fused.kernels.compiling import Floats, Words, kernel
-from rlnb.engines.fused.kernels.encoding import COLUMN_STRIDE, COLUMNS, FUNCTION, INNER, OUT, ROW_STRIDE, ROWS
-from rlnb.engines.fused.kernels.encoding import A, B, C, D, Function
-from rlnb.engines.fused.kernels.simd import LANES, floats_at, load, load_up_to, repeated, store, total, transpose_square
-from rlnb.engines.fused.kernels.simd import where
+from rlnb.engines.fused.kernels.encoding import (
+    COLUMN_STRIDE,
+    COLUMNS,
+    FUNCTION,
+    INNER,
+    OUT,
+    ROW_STRIDE,
+    ROWS,
+    A,
+    B,
+    C,
+    D,
+    Function,
+)
+from rlnb.engines.fused.kernels.simd import (
+    LANES,
+    floats_at,
+    load,
+    load_up_to,
+    repeated,
+    store,
+    total,
+    transpose_square,
+    where,
+)
 
 TILE_ROWS = 6
 

@@ -3,8 +3,19 @@
 from numpy import float32 as f32
 
 from rlnb.engines.fused.kernels.compiling import Floats, Words, kernel
-from rlnb.engines.fused.kernels.encoding import COLUMN_STRIDE, COLUMNS, FUNCTION, INNER, OUT, ROW_STRIDE, ROWS
-from rlnb.engines.fused.kernels.encoding import A, B, C, Function
+from rlnb.engines.fused.kernels.encoding import (
+    COLUMN_STRIDE,
+    COLUMNS,
+    FUNCTION,
+    INNER,
+    OUT,
+    ROW_STRIDE,
+    ROWS,
+    A,
+    B,
+    C,
+    Function,
+)
 from rlnb.engines.fused.kernels.simd import LANES, floats_at, load, load_up_to, repeated, store, store_up_to, total
 
 # The scalar loops here are `while` loops whose end depends on a stride. LLVM does not try to vectorise those, which

@@ -5,7 +5,7 @@ from typing import Any
 
 from rlnb import checks
 from rlnb.errors import UsageError
-from rlnb.training.callbacks import BaseCallback
+from rlnb.training.callbacks.base import BaseCallback
 
 
 class _StopTraining(BaseCallback):

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from rlnb import checks
-from rlnb.training.callbacks import BaseCallback, EventCallback
+from rlnb.training.callbacks.base import BaseCallback, EventCallback
 from rlnb.training.control import Halt
-from rlnb.training.evaluation import evaluate_policy, shares_envs
+from rlnb.training.env_setup import shares_envs
+from rlnb.training.evaluation import evaluate_policy
 from rlnb.vec.make import as_vec_env
 from rlnb.vec.wrappers.normalize import sync_envs_normalization, unwrap_vec_normalize
 

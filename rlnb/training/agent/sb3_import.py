@@ -6,6 +6,7 @@ import torch
 
 from rlnb.compat.sb3_files.weights import fitted_optimizer_state
 from rlnb.errors import notice
+from rlnb.vec.wrappers.normalize import VecNormalize
 
 _ALWAYS = ("policy_class", "observation_space", "action_space", "n_envs")
 _SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
@@ -36,19 +37,18 @@ def without_code(cls: Any, stored: dict[str, Any], state: dict[str, Any]) -> dic
     return stored
 
 
-def parameters_for(model: Any, stored: dict[str, Any]) -> dict[str, Any]:
+def parameters_for(parts: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
     return {
         name: fitted_optimizer_state(part, stored.get(name))
         if isinstance(part, torch.optim.Optimizer)
         else stored[name]
-        for name, part in model._stateful_parts().items()
+        for name, part in parts.items()
     }
 
 
-def report(model: Any, findings: dict[str, Any]) -> None:
+def report(normalizer: VecNormalize | None, findings: dict[str, Any]) -> None:
     for message in findings["notices"]:
         notice(message)
-    normalizer = model.get_vec_normalize_env()
     if findings["was_normalized"] and (normalizer is None or normalizer._is_fresh()):
         notice(
             "This agent was evidently trained under VecNormalize, and SB3 keeps those statistics in another file. "

@@ -91,7 +91,7 @@ class HasHyperparameters:
         ]
         cls._signature = inspect.Signature(sorted(parameters, key=lambda parameter: parameter.kind))
         inherited = cls.__init__
-        if specific and (inherited is common.__init__ or hasattr(inherited, "__signature__")):  # type: ignore[misc]
+        if "__init__" not in vars(cls) and getattr(inherited, "__module__", "").startswith("rlnb."):
 
             def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
                 super(cls, self).__init__(*args, **kwargs)

@@ -1,0 +1,1 @@
+"""`BaseAlgorithm`, one file for each of its jobs. base.py puts them together."""

@@ -1,0 +1,112 @@
+"""The agent's env: setting it, fitting others to the agent, and seeding."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from rlnb import checks, seeding
+from rlnb.errors import UsageError
+from rlnb.training.agent.state import AgentState
+from rlnb.training.env_setup import first_mismatch, prepare_env, shares_envs
+from rlnb.vec.base import VecEnv, is_vec_env, layers
+from rlnb.vec.make import as_vec_env
+from rlnb.vec.recipe import differences, recipe_of, remake
+from rlnb.vec.wrappers.normalize import StatisticsMismatchError, VecNormalize, unwrap_vec_normalize
+
+_BORROWED = ("training", "obs_rms", "ret_rms", "norm_obs", "norm_obs_keys", "clip_obs", "epsilon", "observation_space")
+
+
+class HasEnv(AgentState):
+    @property
+    def env(self) -> Any:
+        """The vec env that the model trains on, or None."""
+        return self._collector.env
+
+    @env.setter
+    def env(self, env: Any) -> None:
+        if env is None:
+            self._collector.attach(None)
+        else:
+            self.set_env(env)
+
+    def get_env(self) -> VecEnv | None:
+        """The same as `env`."""
+        return self.env
+
+    def set_env(self, env: Any, force_reset: bool = True) -> None:
+        """Train on another env with the same spaces. It is put under the model's statistics unless it has its own."""
+        with self._control.hold():
+            vec_env = self._fitted_env(env, to_train=True)
+            self._attach(vec_env, keep_place=not force_reset)
+            self._unseen_statistics = self._normalizer not in (None, *layers(env if is_vec_env(env) else None))
+            if not force_reset:
+                self._report.episodes_restarted(vec_env)
+
+    def _fitted_env(self, env: Any, to_train: bool = False) -> VecEnv:
+        """`env`, prepared for this model. Unless it is to train on, its bounds may differ, as a variant's do."""
+        given = as_vec_env(env, monitor=to_train)
+        try:
+            prepared = prepare_env(given, self._normalizer)
+            mismatch = first_mismatch(self.observation_space, self.action_space, prepared, compare_bounds=to_train)
+        except StatisticsMismatchError as error:
+            mismatch = "Observation", *error.spaces
+        if mismatch is None:
+            return prepared
+        (kind, ours, theirs), changes = mismatch, differences(self._env_recipe, recipe_of(given))
+        raise UsageError(
+            f"{kind} spaces do not match: the {'checkpoint' if self._was_loaded else 'model'} has {ours}, and this "
+            f"env has {theirs}. "
+            + (f"The envs differ: {'; '.join(changes)}. " if changes else "")
+            + "Make the env with the id, arguments and wrappers that the model was trained with."
+        )
+
+    @contextmanager
+    def _evaluating_on(self, env: VecEnv) -> Iterator[VecEnv]:
+        """Hold training, and give `env` under the model's statistics, frozen."""
+        with self._control.hold(), ExitStack() as afterwards:
+            if (own := unwrap_vec_normalize(env)) is not None and self._normalizer is not None:
+                # A fresh normaliser only borrows the statistics, or the next evaluation would find it with old ones.
+                afterwards.callback(vars(own).update, {name: getattr(own, name) for name in _BORROWED})
+            env = self._fitted_env(env)
+            if self._normalizer is not None and (normalizer := unwrap_vec_normalize(env)) is not None:
+                normalizer.training = False
+            if shares_envs(env, self.env):
+                self._collector.mark_stale()
+            yield env
+
+    def _remade_env(self, n_envs: int) -> VecEnv:
+        """A new env like the one that the model was trained on, under a copy of its statistics."""
+        return remake(self._env_recipe, n_envs, self._normalizer, (self.seed or 0) + self.num_timesteps)
+
+    def _attach(self, env: VecEnv, keep_place: bool = False) -> None:
+        self._collector.attach(env, keep_place)
+        self._normalizer, self.n_envs = unwrap_vec_normalize(env), env.num_envs
+        self._env_recipe = recipe_of(env)
+        if not getattr(layers(env)[-1], "_was_seeded", True):
+            env.seed((self.seed or 0) + self.num_timesteps)
+
+    def get_vec_normalize_env(self) -> VecNormalize | None:
+        """The `VecNormalize` whose statistics the policy depends on, if there is one."""
+        return self._normalizer
+
+    # A train() written for SB3 reads this.
+    _vec_normalize_env = property(get_vec_normalize_env)
+
+    def _env_name(self) -> str:
+        """The env's id where it has one, else its class."""
+        env_id = (self._env_recipe or {}).get("id")
+        if self.env is None:
+            return "no env" if env_id is None else f"{env_id}, not made yet"
+        innermost = layers(self.env)[-1]
+        return env_id or type(innermost.envs[0].unwrapped if hasattr(innermost, "envs") else innermost).__name__
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        """Seed this model's generator and its env. As in SB3 the global generators too, which some envs draw from."""
+        if seed is None:
+            return
+        seeding.set_random_seed(seed, using_cuda=self.device.type == "cuda")
+        vars(self)["seed"] = seed = checks.seed("seed", seed)
+        self._generator.bit_generator.state = seeding.model_generator(seed).bit_generator.state
+        self.action_space.seed(seed)
+        if self.env is not None:
+            self.env.seed(seed)
