@@ -1,6 +1,7 @@
 """Small envs and comparisons that several test files use."""
 
 import threading
+import time
 import warnings
 from contextlib import contextmanager
 from copy import deepcopy
@@ -161,3 +162,10 @@ def assert_same_history(model, reference):
 
 def assert_same_weights(first, second):
     np.testing.assert_array_equal(weights(first), weights(second))
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)

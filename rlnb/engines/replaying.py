@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,10 +17,10 @@ from torch.optim import Optimizer
 from rlnb.engines.eager import TorchEngine
 from rlnb.engines.protocol import Loss, LossCall, Stats, cannot_serve
 from rlnb.engines.recording.guards import Guards
-from rlnb.engines.recording.operations import Decompose
 from rlnb.engines.recording.record import Record, Recording, rehearsal
 from rlnb.engines.recording.refusal import NotReplayable
 from rlnb.engines.tasks import Evaluation, Gradient, Step, Task
+from rlnb.engines.torch_internals import OpOverload
 from rlnb.engines.trees import as_arrays, leaves_of
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.distributions import sampling_with
@@ -76,7 +76,10 @@ class ReplayingEngine(TorchEngine):
         is_required: The user asked for this engine, so code that it cannot replay is an error.
     """
 
-    decompose: ClassVar[Decompose]
+    @staticmethod
+    def decompose(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """See `Decompose` in recording/operations.py."""
+        raise NotImplementedError
 
     def __init__(self, policy: BasePolicy, generator: np.random.Generator, is_required: bool) -> None:
         super().__init__(policy, generator)
@@ -181,7 +184,7 @@ class ReplayingEngine(TorchEngine):
     ) -> Variant | None:
         """None where the outcome says nothing about the next call."""
         for with_symbols in (True, False):
-            recording, record, refusal = Recording(self._device, type(self).decompose), None, None
+            recording, record, refusal = Recording(self._device, self.decompose), None, None
             if site is self._acting:
                 recording.guards.item(vars(self._policy), "training", "the policy's mode")
             task = kind(function, optimizer, self._device, self._grads, self._trained_by_others, self._as_function)

@@ -35,7 +35,7 @@ def make_buffer(
     buffer_class = buffer_class or (NStepReplayBuffer if n_steps > 1 else ReplayBuffer)
     own = ("self", "buffer_size", "observation_space", "action_space", "env", *settings)
     checks.known_keywords("replay_buffer_kwargs", user_kwargs, *_constructors(buffer_class), reserved=own)
-    buffer = buffer_class(*arguments, **settings, **user_kwargs)
+    buffer = buffer_class(*arguments, **settings | user_kwargs)
     if n_steps > 1:
         set_n_steps(buffer, n_steps)
     return buffer

@@ -13,7 +13,7 @@ import pytest
 from rlnb.commands import lab
 from rlnb.commands.main import main
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 FIRST = "01_first_agent.ipynb"
 
 

@@ -141,6 +141,6 @@ def test_ppo_learns_on_native_cartpole():
     settings = {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8}
     model = rlnb.PPO("MlpPolicy", env, learning_rate=1e-3, seed=0, **settings).learn(40_000)
     assert rlnb.evaluate_policy(model, env, 8)[0] > 150
-    assert model._cursor.stale
+    assert model._collector.stale
     with pytest.raises(rlnb.UsageError, match="Leave out indices"):
         model.env.set_attr("gravity", 1.0, indices=0)

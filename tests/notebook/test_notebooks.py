@@ -11,7 +11,7 @@ from nbclient.exceptions import CellExecutionError
 from nbconvert import HTMLExporter
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 COURSE = ROOT / "notebooks"
 LESSONS = sorted(COURSE.glob("*.ipynb"))
 RUNNER = runpy.run_path(str(ROOT / ".ci" / "notebooks.py"))

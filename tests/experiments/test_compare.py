@@ -28,7 +28,7 @@ from rlnb.experiments.comparison import Comparison
 from rlnb.experiments.fingerprints import env_text, fingerprint
 from rlnb.notebook.experiments.progress import comparison_progress
 
-SAMPLE = Path(__file__).parent / "files" / "format-1-comparison"
+SAMPLE = Path(__file__).parents[1] / "files" / "format-1-comparison"
 
 
 def compare(variants, env=Dial, **arguments):

@@ -11,7 +11,7 @@ from jupyter_client.manager import start_new_kernel
 from worker_envs import is_gone, wait_for
 
 SET_UP = f"""
-import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})
+import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})
 import os, threading, time
 from functools import partial
 from pathlib import Path

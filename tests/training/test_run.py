@@ -9,16 +9,9 @@ import pytest
 
 import rlnb
 
-from helpers import AtStep, assert_same_weights, small_ppo, threads_since
+from helpers import AtStep, assert_same_weights, small_ppo, threads_since, wait_for
 
 ENDLESS = 10**9
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
 
 
 def test_a_script_gets_a_bar_and_a_second_call_continues_the_curve(capsys, tmp_path):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import rlnb
 from rlnb.buffers.prioritized import SumTree
-from rlnb.training import replay
+from rlnb.training import replay_setup as replay
 
 from helpers import IMAGE, CountingEnv, NoiseEnv, small
 

@@ -10,7 +10,7 @@ expect.set_options(timeout=120_000)
 # Steps are slow while the file "slow" exists, so a run lasts as long as the test needs, on any machine.
 SETUP = f"""
 import os, sys, threading, time, gymnasium as gym, numpy as np, torch, rlnb
-sys.path.insert(0, {str(Path(__file__).parent.parent)!r})
+sys.path.insert(0, {str(Path(__file__).parents[2])!r})
 from helpers import *
 torch.set_num_threads(1)
 def make(**settings):

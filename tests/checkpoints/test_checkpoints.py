@@ -34,7 +34,7 @@ from helpers import (
     weights,
 )
 
-FILES = Path(__file__).with_name("files")
+FILES = Path(__file__).parents[1] / "files"
 
 
 def reloaded(model, *args, **kwargs):

@@ -14,7 +14,7 @@ from rlnb.experiments.search import Recipe, Search
 from rlnb.experiments.search_spaces import DEFAULT_SPACES
 from rlnb.vec.remote.serialization import pack
 
-SAMPLE = Path(__file__).parent / "files" / "format-1-search"
+SAMPLE = Path(__file__).parents[1] / "files" / "format-1-search"
 
 
 def tune(algo="PPO", env=Dial, **arguments):

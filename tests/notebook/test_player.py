@@ -13,7 +13,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from test_run import wait_for
 
 import rlnb
 from rlnb.notebook.dashboard import sliders
@@ -35,6 +34,7 @@ from helpers import (
     policy_for,
     small_ppo,
     threads_since,
+    wait_for,
 )
 
 
