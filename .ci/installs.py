@@ -20,7 +20,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "tests" / "notebook")]
 from in_lab.looking import BLUE, button, eventually, pixels, where  # noqa: E402
 
 from lab import jupyterlab  # noqa: E402

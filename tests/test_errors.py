@@ -18,6 +18,12 @@ CART = "CartPole-v1"
 ONE_ENV = gym.make(CART)
 
 
+class Printing(nn.Module):
+    def forward(self, features):
+        print(features)
+        return features
+
+
 def ppo(**settings):
     return PPO("MlpPolicy", CART, **settings)
 
@@ -54,7 +60,7 @@ CASES = [
     (lambda: ppo(use_sde=True), "continuous actions"),
     (lambda: ppo(engine="fuse"), "Did you mean 'fused'"),
     (lambda: ppo(engine="cuda-graph", device="cpu"), "not on a CUDA GPU. Use engine='auto'"),
-    (lambda: ppo(engine="fused", policy_kwargs={"activation_fn": nn.ELU}), "cannot serve.*ELU"),
+    (lambda: ppo(engine="fused", policy_kwargs={"activation_fn": Printing}), "cannot serve.*calls print"),
     (lambda: ppo(device="gpu"), "Did you mean 'cuda'"),
     (lambda: ppo(policy_kwargs={"netarch": [8]}), "'netarch'.*Did you mean 'net_arch'"),
     (lambda: ppo(policy_kwargs={"net_arch": 64}), r"list of layer widths"),

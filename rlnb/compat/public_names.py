@@ -108,7 +108,7 @@ _DQN, _SAC, _TD3 = (
 )
 _SAMPLES = "RolloutBufferSamples DictRolloutBufferSamples ReplayBufferSamples DictReplayBufferSamples"
 _VEC_ENV_MODULES = (
-    "base wrappers.check_nan dummy wrappers.monitor wrappers.normalize wrappers.observations remote.subproc "
+    "base wrappers.base wrappers.check_nan dummy wrappers.monitor wrappers.normalize wrappers.observations remote.subproc "
     "wrappers.transpose wrappers.video"
 )
 

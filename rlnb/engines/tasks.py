@@ -76,12 +76,12 @@ class Gradient(Task):
 
     @torch.enable_grad()
     def record(self, recording: Recording, arguments: tuple[Any, ...], with_symbols: bool) -> Record:
+        inputs, others = recording.take_arguments(arguments), self.trained_by_others(self.optimizer)
         self._parameters = optimizers.guard_parameters(recording.guards, self.optimizer)
         clearing = recording.guards.class_attribute(type(self.optimizer), "zero_grad")
         if len(clearing) > 1 or "zero_grad" in vars(self.optimizer):
             raise NotReplayable("its optimiser has a zero_grad of its own")
         loss = recording.with_symbols(self.function) if with_symbols else self.function
-        inputs, others = recording.take_arguments(arguments), self.trained_by_others(self.optimizer)
 
         def differentiate() -> Any:
             value, stats = loss_and_stats(recording.call(loss, inputs))
@@ -137,6 +137,7 @@ class Gradient(Task):
 
 class Step(Task):
     def record(self, recording: Recording, arguments: tuple[Any, ...], with_symbols: bool) -> Record:
+        inputs = recording.take_arguments(arguments)
         if not optimizers.prepare_step(recording.guards, self.optimizer, self.device):
             raise NotReplayable(f"the optimiser {type(self.optimizer).__name__} takes its own step")
         for parameter in optimizers.guard_parameters(recording.guards, self.optimizer):
@@ -144,7 +145,6 @@ class Step(Task):
                 recording.guards.autograd("{0}.grad is {1}", "a gradient", parameter, parameter.grad)
                 for tensor in (parameter, parameter.grad, *self.optimizer.state[parameter].values()):
                     recording.state.reach(tensor, "the optimiser's state")
-        inputs = recording.take_arguments(arguments)
         return recording.run(lambda: optimizers.clip_and_step(self.optimizer, *inputs), is_traced=False)
 
     def run(self, arguments: tuple[Any, ...]) -> Any:

@@ -23,13 +23,14 @@ class RunningMeanStd:
     def update(self, arr: np.ndarray) -> None:
         """Add a batch of samples, stacked along the first axis."""
         batch = np.asarray(arr, np.float64)
-        if not len(batch):
-            return
-        # Welford's form of the merge takes the fewest NumPy calls, which on one step's values are the whole cost.
-        total, deviations = self.count + len(batch), batch - self.mean
-        self.mean = self.mean + np.add.reduce(deviations) / total
-        self.var = (self.var * self.count + np.add.reduce(deviations * (batch - self.mean))) / total
-        self.count = total
+        size = len(batch)
+        if size == 1:
+            self.update_from_moments(batch[0], 0.0, 1)
+        elif size:
+            # add.reduce is what np.mean and np.var come down to, at a fraction of their cost on small arrays.
+            mean = np.add.reduce(batch) / size
+            deviations = batch - mean
+            self.update_from_moments(mean, np.add.reduce(deviations * deviations) / size, size)
 
     def update_from_moments(self, batch_mean: Any, batch_var: Any, batch_count: float) -> None:
         """Add samples of which only the mean, variance and number are known."""

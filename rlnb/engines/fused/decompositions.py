@@ -133,7 +133,7 @@ _RULES.update(
 def _for_bools(otherwise: Callable[..., Tensor]) -> Callable[..., Any]:
     def function(*args: Any) -> Tensor:
         if any(each.dtype != torch.bool for each in tensors_in(args)):
-            raise Unsupported(" on integers")
+            return NotImplemented
         return otherwise(args[0], *(_tensor(each, args[0]) for each in args[1:]))
 
     return function
@@ -211,7 +211,7 @@ def _smooth_l1_backward(grad: Tensor, x: Tensor, target: Tensor, reduction: int,
 
 def _extreme(values: Callable[..., Tensor], places: Callable[..., Tensor]) -> Callable[..., Any]:
     def function(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-        return values(x) if dim is None else (values(x, dim, keepdim), places(x, dim, keepdim))
+        return values(x) if dim is None else (values(x, dim, keepdim), places(x.float(), dim, keepdim))
 
     return function
 
@@ -285,6 +285,13 @@ _RULES.update(
     index_select=lambda x, dim, index: x.gather(dim, _along(index, dim, x.shape)),
     index_add=lambda x, dim, index, source, alpha=1: x.scatter_add(dim, _along(index, dim, x.shape), source * alpha),
 )
+
+
+@rule("flip")
+def _flip(x: Tensor, dims: list[int]) -> Tensor:
+    for dim in dims if x.ndim else ():
+        x = x.index_select(dim, torch.arange(x.shape[dim] - 1, -1, -1))
+    return x.clone()
 
 
 @rule("scatter")

@@ -26,6 +26,8 @@ LOWERED = {
 # A replay calls torch's own kernel for these, and for every random draw. That takes a few microseconds each.
 DELEGATED = frozenset(
     "sin cos tan asin acos atan atan2 sinh cosh asinh acosh pow erfc erfinv lgamma digamma polygamma remainder fmod "
+    "bitwise_and bitwise_or bitwise_xor bitwise_not "
     "floor_divide prod cumprod logcumsumexp sort topk searchsorted bucketize _dirichlet_grad _standard_gamma_grad "
-    "linalg_solve_triangular linalg_cholesky_ex _linalg_check_errors".split()
+    "linalg_solve_triangular linalg_cholesky_ex _linalg_check_errors _weight_norm_interface "
+    "_weight_norm_interface_backward".split()
 )

@@ -73,7 +73,9 @@ def is_untraced(code: types.CodeType, module: str) -> bool:
     return (
         code in _PURE_CODE
         or module in _PURE_MODULES
-        or module.startswith(("rlnb.engines.", "numpy._core.", "numpy.lib.", "namedtuple_"))
+        or module.startswith(
+            ("rlnb.engines.", "torch.distributions.", "torch._library.", "numpy._core.", "numpy.lib.", "namedtuple_")
+        )
         or (module == "collections" and code.co_name in _NAMED_TUPLE_METHODS)
     )
 

@@ -27,7 +27,7 @@ UNKNOWN: Any = object()
 MOST_ITEMS, MOST_BYTES = 1000, 2**16
 _CONTAINERS = (dict, list, set, np.ndarray)
 # Compiled base classes whose whole state is visible from Python.
-_TRANSPARENT = {object, tuple, frozenset, OrderedDict, defaultdict, types.SimpleNamespace, *_CONTAINERS}
+_TRANSPARENT = {object, tuple, frozenset, torch.Size, OrderedDict, defaultdict, types.SimpleNamespace, *_CONTAINERS}
 _HEAP_TYPE_FLAG = 1 << 9
 
 
@@ -172,6 +172,8 @@ class ReachedState:
                 raise refuse(f"reads {subject}, which is too large to check before each replay")
             self._guards.contents(value, subject)
             self._copies.append((value, copy(value), subject))
+        if any(base.__module__.startswith("torch.distributions.") for base in type(value).__mro__):
+            self.reach(vars(value), subject)  # Its methods are not traced, so any attribute may be read.
         if isinstance(value, dict | list | set | tuple | frozenset):
             self._reach_all(list(value), subject)
         if isinstance(value, dict):

@@ -1,6 +1,6 @@
 """Ray, on a cluster of two nodes. test_ray.py runs these in their order, in a namespace with only loopback.
 
-By hand: python tests/loopback.py python -m pytest -n0 tests/ray_cases.py
+By hand: python tests/loopback.py python -m pytest -n0 tests/vec/remote/ray_cases.py
 """
 
 import os
