@@ -73,7 +73,7 @@ class TorchEngine:
         return self._evaluate(function, arguments)
 
     def _evaluate(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        with torch.no_grad(), sampling_with(self._generator), self._thread_choice.for_batch(arguments)():
+        with torch.set_grad_enabled(False), sampling_with(self._generator), self._thread_choice.for_batch(arguments[0])():
             return as_arrays(function(*as_tensors(arguments, self._device)))
 
     def move_targets(self, tau: float) -> None:
@@ -91,7 +91,7 @@ class TorchEngine:
         self._threads = self._thread_choice.for_batch(arguments)
         with torch.enable_grad(), sampling_with(self._generator), self._threads():
             value, stats = loss_and_stats(loss(*as_tensors(arguments, self._device)))
-            optimizer.zero_grad()
+            _clear_gradients(optimizer)
             others = [(parameter, parameter.grad) for parameter in self._trained_by_others(optimizer)]
             for parameter, _ in others:
                 parameter.grad = None
@@ -122,6 +122,15 @@ class TorchEngine:
             guards = Guards()
             known = self._stock_steps[optimizer] = guards, _optimizers.prepare_step(guards, optimizer, self._device)
         return known[1]
+
+
+def _clear_gradients(optimizer: Optimizer) -> None:
+    """`zero_grad` spends most of its time on a profiler's label."""
+    if getattr(optimizer.zero_grad, "__func__", None) is not Optimizer.zero_grad:
+        optimizer.zero_grad()
+        return
+    for parameter in _parameters(optimizer):
+        parameter.grad = None
 
 
 def _parameters(optimizer: Optimizer) -> list[Tensor]:

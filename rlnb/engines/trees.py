@@ -27,12 +27,22 @@ def tensors_in(tree: Any) -> list[Tensor]:
     return [leaf for leaf in leaves_of(tree) if isinstance(leaf, Tensor)]
 
 
-def as_tensors(tree: Any, device: torch.device) -> Any:
-    """A tree that already holds tensors is left alone: its arrays, such as a priority's index, are for the host."""
-    if tensors_in(tree):
-        return tree
-    return map_tree(lambda leaf: torch.as_tensor(leaf, device=device) if isinstance(leaf, np.ndarray) else leaf, tree)
+def as_tensors(arguments: tuple[Any, ...], device: torch.device) -> Any:
+    """Arguments that already hold tensors are left alone: their arrays, such as a priority's index, are for the host."""
+    if len(arguments) == 1 and type(arguments[0]) is np.ndarray:
+        return (_tensor(arguments[0], device),)
+    if tensors_in(arguments):
+        return arguments
+    return map_tree(lambda leaf: _tensor(leaf, device) if isinstance(leaf, np.ndarray) else leaf, arguments)
+
+
+def _tensor(array: np.ndarray, device: torch.device) -> Tensor:
+    return torch.from_numpy(array) if device.type == "cpu" else torch.as_tensor(array, device=device)
+
+
+def _array(leaf: Any) -> Any:
+    return leaf.numpy(force=leaf.requires_grad or not leaf.is_cpu) if isinstance(leaf, Tensor) else leaf
 
 
 def as_arrays(tree: Any) -> Any:
-    return map_tree(lambda leaf: leaf.numpy(force=True) if isinstance(leaf, Tensor) else leaf, tree)
+    return tuple(map(as_arrays, tree)) if type(tree) is tuple else _array(tree) if type(tree) is Tensor else map_tree(_array, tree)

@@ -160,7 +160,7 @@ class ActorCriticPolicy(BasePolicy):
     def _act(self, obs: Any) -> tuple[Tensor, Tensor, Tensor]:
         """Actions (batch, action size), and their values and log-probabilities (batch,), as a rollout stores them."""
         actions, values, log_probs = self(obs)
-        return actions.reshape(len(actions), -1), values.flatten(), log_probs.flatten()
+        return actions.reshape(actions.shape[0], -1), values.flatten(), log_probs.flatten()
 
     def evaluate_actions(self, obs: Any, actions: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """Values (batch, 1), the log-probabilities of `actions` (batch,), and entropies (batch,) where known."""

@@ -2,8 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -17,14 +16,17 @@ LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 _generator: ContextVar[np.random.Generator | None] = ContextVar("generator", default=None)
 
 
-@contextmanager
-def sampling_with(generator: np.random.Generator) -> Iterator[None]:
+class sampling_with:
     """Take this thread's samples from a model's own generator. Outside it they come from torch's global one."""
-    token = _generator.set(generator)
-    try:
-        yield
-    finally:
-        _generator.reset(token)
+
+    def __init__(self, generator: np.random.Generator) -> None:
+        self._generator = generator
+
+    def __enter__(self) -> None:
+        self._token = _generator.set(self._generator)
+
+    def __exit__(self, *_: object) -> None:
+        _generator.reset(self._token)
 
 
 def current_generator() -> np.random.Generator | None:
@@ -33,13 +35,17 @@ def current_generator() -> np.random.Generator | None:
 
 def uniform_noise(shape: tuple[int, ...], like: Tensor) -> Tensor:
     generator = _generator.get()
-    return (torch.rand(shape) if generator is None else torch.as_tensor(generator.random(shape, np.float32))).to(like)
+    return _like(torch.rand(shape) if generator is None else generator.random(shape, np.float32), like)
 
 
 def normal_noise(shape: tuple[int, ...], like: Tensor) -> Tensor:
     generator = _generator.get()
-    noise = torch.randn(shape) if generator is None else torch.as_tensor(generator.standard_normal(shape, np.float32))
-    return noise.to(like)
+    return _like(torch.randn(shape) if generator is None else generator.standard_normal(shape, np.float32), like)
+
+
+def _like(noise: Tensor | np.ndarray, like: Tensor) -> Tensor:
+    tensor = torch.from_numpy(noise) if isinstance(noise, np.ndarray) else noise
+    return tensor if tensor.dtype is like.dtype and tensor.is_cpu and like.is_cpu else tensor.to(like)
 
 
 class Distribution(ABC):
@@ -72,7 +78,7 @@ class Categorical(Distribution):
         self.log_probs = logits.log_softmax(dim=1)
 
     def sample(self) -> Tensor:
-        return self.quantile(uniform_noise((len(self.log_probs), 1), self.log_probs))
+        return self.quantile(uniform_noise((self.log_probs.shape[0], 1), self.log_probs))
 
     def quantile(self, levels: Tensor) -> Tensor:
         """The choice within whose share of [0, 1) each level falls."""

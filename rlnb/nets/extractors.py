@@ -37,7 +37,7 @@ class FlattenExtractor(BaseFeaturesExtractor):
     def forward(self, observations: Any) -> torch.Tensor:
         # len() would fix the batch size in an export.
         if isinstance(observations, torch.Tensor):
-            return observations.reshape(observations.shape[0], -1)
+            return observations if observations.ndim == 2 else observations.reshape(observations.shape[0], -1)
         parts = [pick(observations, path) for path in self._paths]
         return torch.cat([part.reshape(part.shape[0], -1) for part in parts], dim=1)
 

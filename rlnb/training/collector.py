@@ -38,7 +38,7 @@ class Storage(Protocol):
 
     def is_complete(self) -> bool: ...
 
-    def callback_locals(self, columns: Columns, env_actions: np.ndarray, step_locals: StepLocals) -> None:
+    def callback_locals(self, obs: Obs, columns: Columns, env_actions: np.ndarray, step_locals: StepLocals) -> None:
         """Add what callbacks can read about the step that was stored last."""
 
     def replace_rewards(self, rewards: np.ndarray) -> None:
@@ -113,7 +113,7 @@ class Collector:
                 return
             if self._moves_expected != self._innermost._moves:
                 start_episodes()
-            columns = choose(self.obs)
+            columns = choose(obs := self.obs)
             actions = to_env(columns["actions"])
             if self._acts_in_floats and not all_finite(actions):
                 raise diverged({}, "the action to be taken")
@@ -126,7 +126,7 @@ class Collector:
                 ended, stand_ins = (dones & ~resetting).nonzero()[0].tolist(), StandIns(resetting)
             self._finite.step(new_obs, rewards, ended, infos)
 
-            is_complete = storage.store(self.obs, self.episode_starts, columns, outcome, ended, stand_ins)
+            is_complete = storage.store(obs, self.episode_starts, columns, outcome, ended, stand_ins)
             self.obs, self.episode_starts, self._moves_expected = new_obs, dones, self._innermost._moves
             count_step(ended)
             if ended or report.adds_up_episodes:
@@ -135,7 +135,7 @@ class Collector:
             # The step is stored before callbacks run, so that one which saves, raises or stops finds the model whole.
             if callback is not None:
                 step_locals.update(new_obs=new_obs, rewards=rewards, dones=dones, infos=infos)
-                storage.callback_locals(columns, actions, step_locals)
+                storage.callback_locals(obs, columns, actions, step_locals)
                 callback.update_locals(step_locals)
                 before = rewards.tobytes()
                 if not callback.on_step():

@@ -178,7 +178,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
             storage.updates_due = 0
             raise
         finally:
-            self._leave_training_mode()
+            self._end_update()
 
     def _loss_call(self, network: str, batch: ReplayBufferSamples) -> tuple[Optimizer, tuple[Any, ...]]:
         """A policy with one network, "q_net", has one optimiser, and its `loss` is not told which network is meant."""

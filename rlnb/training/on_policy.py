@@ -167,7 +167,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
             self._progress = None  # The same rollout would only fail again.
             raise
         finally:
-            self._leave_training_mode()
+            self._end_update()
         self._progress = None
         stats["explained_variance"] = explained_variance(buffer.values, buffer.returns)
         if "log_std" in self.policy._parameters:

@@ -112,7 +112,7 @@ class ReplayStorage:
                     pick(next_obs, path)[env] = pick(last, path)
         return next_obs
 
-    def callback_locals(self, columns: Columns, env_actions: np.ndarray, step_locals: StepLocals) -> None:
+    def callback_locals(self, obs: Obs, columns: Columns, env_actions: np.ndarray, step_locals: StepLocals) -> None:
         step_locals.update(actions=env_actions, buffer_actions=columns["actions"])
 
     def replace_rewards(self, rewards: np.ndarray) -> None:

@@ -57,10 +57,10 @@ class RolloutStorage:
         new_obs, _, dones, infos = outcome
         return [(self.buffer.pos, env, last) for env, last in stand_ins.cuts(new_obs, dones, infos)]
 
-    def callback_locals(self, columns: Columns, env_actions: np.ndarray, step_locals: StepLocals) -> None:
+    def callback_locals(self, obs: Obs, columns: Columns, env_actions: np.ndarray, step_locals: StepLocals) -> None:
         actions = columns["actions"].reshape(env_actions.shape).astype(env_actions.dtype)
         step_locals.update(actions=actions, clipped_actions=env_actions, n_steps=self.buffer.pos - 1)
-        step_locals.columns = columns
+        step_locals.columns = columns | {"obs_tensor": obs}
 
     def replace_rewards(self, rewards: np.ndarray) -> None:
         self.buffer.rewards[self.buffer.pos - 1] = rewards

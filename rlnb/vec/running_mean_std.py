@@ -1,10 +1,16 @@
 """Mean and variance of a stream, without keeping the stream."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from rlnb import checks
+
+
+@lru_cache(maxsize=8)
+def _equal_weights(size: int) -> np.ndarray:
+    return np.full(size, 1 / size)
 
 
 class RunningMeanStd:
@@ -27,10 +33,13 @@ class RunningMeanStd:
         if size == 1:
             self.update_from_moments(batch[0], 0.0, 1)
         elif size:
-            # add.reduce is what np.mean and np.var come down to, at a fraction of their cost on small arrays.
-            mean = np.add.reduce(batch) / size
-            deviations = batch - mean
-            self.update_from_moments(mean, np.add.reduce(deviations * deviations) / size, size)
+            # On a few numbers a dot product takes a third of the time of np.mean.
+            weights, rows = _equal_weights(size), batch if batch.ndim <= 2 else batch.reshape(size, -1)
+            deviations = rows - (mean := weights.dot(rows))
+            var = weights.dot(deviations * deviations)
+            if rows is not batch:
+                mean, var = mean.reshape(batch.shape[1:]), var.reshape(batch.shape[1:])
+            self.update_from_moments(mean, var, size)
 
     def update_from_moments(self, batch_mean: Any, batch_var: Any, batch_count: float) -> None:
         """Add samples of which only the mean, variance and number are known."""
@@ -39,8 +48,8 @@ class RunningMeanStd:
         total = self.count + batch_count
         share = batch_count / total
         shift = batch_mean - self.mean
-        self.mean = self.mean + share * shift
-        self.var = (1 - share) * (self.var + share * shift * shift) + share * batch_var
+        self.mean = self.mean + (move := share * shift)
+        self.var = (1 - share) * (self.var + move * shift) + share * batch_var
         self.count = total
 
     def combine(self, other: "RunningMeanStd") -> None:

@@ -17,7 +17,7 @@ import torch
 from torch import nn
 
 from rlnb.engines import torch_internals
-from rlnb.nets.distributions import normal_noise, uniform_noise
+from rlnb.nets.distributions import _like, normal_noise, uniform_noise
 
 
 def _named(module: Any, names: str) -> list[Any]:
@@ -51,7 +51,7 @@ _PURE = [
     *_named(torch._C, "_get_tracing_state _has_torch_function _has_torch_function_unary _VariableFunctions"),
     *_named(torch._C, "_has_torch_function_variadic _are_functorch_transforms_active _log_api_usage_once"),
     *(torch.autograd.grad, torch.autograd.Function, torch.jit.is_scripting, torch.jit.is_tracing, torch._VF),
-    *(torch.compiler.is_compiling, normal_noise, uniform_noise, nn.Module.__getattr__),
+    *(torch.compiler.is_compiling, normal_noise, uniform_noise, _like, nn.Module.__getattr__),
 ]
 _PURE_IDS = {id(each) for each in _PURE}
 _PURE_CODE = {each.__code__ for each in _PURE if isinstance(each, types.FunctionType)}

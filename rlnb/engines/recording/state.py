@@ -32,7 +32,9 @@ _HEAP_TYPE_FLAG = 1 << 9
 
 
 def _name(value: Any) -> str:
-    return getattr(value, "__name__", None) or type(value).__name__
+    """Without running a `__getattr__` of the user's."""
+    is_named = isinstance(value, type | types.ModuleType) or not type(value).__flags__ & _HEAP_TYPE_FLAG
+    return (getattr(value, "__name__", None) if is_named else None) or type(value).__name__
 
 
 def _is_transparent(cls: type) -> bool:

@@ -45,6 +45,7 @@ class Numbers:
         """A shallow copy of `owner` with symbols for its numbers, and for its `scheduled` attributes."""
         self._owner, self.owner_attributes = self._guards.name(owner), vars(owner)
         self._guards.volatile.add(id(self.owner_attributes))
+        self._guards.add("type({0}) is {1}", "the model's class", owner, type(owner), depends_on=owner)
         computed = {name for cls in type(owner).__mro__ for name, each in vars(cls).items() if type(each) is scheduled}
         values = {name: value for name, value in vars(owner).items() if _is_number(value) and name.isidentifier()}
         for name, value in (values | {name: getattr(owner, name) for name in computed}).items():

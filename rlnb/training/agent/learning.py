@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from rlnb import checks
 from rlnb.engines.protocol import LossCall
+from rlnb.engines.untrained import notice_untrained
 from rlnb.errors import UsageError, notice
 from rlnb.spaces import Obs, example_batch
 from rlnb.training.agent.budget import Budget
@@ -15,6 +16,8 @@ from rlnb.vec.finite import NotFiniteError
 
 
 class Learns(HasEnv):
+    _is_first_update = True
+
     def learn(
         self,
         total_timesteps: int,
@@ -71,7 +74,7 @@ class Learns(HasEnv):
         self._engines.warm_up(self.policy, self._generator, self._examples)
         with control.training():
             report.begin(fresh, first_step, self.verbose, self.tensorboard_log, budget.tb_log_name)
-            self._budget = budget
+            self._budget, self._is_first_update = budget, True
             if fresh:
                 self._restart()
                 self.num_timesteps = 0
@@ -108,7 +111,10 @@ class Learns(HasEnv):
     def _count_step(self, ended: list[int]) -> None:
         self.__dict__["num_timesteps"] += self.n_envs  # It is no hyperparameter, so `__setattr__` has nothing to check.
 
-    def _leave_training_mode(self) -> None:
+    def _end_update(self) -> None:
+        if self._is_first_update:
+            self._is_first_update = False
+            notice_untrained(self.policy, vars(self))
         if self.policy.training:
             self.policy.set_training_mode(False)
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-import numpy as np
 import torch
 
 from rlnb.errors import UsageError
 from rlnb.metrics.logger import Logger
+from rlnb.spaces import Obs, map_arrays
 
 
 class StepLocals(dict[str, Any]):
@@ -16,10 +16,11 @@ class StepLocals(dict[str, Any]):
 
     def __init__(self, /, **entries: Any) -> None:
         super().__init__(entries)
-        self.columns: dict[str, np.ndarray] = {}
+        self.columns: dict[str, Obs] = {}
 
-    def __missing__(self, name: str) -> torch.Tensor:
-        return torch.as_tensor(self.columns[name][:, None] if name == "values" else self.columns[name])
+    def __missing__(self, name: str) -> Any:
+        column = self.columns[name][:, None] if name == "values" else self.columns[name]
+        return map_arrays(lambda array: torch.as_tensor(array, device=self["self"].device), column)
 
     def __contains__(self, name: object) -> bool:
         return super().__contains__(name) or name in self.columns
@@ -37,7 +38,7 @@ class BaseCallback:
         n_calls: How often `_on_step` has been called: once for each step of the vec env.
         num_timesteps: The model's count, over all its envs.
         locals: The step just taken: `new_obs rewards dones infos actions`, also `self` and `total_timesteps`,
-            for PPO and A2C `clipped_actions values log_probs`, and for the others `buffer_actions`.
+            for PPO and A2C `obs_tensor clipped_actions values log_probs`, and for the others `buffer_actions`.
         parent: The `EventCallback` that calls this one, if any.
     """
 

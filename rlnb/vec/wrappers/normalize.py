@@ -171,9 +171,9 @@ class VecNormalize(VecEnvWrapper):
     def _transform(self, function: Callable[[Any, RunningMeanStd], np.ndarray], obs: Obs) -> Obs:
         if not self.norm_obs:
             return map_arrays(np.array, obs)
+        if self.obs_rms is not None and not isinstance(self.obs_rms, dict):
+            return function(obs, self.obs_rms)
         statistics = self._obs_statistics()
-        if None in statistics:
-            return function(obs, statistics[None])
         return {k: function(v, statistics[k]) if k in statistics else map_arrays(np.array, v) for k, v in obs.items()}
 
     def _standardize(self, obs: Any, statistics: RunningMeanStd) -> np.ndarray:
@@ -299,7 +299,11 @@ class VecNormalize(VecEnvWrapper):
 
 
 def _clipped(values: Any, limit: float) -> np.ndarray:
-    return np.minimum(np.maximum(values, -limit), limit).astype(np.float32)
+    values = np.asarray(values, np.float32)
+    # Values are seldom out of range, and on a few of them Python finds that out sooner than NumPy clips.
+    if values.ndim and values.size <= 32 and max(map(abs, values.ravel().tolist()), default=0) <= limit:
+        return values
+    return np.minimum(np.maximum(values, -limit), limit, dtype=np.float32)
 
 
 def _box_keys(space: spaces.Dict, keys: list[str] | None) -> list[str]:
