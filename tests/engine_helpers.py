@@ -36,7 +36,7 @@ def gradients_by(engine_name, make_policy, function, *arguments, calls=2):
     found = []
     for _ in range(calls):
         stats = engine.gradient(loss, policy.optimizer, *arguments)
-        assert engine.is_replaying == (engine_name == "fused"), engine._gradients[policy.optimizer].setback
+        assert engine_name != "fused" or engine.why_eager is None
         grads = [None if each.grad is None else each.grad.numpy().copy() for each in policy.parameters()]
         found.append([stats["result"], *grads])
         with torch.no_grad():  # A value that the record had frozen would now be wrong.

@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from rlnb.training import graph_engine
+from rlnb.engines.cuda import engine
 
 HOST_OPERATIONS = {"_local_scalar_dense", "lift_fresh", "nonzero", "is_nonzero", "equal"}
 
@@ -60,4 +60,4 @@ def imitate(monkeypatch):
     stand_ins = {"CUDAGraph": Graph, "graph": capture, "stream": nullcontext, "device": nullcontext}
     for name, stand_in in (stand_ins | dict.fromkeys(["Stream", "current_stream"], lambda *_: stream)).items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
-    monkeypatch.setattr(graph_engine, "DEVICE_TYPE", "cpu")
+    monkeypatch.setattr(engine, "DEVICE_TYPE", "cpu")

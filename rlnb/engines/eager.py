@@ -55,14 +55,14 @@ class TorchEngine:
         )
 
     @property
-    def is_replaying(self) -> bool:
-        return False
+    def why_eager(self) -> str | None:
+        return "it was asked for"
 
     def compile(self) -> None:
         pass
 
     def examine(self, obs: Obs, losses: Sequence[LossCall]) -> str | None:
-        return "it was asked for"
+        return self.why_eager
 
     def act(self, obs: Obs) -> Any:
         return self.evaluate(self._policy._act, obs)
@@ -73,7 +73,7 @@ class TorchEngine:
         return self._evaluate(function, arguments)
 
     def _evaluate(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        with torch.set_grad_enabled(False), sampling_with(self._generator), self._thread_choice.for_batch(arguments[0])():
+        with torch.set_grad_enabled(False), sampling_with(self._generator), self._thread_choice.for_batch(arguments)():
             return as_arrays(function(*as_tensors(arguments, self._device)))
 
     def move_targets(self, tau: float) -> None:

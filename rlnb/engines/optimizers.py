@@ -29,6 +29,18 @@ def guard_parameters(guards: Guards, optimizer: Optimizer) -> list[Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
+def is_stock(optimizer: Optimizer) -> bool:
+    """Whether it is one of the three, as torch ships it, with no option that `clip_and_step` lacks."""
+    step = inspect.unwrap(type(optimizer).step)
+    if type(optimizer) not in _MOMENTS or not getattr(step, "__module__", "").startswith("torch.optim."):
+        return False
+    has_options = (
+        any(map(group.get, _OTHER_OPTIONS)) or any(map(torch.is_tensor, [group["lr"], *group.get("betas", ())]))
+        for group in optimizer.param_groups
+    )
+    return not (any(internals.step_hooks(optimizer)) or "step" in vars(optimizer) or any(has_options))
+
+
 def prepare_step(guards: Guards, optimizer: Optimizer, device: torch.device) -> bool:
     """Whether `clip_and_step` does what this optimiser's own `step` would, for as long as the guards hold."""
     hooks, parameters = internals.step_hooks(optimizer), guard_parameters(guards, optimizer)
@@ -37,15 +49,11 @@ def prepare_step(guards: Guards, optimizer: Optimizer, device: torch.device) -> 
     for name in ("step", "state"):
         guards.item(vars(optimizer), name, f"the optimiser's {name}")
     guards.class_attribute(type(optimizer), "step")
-    step = inspect.unwrap(type(optimizer).step)
-    is_stock = type(optimizer) in _MOMENTS and getattr(step, "__module__", "").startswith("torch.optim.")
-    if not is_stock or any(hooks) or "step" in vars(optimizer) or len(set(parameters)) < len(parameters):
-        return False
     for group in optimizer.param_groups:
         for name in group.keys() - {"lr", "params"}:
             guards.item(group, name, f"the optimiser's {name}")
-        if any(map(group.get, _OTHER_OPTIONS)) or any(map(torch.is_tensor, [group["lr"], *group.get("betas", ())])):
-            return False
+    if not is_stock(optimizer) or len(set(parameters)) < len(parameters):
+        return False
     fitting = []
     for parameter in parameters:
         guards.autograd("({0}.grad is None) is {1}", "a gradient", parameter, parameter.grad is None)

@@ -32,8 +32,8 @@ class Engine(Protocol):
     name: str
 
     @property
-    def is_replaying(self) -> bool:
-        """Whether its latest calls were replayed, and not run in eager torch."""
+    def why_eager(self) -> str | None:
+        """Why one of its latest calls ran in eager torch, or None if they were replayed. Any thread may ask."""
 
     def act(self, obs: Obs) -> Any:
         """What the policy gives for a batch of observations while training: see `BasePolicy._act`."""

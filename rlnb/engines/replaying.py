@@ -62,7 +62,8 @@ class Site:
     replays: int = 0
     misses: int = 0
     reads_mode: bool = False
-    was_eager: bool = False
+    # Why the latest call was not replayed, or else the variant that served it.
+    why_eager: str | None = None
     latest: Any = None
     # The arguments of a real call, and why the latest one had no variant.
     example: tuple[Any, ...] | None = None
@@ -111,8 +112,10 @@ class ReplayingEngine(TorchEngine):
         return guards.define("", [f"return {self._guard_source(guards, is_replayed=True)}"], failure="False")
 
     @property
-    def is_replaying(self) -> bool:
-        return not any(site.was_eager for site in [self._acting, *self._gradients.values()])
+    def why_eager(self) -> str | None:
+        return next(
+            (site.why_eager for site in [*self._gradients.copy().values(), self._acting] if site.why_eager), None
+        )
 
     def act(self, obs: Obs) -> Any:
         # This is `_replay` for the variant that served last, in a third of the bytecodes. It runs at every env step.
@@ -138,7 +141,7 @@ class ReplayingEngine(TorchEngine):
         return self._replay(site, Gradient, loss, arguments, optimizer)
 
     def step(self, optimizer: Optimizer, max_norm: float) -> bool:
-        if (gradient := self._gradients.get(optimizer)) is None or gradient.was_eager:
+        if (gradient := self._gradients.get(optimizer)) is None or gradient.why_eager:
             return super().step(optimizer, max_norm)  # Autograd puts each gradient in a new place.
         site = self._steps.get(optimizer) or self._steps.setdefault(optimizer, Site())
         rates = [float(group["lr"]) for group in optimizer.param_groups]
@@ -154,9 +157,9 @@ class ReplayingEngine(TorchEngine):
             variant, values = self._on_miss(site, kind, function, arguments, optimizer)
         is_ready = variant is not None and (variant.program or self._prepare(site, variant, arguments, values))
         if is_ready and (outputs := variant.program(values, self._generator)) is not FAILED:
-            site.latest, site.was_eager, site.replays = variant, False, site.replays + 1
+            site.latest, site.why_eager, site.replays = variant, None, site.replays + 1
             return variant.task.finish(outputs)
-        site.latest, site.was_eager = None, True
+        site.latest, site.why_eager = None, (variant and variant.refusal) or site.setback or "a check failed"
         if kind is Step:
             return super().step(optimizer, arguments[0])
         if self._is_required and variant is not None and variant.refusal is not None:
@@ -168,6 +171,10 @@ class ReplayingEngine(TorchEngine):
     def _on_miss(
         self, site: Site, kind: type[Task], function: Any, arguments: tuple[Any, ...], optimizer: Any
     ) -> tuple[Any, Any]:
+        if not site.variants and self._acting.variants and not self._has_records():
+            # The policy is eager anyway, and a target's update alone is not worth loading the kernels for.
+            site.setback = self._acting.variants[0].refusal
+            return None, None
         site.misses, site.example = site.misses + 1, arguments
         if site.recordings >= MOST_VARIANTS + site.replays // REPLAYS_PER_RECORDING + site.misses.bit_length() // 2:
             site.setback = site.setback or _why_always_missing(site)
@@ -257,7 +264,7 @@ class ReplayingEngine(TorchEngine):
     def _examine(
         self, site: Site, kind: type[Task], function: Any, arguments: tuple[Any, ...], optimizer: Any
     ) -> str | None:
-        if site.was_eager and site.setback is not None:
+        if site.why_eager and site.setback is not None:
             return site.setback
         arguments = site.example or arguments
         fitting = (

@@ -46,13 +46,13 @@ class EngineChoice:
     def name_in_use(self) -> str | None:
         """The engine that served the latest calls. Unlike `describe`, any thread may ask."""
         engine = vars(self).get("current")
-        return None if engine is None else engine.name if engine.is_replaying else "torch"
+        return None if engine is None else "torch" if engine.why_eager else engine.name
 
     def request(self, name: str, policy: BasePolicy, generator: np.random.Generator, examples: Examples) -> None:
         before, self.requested = self.requested, checks.one_of("engine", name, NAMES)
-        if name in _CLASSES and (reason := self.describe(policy, generator, examples))[0] != name:
+        if name in _CLASSES and (reason := self._why_not(policy, generator, examples)):
             self.requested = before
-            raise cannot_serve(name, reason[1].partition("because ")[2])
+            raise cannot_serve(name, reason)
 
     def engine(self, policy: BasePolicy, generator: np.random.Generator) -> Engine:
         if self._built_for != (self.requested, policy, generator):
@@ -75,29 +75,40 @@ class EngineChoice:
                 engine_class = getattr(import_module(module), class_name)
                 self._obstacle = engine_class.why_unavailable(policy.device) or self._compile_failure
             except Exception as error:
-                self._obstacle = f"it does not work with this version of torch ({type(error).__name__}: {error})"
+                self._obstacle = f"it cannot be loaded here ({type(error).__name__}: {error})"
             if self._obstacle is None:
                 return engine_class(policy, generator, is_required=self.requested != "auto")
         return TorchEngine(policy, generator)
 
-    def describe(self, policy: BasePolicy, generator: np.random.Generator, examples: Examples) -> tuple[str, str]:
-        """The name of the engine that would train the model as it is now, and why."""
+    def describe(
+        self, policy: BasePolicy, generator: np.random.Generator, examples: Examples | None
+    ) -> tuple[str, str]:
+        """The name of the engine that would train the model as it is now, and why.
+
+        Without `examples` it goes by the latest calls, which is safe while another thread trains.
+        """
         if self.requested == "torch":
             return "torch", "as asked"
-        engine = self.refresh(policy, generator)
-        if reason := self._obstacle or engine.examine(*examples()):
+        if reason := self._why_not(policy, generator, examples):
             lead = "not captured as CUDA graphs" if self.requested == "cuda-graph" else "not fused"
             return "torch", f"{lead}, because {reason}"
-        return engine.name, "the torch code is recorded once and replayed"
+        is_stock = import_module("rlnb.engines.optimizers").is_stock
+        own = {type(each).__name__ for each in policy._optimizers().values() if not is_stock(each)}
+        return self.current.name, "recorded once and replayed" + "".join(f"; {each} takes its own step" for each in own)
+
+    def _why_not(self, policy: BasePolicy, generator: np.random.Generator, examples: Examples | None) -> str | None:
+        if examples is None:
+            return self._obstacle or self.current.why_eager
+        engine = self.refresh(policy, generator)
+        return self._obstacle or engine.examine(*examples())
 
     def warm_up(self, policy: BasePolicy, generator: np.random.Generator, examples: Examples) -> None:
         """Record and compile before a run has changed anything, so that an interrupt here needs no safe point."""
         self.refresh(policy, generator)
-        if self._is_warm and self.requested == "auto":
+        if self.requested == "torch" or (self._is_warm and self.requested == "auto"):
             return
-        name, reason = self.describe(policy, generator, examples)
-        if self.requested in _CLASSES and name != self.requested:
-            raise cannot_serve(self.requested, reason.partition("because ")[2])
+        if (reason := self._why_not(policy, generator, examples)) and self.requested in _CLASSES:
+            raise cannot_serve(self.requested, reason)
         try:
             self.engine(policy, generator).compile()
         except Exception as error:

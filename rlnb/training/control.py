@@ -90,6 +90,11 @@ class Control:
         self._ask(paused=False)
 
     @property
+    def is_running_elsewhere(self) -> bool:
+        """Whether another thread is training, so that `hold` would have to wait for its env."""
+        return self._trainer not in (None, threading.get_ident()) and not self._parked
+
+    @property
     def leaving(self) -> bool:
         return self.stopping or self.interrupted
 

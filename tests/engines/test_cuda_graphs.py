@@ -67,7 +67,8 @@ def test_whole_runs_agree_with_plain_torch(device, algorithm, settings):
     graphed, plain = (make(algorithm, device, engine, **settings) for engine in ("cuda-graph", "torch"))
     start, replays, steps = weights(plain), fake_cuda.Graph.replays, 96 if algorithm in ("PPO", "A2C") else 32
     assert_agree(graphed.learn(steps), plain.learn(steps), start)
-    assert graphed.engine == "cuda-graph" and (device == "cuda" or fake_cuda.Graph.replays > replays + 10)
+    assert graphed.engine == graphed._engines.name_in_use == "cuda-graph"
+    assert device == "cuda" or fake_cuda.Graph.replays > replays + 10
 
 
 def halve_in_new_storage(model):
@@ -130,24 +131,39 @@ def test_a_gradient_that_is_not_finite_stops_the_run_and_spares_the_weights(devi
 
 
 class OwnLoss(rlnb.PPO):
+    fine: float = 2.0
+
     def loss(self, batch):
-        return super().loss(batch)
+        loss, stats = super().loss(batch)
+        values = self.policy.predict_values(batch.observations)
+        return loss - self.fine * torch.distributions.Normal(values, 1.0).log_prob(values.detach() + 1).mean(), stats
+
+
+class Branching(rlnb.PPO):
+    def loss(self, batch):
+        loss, stats = super().loss(batch)
+        return 2 * loss if loss > 0 else loss, stats
 
 
 @pytest.mark.parametrize(
-    ("reason", "algorithm", "settings"),
+    ("algorithm", "settings"),
     [
-        ("OwnLoss.loss is overridden", OwnLoss, {}),
-        ("gSDE", "PPO", {"use_sde": True}),
-        ("RReLU", "SAC", {"policy_kwargs": {"activation_fn": nn.RReLU}}),
-        ("RMSprop", "A2C", {"policy_kwargs": {}}),
+        (OwnLoss, {"actions": ACTION_SPACES["box"]}),
+        ("PPO", {"use_sde": True}),
+        ("SAC", {"policy_kwargs": {"activation_fn": nn.Mish, "net_arch": [8], "optimizer_kwargs": {"eps": 1e-3}}}),
+        ("A2C", {"policy_kwargs": {}, "learning_rate": 3e-4}),
     ],
 )
-def test_what_cannot_be_captured_says_why(device, reason, algorithm, settings):
-    with pytest.raises(rlnb.UsageError, match=f"'cuda-graph' cannot serve.*{reason}"):
-        make(algorithm, device, **settings)
-    model = make(algorithm, device, "auto", **settings)
-    assert device == "cpu" or (model.engine == "torch" and reason in repr(model))
+def test_a_users_loss_and_layers_are_captured_too(device, algorithm, settings):
+    graphed, plain = (make(algorithm, device, engine, **settings) for engine in ("cuda-graph", "torch"))
+    start = weights(plain)
+    assert_agree(graphed.learn(64), plain.learn(64), start)
+    assert graphed._engines.name_in_use == "cuda-graph"
+
+
+def test_what_cannot_be_captured_says_why(device):
+    with pytest.raises(rlnb.UsageError, match=r"'cuda-graph' cannot serve.*Branching.loss.*branches on a tensor"):
+        make(Branching, device)
 
 
 def test_auto_never_takes_it(device):
@@ -167,7 +183,9 @@ def test_agents_learn_on_a_gpu(algorithm, env_id, steps, score):
 
 
 def test_the_parts_of_a_dict_are_matched_by_key_and_not_by_place(device):
-    engine = (model := make("SAC", device))._engines.bind(model)
-    one, two = torch.ones(1), torch.full((1,), 2.0)
+    def difference(parts):
+        return parts["a"] - parts["b"]
+
+    engine, one, two = make("SAC", device)._engines.current, np.ones(1, "f4"), np.full(1, 2, "f4")
     for parts in [{"a": two, "b": one}] * 5 + [{"b": one, "a": two}] * 5:
-        assert engine._replay("difference", lambda parts: parts["a"] - parts["b"], parts).item() == 1
+        assert engine.evaluate(difference, parts) == 1

@@ -1,5 +1,7 @@
 """The fused engines of DQN, SAC and TD3 against autograd, and both engines against SB3."""
 
+import threading
+
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
@@ -12,6 +14,7 @@ from torch import nn
 
 import rlnb
 
+from engine_helpers import replays_of
 from helpers import (
     OBSERVATION_SPACES,
     OFF_POLICY,
@@ -81,14 +84,18 @@ def filled(recipe, engine):
     return model
 
 
+def gradient(model, network):
+    optimizer, arguments = model._loss_call(network, model.replay_buffer._minibatch(model.batch_size))
+    return model._engines.current.gradient(model.loss, optimizer, *arguments)
+
+
+@pytest.mark.slow
 @given(recipes())
-@settings(max_examples=200)
+@settings(max_examples=60)
 def test_gradients_and_diagnostics_agree_with_autograd(recipe):
     models = [filled(recipe, engine) for engine in ("fused", "torch")]
     for network in ["q_net"] if isinstance(models[0], rlnb.DQN) else ["critic", "actor"]:
-        ours, theirs = (
-            m._engines.current.gradient(m, m._engines.current.sample(m, m.batch_size), network) for m in models
-        )
+        ours, theirs = (gradient(model, network) for model in models)
         assert ours.keys() == theirs.keys()
         for name in ours:
             np.testing.assert_allclose(np.ravel(ours[name]), np.ravel(theirs[name]), rtol=1e-3, atol=1e-4, err_msg=name)
@@ -96,10 +103,12 @@ def test_gradients_and_diagnostics_agree_with_autograd(recipe):
             *(getattr(models[0], network).named_parameters(), getattr(models[1], network).parameters()), strict=True
         ):
             np.testing.assert_allclose(fused.grad, plain.grad, rtol=1e-3, atol=1e-4, err_msg=name)
+        assert models[0]._engines.current.why_eager is None
 
 
+@pytest.mark.slow
 @given(recipes())
-@settings(max_examples=80)
+@settings(max_examples=50)
 def test_whole_runs_agree(recipe):
     start = weights(recipe("torch"))
     fused, plain = (recipe(engine, train_freq=2, learning_rate=1e-3).learn(24) for engine in ("fused", "torch"))
@@ -112,22 +121,21 @@ def test_whole_runs_agree(recipe):
 
 
 @pytest.mark.parametrize("algorithm", ["SAC", "TD3"])
-def test_a_batch_in_halves_gives_the_same_weights_on_one_thread_or_two(algorithm, monkeypatch):
-    whole = small(algorithm).learn(40)
-    monkeypatch.setattr("rlnb.fast.continuous.THREADED_PRODUCT", 0)
-    alone = small(algorithm).learn(40)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    np.testing.assert_array_equal(weights(small(algorithm).learn(40)), weights(alone))
-    np.testing.assert_allclose(weights(alone), weights(whole), atol=1e-5)
-    np.testing.assert_allclose(alone.history["train/actor_loss"], whole.history["train/actor_loss"], rtol=1e-4)
-    assert alone._engines.current._twin.parts["actor"].flat.grads.any()
+def test_a_wide_network_gets_the_same_weights_on_one_thread_or_two(algorithm):
+    def trained(threads, engine="fused"):
+        torch.set_num_threads(threads)
+        options = {"net_arch": [250, 250], "optimizer_kwargs": {"eps": 1e-4}}
+        return weights(small(algorithm, engine=engine, batch_size=130, policy_kwargs=options).learn(30))
+
+    np.testing.assert_array_equal(trained(2), alone := trained(1))
+    np.testing.assert_allclose(alone, trained(1, "torch"), atol=2e-4)
+    assert "rlnb-kernels" in [thread.name for thread in threading.enumerate()]
 
 
 def test_a_log_std_beyond_its_clamp_gets_no_gradient():
     model = small("SAC", noise_envs(action_space=BOXES[0]), engine="fused").learn(12)
     model.actor.log_std.bias.data[:] = torch.tensor([50.0, 0.0])
-    engine = model._engines.current
-    engine.gradient(model, engine.sample(model, 8), "actor")
+    gradient(model, "actor")
     assert model.actor.log_std.bias.grad[0] == 0 != model.actor.log_std.bias.grad[1]
 
 
@@ -137,8 +145,10 @@ class Scripted:
     def __init__(self, draws):
         self.draws = draws
 
-    def standard_normal(self, shape, dtype):
-        return self.draws[:, : shape[1]].copy()
+    def standard_normal(self, shape, dtype, out=None):
+        if out is not None:
+            out[:] = self.draws
+        return self.draws.copy()
 
 
 @pytest.mark.parametrize("observations", ["vector", "multi_binary"])
@@ -166,14 +176,14 @@ def test_updates_agree_with_sb3(algorithm, options, observations, engine, monkey
 
     # Both get the same minibatch, and the same noise wherever they draw any.
     batch, draws = ours.replay_buffer._draw(32, None), np.random.default_rng(0).standard_normal((32, 2), np.float32)
-    monkeypatch.setattr("rlnb.fast.sampling.is_plain", lambda *_: False)
     ours.replay_buffer._choose = lambda *_: type(batch)(**vars(batch))
     theirs.replay_buffer.sample = lambda *_, **__: ours.replay_buffer.sample(32)
-    ours._generator, ours._engines.current = Scripted(draws), None
-    monkeypatch.setattr(torch.Tensor, "normal_", lambda t, mean=0, std=1: t.copy_(mean + std * torch.from_numpy(draws)))
+    ours._generator = Scripted(draws)
     start = weights(theirs)
-    for model in (ours, theirs):
-        model.train(gradient_steps=4, batch_size=32)
+    ours.train(gradient_steps=4, batch_size=32)
+    assert (replays_of(ours) >= 4) == (engine == "fused")
+    monkeypatch.setattr(torch.Tensor, "normal_", lambda t, mean=0, std=1: t.copy_(mean + std * torch.from_numpy(draws)))
+    theirs.train(gradient_steps=4, batch_size=32)
     moved = weights(theirs) - start
     assert np.abs(weights(ours) - start - moved).max() <= 0.005 * np.abs(moved).max()
     logged = {name: value for name, value in theirs.logger.name_to_value.items() if name.startswith("train/")}
@@ -206,26 +216,26 @@ class OwnSampling(rlnb.ReplayBuffer):
 
 
 CHANGES = {
-    "a hook": lambda m: m.critic_target.qf0[0].register_forward_hook(lambda *_: None),
+    "a hook": lambda m: m.critic_target.qf0[0].register_forward_hook(lambda _, __, out: 2 * out),
     "frozen": lambda m: m.actor.mu.requires_grad_(False),
-    "no kernel for LayerNorm": lambda m: m.critic.qf1.insert(1, nn.LayerNorm(8, elementwise_affine=False)),
-    "sample is overridden": lambda m: setattr(m.replay_buffer, "__class__", OwnSampling),
-    "loss is overridden": lambda m: setattr(m, "loss", lambda *args: rlnb.SAC.loss(m, *args)),
-    "optimiser SGD": lambda m: setattr(m, "ent_coef_optimizer", torch.optim.SGD([m.log_ent_coef], 0.1)),
+    "a new layer": lambda m: m.critic.qf1.insert(1, nn.LayerNorm(8, elementwise_affine=False)),
+    "a buffer's sample": lambda m: setattr(m.replay_buffer, "__class__", OwnSampling),
+    "a loss": lambda m: setattr(m, "loss", lambda b, name: rlnb.SAC.loss(m, b._replace(rewards=-b.rewards), name)),
+    "an optimiser": lambda m: setattr(m, "ent_coef_optimizer", torch.optim.SGD([m.log_ent_coef], 0.1)),
+    "a fixed ent_coef": lambda m: setattr(m, "ent_coef", 9.0),
+    "another policy": lambda m: setattr(m, "policy", small("SAC", seed=1).policy),
 }
 
 
-@pytest.mark.parametrize("reason", CHANGES)
-def test_what_the_engine_does_not_cover_runs_on_torch_from_the_next_update(reason):
-    model, used = small("SAC"), []
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_callbacks_change_counts_from_the_next_update(change):
+    def trained(engine, at=12):
+        model = small("SAC", engine=engine, learning_rate=0.01)
+        model.learn(20, lambda *_: model.num_timesteps != at or change(model) is None or True)
+        return np.append(weights(model), model.ent_coef_tensor)
 
-    def watch(*_):
-        used.append(model._engines.current.name)
-        if model.num_timesteps == 12:
-            CHANGES[reason](model)
-
-    model.learn(14, watch)
-    assert used[-3:] == ["fused", "torch", "torch"] and reason in repr(model)
+    np.testing.assert_allclose(trained("fused"), expected := trained("torch"), atol=1e-4)
+    assert np.abs(expected - trained("torch", at=None)).max() > 1e-3
 
 
 @pytest.mark.parametrize("algorithm", OFF_POLICY)

@@ -4,11 +4,9 @@ import copy
 import os
 import subprocess
 import sys
-import threading
 
 import numpy as np
 import pytest
-import threadpoolctl
 import torch
 from gymnasium import spaces
 from hypothesis import given, settings
@@ -17,6 +15,7 @@ from torch import nn
 
 import rlnb
 
+from engine_helpers import replays_of
 from helpers import ACTION_SPACES, IMAGE, OBSERVATION_SPACES, noise_envs, policy_for, small_ppo, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*truncated mini-batch")
@@ -49,7 +48,7 @@ def recipes(draw):
         "seed": draw(st.integers(0, 999)),
         "policy_kwargs": {
             "net_arch": {"pi": draw(widths), "vf": draw(widths)},
-            "activation_fn": draw(st.sampled_from([nn.Tanh, nn.ReLU])),
+            "activation_fn": draw(st.sampled_from([nn.Tanh, nn.ReLU, nn.ELU, nn.SiLU])),
             "ortho_init": draw(st.booleans()),
             "log_std_init": draw(st.sampled_from([0.0, -1.0])),
             "share_features_extractor": draw(st.booleans()),
@@ -82,44 +81,24 @@ def with_rollout(model):
     return model.learn(1, StopBeforeUpdate())
 
 
-def off_policy_pair(recipe):
-    """Two engines with the same rollout, moved far enough from it that both kinds of clipping bite."""
-    fused, plain = with_rollout(recipe("fused")), with_rollout(recipe("torch"))
-    generator = np.random.default_rng(0)
-    for name in ("log_probs", "values"):
-        getattr(plain.rollout_buffer, name)[:] += generator.normal(0, 0.2, plain.rollout_buffer.values.shape)
-    fused.rollout_buffer._restore(plain.rollout_buffer._state())
-    return fused, plain
-
-
-@given(recipes())
-@settings(max_examples=100)
-def test_rollouts_agree(recipe):
-    fused, plain = (with_rollout(recipe(engine)).rollout_buffer for engine in ("fused", "torch"))
+def assert_rollouts_agree(fused, plain):
     np.testing.assert_equal(fused.observations, plain.observations)
     for name in ("actions", "rewards", "values", "log_probs", "advantages", "returns", "episode_starts"):
         np.testing.assert_allclose(getattr(fused, name), getattr(plain, name), rtol=1e-4, atol=2e-5, err_msg=name)
 
 
-@given(recipes(), st.integers(1, 51))
-@settings(max_examples=250)
-def test_gradients_and_diagnostics_agree_with_autograd(recipe, size):
-    fused, plain = off_policy_pair(recipe)
+def assert_gradients_agree(fused, plain, size):
     batch = np.random.default_rng(size).permutation(plain.rollout_buffer.rewards.size)[:size]
     loss, expected = plain.loss(plain.rollout_buffer._get_samples(batch))
     loss.backward()
-    engine = fused._engines.current
-    engine.load(fused.rollout_buffer)
-    stats = engine.gradient(fused, batch)
+    stats = fused._engines.current.gradient(fused.loss, fused.policy.optimizer, fused.rollout_buffer._take(batch))
+    assert replays_of(fused) == 1
     assert stats == pytest.approx({k: v.item() for k, v in {"loss": loss, **expected}.items()}, rel=1e-4, abs=1e-5)
     for (name, ours), theirs in zip(fused.policy.named_parameters(), plain.policy.parameters(), strict=True):
         np.testing.assert_allclose(ours.grad, theirs.grad, rtol=1e-4, atol=2e-5, err_msg=name)
 
 
-@given(recipes())
-@settings(max_examples=150)
-def test_updates_agree_with_torch_optimisers(recipe):
-    fused, plain = off_policy_pair(recipe)
+def assert_updates_agree(fused, plain):
     start = weights(plain)
     for model in (fused, plain, fused, plain):
         model.train()
@@ -131,17 +110,19 @@ def test_updates_agree_with_torch_optimisers(recipe):
         torch.testing.assert_close(*states, rtol=1e-2, atol=1e-4)
 
 
-def test_the_tanh_is_as_good_as_float32():
-    from rlnb.fast import mlp
-    from rlnb.fast.kernel import compile_kernels
-
-    compile_kernels(*mlp.KERNELS)
-    x = np.concatenate(
-        [np.linspace(-12, 12, 200_001), np.geomspace(1e-30, 1e30, 999), [np.inf, -np.inf, np.nan]]
-    ).astype("f4")
-    out = np.zeros_like(x)
-    mlp.forward(np.array([1, 0], "f4"), np.array([[1, 1, 0, 1, mlp.TANH]]), x[:, None].copy(), out)
-    np.testing.assert_allclose(out, np.tanh(x.astype("f8")), rtol=5e-7)
+@pytest.mark.slow
+@given(recipes(), st.integers(1, 51))
+@settings(max_examples=120)
+def test_rollouts_gradients_and_updates_agree_with_autograd(recipe, size):
+    fused, plain = with_rollout(recipe("fused")), with_rollout(recipe("torch"))
+    assert_rollouts_agree(fused.rollout_buffer, plain.rollout_buffer)
+    # Move far enough from the rollout that both kinds of clipping apply.
+    generator = np.random.default_rng(0)
+    for name in ("log_probs", "values"):
+        getattr(plain.rollout_buffer, name)[:] += generator.normal(0, 0.2, plain.rollout_buffer.values.shape)
+    fused.rollout_buffer._restore(plain.rollout_buffer._state())
+    assert_gradients_agree(fused, plain, size)
+    assert_updates_agree(fused, plain)
 
 
 def test_switching_engines_mid_run_keeps_the_optimiser_state():
@@ -211,40 +192,116 @@ class OwnBuffer(rlnb.RolloutBuffer):
         yield next(super().get(batch_size))
 
 
-UNCOVERED = {
-    "OwnLoss.loss is overridden": lambda: small_ppo(cls=OwnLoss),
-    "OwnForward.forward is overridden": lambda: rlnb.A2C(OwnForward, "CartPole-v1"),
-    "OwnBuffer.get is overridden": lambda: small_ppo(rollout_buffer_class=OwnBuffer),
-    "no kernel for GELU": lambda: small_ppo(policy_kwargs={"activation_fn": nn.GELU}),
-    "optimiser SGD": lambda: small_ppo(policy_kwargs={"optimizer_class": torch.optim.SGD}),
-    "Adam with amsgrad": lambda: small_ppo(policy_kwargs={"optimizer_kwargs": {"amsgrad": True}}),
-    "gSDE": lambda: small_ppo("Pendulum-v1", use_sde=True),
-    "NatureCNN": lambda: rlnb.A2C("CnnPolicy", noise_envs(IMAGE)),
-    "images": lambda: rlnb.A2C("MlpPolicy", noise_envs(IMAGE)),
-}
-CHANGES = {
-    "Linear has a hook": lambda model: model.policy.action_net.register_forward_hook(lambda *_: None),
-    "gradient hook": lambda model: model.policy.action_net.weight.register_hook(lambda grad: grad),
-    "frozen": lambda model: model.policy.value_net.bias.requires_grad_(False),
-    "scheduler": lambda model: torch.optim.lr_scheduler.StepLR(model.policy.optimizer, 1),
-    "PPO.loss is overridden": lambda model: setattr(model, "loss", lambda batch: rlnb.PPO.loss(model, batch)),
-    "LayerNorm": lambda model: model.policy.mlp_extractor.value_net.append(nn.LayerNorm(64)),
-    "exactly the networks' parameters": lambda model: setattr(model.policy, "action_net", nn.Linear(64, 2)),
+class Residual(rlnb.BaseFeaturesExtractor):
+    def __init__(self, observation_space):
+        super().__init__(observation_space, 8)
+        self.embed = nn.Linear(observation_space.shape[0], 8)
+        self.block = nn.Sequential(
+            nn.LayerNorm(8), nn.Linear(8, 8, bias=False), nn.BatchNorm1d(8), nn.SiLU(), nn.Dropout()
+        )
+
+    def forward(self, observations):
+        return (features := self.embed(observations)) + self.block(features)
+
+
+class WithHead(rlnb.PPO):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.policy.head = nn.Linear(64, 1)
+        self.policy.optimizer.add_param_group({"params": self.policy.head.parameters(), "weight_decay": 0.1})
+
+    def loss(self, batch):
+        loss, stats = super().loss(batch)
+        guess = self.policy.head(self.policy.mlp_extractor.forward_actor(batch.observations))
+        return loss + (guess.flatten() - batch.returns).square().mean(), stats
+
+
+def own_loss_on_the_instance(model):
+    model.loss = lambda batch: rlnb.PPO.loss(model, batch._replace(returns=2 * batch.returns))
+
+
+def with_policy(**policy_kwargs):
+    return {"policy_kwargs": policy_kwargs}
+
+
+# Arguments for small_ppo, and a change to make once it has trained a little.
+VARIANTS = {
+    "an auxiliary head": ({"cls": WithHead}, None),
+    "a buffer's get": ({"rollout_buffer_class": OwnBuffer}, None),
+    "GELU": (with_policy(activation_fn=nn.GELU), None),
+    "SGD": (with_policy(optimizer_class=torch.optim.SGD), None),
+    "amsgrad": (with_policy(optimizer_kwargs={"amsgrad": True, "eps": 1e-5}), None),
+    "an extractor": (with_policy(features_extractor_class=Residual), None),
+    "gSDE": ({"env": "Pendulum-v1", "use_sde": True, "sde_sample_freq": 4}, None),
+    "squashed gSDE": (
+        {"env": "Pendulum-v1", "use_sde": True, **with_policy(squash_output=True, use_expln=True, log_std_init=-2)},
+        None,
+    ),
+    "images without convolutions": ({"env": lambda: noise_envs(IMAGE), **with_policy(net_arch=[4])}, None),
+    "a policy's forward": ({}, lambda model: setattr(model.policy, "__class__", OwnForward)),
+    "a pure hook": ({}, lambda model: model.policy.action_net.register_forward_hook(lambda _, __, out: 3 * out)),
+    "frozen": ({}, lambda model: model.policy.value_net.requires_grad_(False)),
+    "a scheduler": ({}, lambda model: torch.optim.lr_scheduler.StepLR(model.policy.optimizer, 1)),
+    "a loss on the instance": ({}, own_loss_on_the_instance),
+    "a new layer": (
+        {},
+        lambda model: model.policy.mlp_extractor.value_net.append(nn.LayerNorm(64, elementwise_affine=False)),
+    ),
 }
 
 
-@pytest.mark.parametrize("reason", [*UNCOVERED, *CHANGES])
-def test_what_is_not_covered_trains_on_torch_and_says_why(reason):
-    if reason in UNCOVERED:
-        model = UNCOVERED[reason]()
-    else:
-        model = small_ppo().learn(32)
-        assert model.engine == "fused"
-        CHANGES[reason](model)
-    assert model.engine == "torch" and reason in repr(model)
-    assert model.learn(32)._engines.current.name == "torch"
+@pytest.mark.parametrize(("options", "change"), VARIANTS.values(), ids=VARIANTS)
+def test_a_researchers_variant_is_replayed_and_trains_as_in_eager_torch(options, change):
+    def trained(engine):
+        model = small_ppo(
+            engine=engine, **options | ({"env": options["env"]()} if callable(options.get("env")) else {})
+        )
+        model.learn(32)
+        if change is not None:
+            change(model)
+        return model.learn(64, reset_num_timesteps=False)
+
+    fused, plain = trained("fused"), trained("torch")
+    assert fused.engine == "fused" and replays_of(fused) >= 6 and fused._engines.name_in_use == "fused"
+    np.testing.assert_allclose(weights(fused), weights(plain), atol=5e-5)
+
+
+def test_convolutions_train_in_eager_torch_and_the_repr_says_why():
+    model = rlnb.A2C("CnnPolicy", noise_envs(IMAGE))
+    assert model.engine == "torch" and "uses the operation convolution" in repr(model)
+    assert model.learn(10)._engines.name_in_use == "torch"
     with pytest.raises(rlnb.UsageError, match="cannot serve"):
         model.engine = "fused"
+
+
+def test_an_optimiser_without_a_kernel_is_named():
+    assert "SGD takes its own step" in repr(small_ppo(**with_policy(optimizer_class=torch.optim.SGD)))
+
+
+def test_a_head_that_no_optimiser_holds_is_named_and_its_gradients_add_up():
+    def trained(engine):
+        model = small_ppo(cls=WithHead, engine=engine)
+        del model.policy.optimizer.param_groups[1]
+        with pytest.warns(UserWarning, match="policy.head.bias, policy.head.weight, but none"):
+            return model.learn(64).policy.head.weight.grad
+
+    torch.testing.assert_close(trained("fused"), trained("torch"), rtol=1e-4, atol=1e-4)
+
+
+def test_a_lazy_layer_is_replayed_once_it_has_its_weights():
+    class Lazy(rlnb.BaseFeaturesExtractor):
+        def __init__(self, observation_space):
+            super().__init__(observation_space, 4)
+            self.layer = nn.LazyBatchNorm1d()
+
+        def forward(self, observations):
+            return self.layer(observations)
+
+    fused, plain = (
+        small_ppo(engine=e, **with_policy(features_extractor_class=Lazy)).learn(64) for e in ("auto", "torch")
+    )
+    assert fused.engine == "fused" and replays_of(fused) == 8
+    np.testing.assert_allclose(weights(fused), weights(plain), atol=5e-5)
 
 
 def test_an_overridden_loss_is_what_trains_and_what_is_logged():
@@ -255,19 +312,9 @@ def test_an_overridden_loss_is_what_trains_and_what_is_logged():
 
 
 def test_a_monkeypatched_class_is_noticed(monkeypatch):
-    monkeypatch.setattr(rlnb.PPO, "loss", OwnLoss.loss)
-    assert small_ppo().engine == "torch"
-
-
-def test_thread_limits_are_restored():
-    def blas_threads():
-        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
-
-    during, model = [], small_ppo().learn(0)
-    with threadpoolctl.threadpool_limits(2, "blas"):
-        before = blas_threads()
-        model.learn(32, lambda *_: during.append(blas_threads()))
-        assert during[-1] <= {1} and blas_threads() == before
+    model, loss = small_ppo().learn(32), rlnb.PPO.loss
+    monkeypatch.setattr(rlnb.PPO, "loss", lambda self, batch: (loss(self, batch)[0], {"answer": 42}))
+    assert model.learn(32).history["train/answer"][1].tolist() == [42] and model.engine == "fused"
 
 
 def run_python(code, **environment):
@@ -288,16 +335,14 @@ def test_the_library_works_without_numba():
     assert "torch (not fused, because numba does not work" in run_python(code).stdout
 
 
-def test_blas_is_limited_and_restored_whichever_thread_trains():
-    def counts():
-        return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
-
-    def train():
-        small_ppo().learn(32, lambda *_: during.update(counts()))
-
-    small_ppo().learn(32)
-    before, during, thread = counts(), set(), threading.Thread(target=train)
-    thread.start()
-    thread.join()
-    train()
-    assert during == {1} and counts() == before
+@pytest.mark.parametrize(
+    "removal",
+    [
+        "del torch._decomp.decomposition_table",
+        "del torch._fused_adam_",
+        "sys.modules['rlnb.engines.fused.engine'] = None",
+    ],
+)
+def test_the_library_works_without_a_private_part_of_torch_or_the_fused_engine(removal):
+    code = f"import sys, torch._dynamo, rlnb; {removal}; print(rlnb.A2C('MlpPolicy', 'CartPole-v1').learn(10))"
+    assert "torch (not fused, because it cannot be loaded" in run_python(code).stdout

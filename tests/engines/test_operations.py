@@ -7,9 +7,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torch import distributions as d
 from torch import nn
-from torch.nn import functional as f
 
 import rlnb
 

@@ -1,21 +1,19 @@
 """How many threads training and acting use, and what they leave behind."""
 
 import multiprocessing
-import signal
 import sys
 import threading
-import time
 
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from rlnb.fast.halves import both
 
 import rlnb
+from rlnb.engines.fused import helper_thread
 from rlnb.notebook.stepping.policy_outputs import compute_policy_outputs
 
-from helpers import AtStep, NoiseEnv, actions_for, noise_envs, small
+from helpers import AtStep, NoiseEnv, actions_for, noise_envs, small, weights
 
 
 @pytest.fixture(autouse=True)
@@ -133,43 +131,31 @@ def test_a_thread_that_starts_during_an_update_has_its_usual_count():
     assert set(counts) == {2} and torch.__config__.parallel_info() == before
 
 
-def test_the_halves_run_in_two_threads():
-    own, other = both(threading.get_ident, threading.get_ident)
-    assert own == threading.get_ident() != other
+def test_two_models_that_share_the_helper_thread_get_the_weights_that_they_get_alone():
+    def train(seed):
+        found[seed] = weights(small("SAC", seed=seed, batch_size=130, policy_kwargs={"net_arch": [250, 250]}).learn(40))
+
+    found, threads = {}, [threading.Thread(target=train, args=[seed]) for seed in (0, 1)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    together = dict(found)
+    train(0), train(1)
+    np.testing.assert_equal(together, found)
 
 
-@pytest.mark.parametrize("failing", [0, 1])
-def test_an_error_in_either_half_is_raised_once_the_other_has_ended(failing):
-    ended = []
-    halves = [lambda: time.sleep(0.05) or ended.append(1)]
-    halves.insert(failing, lambda: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        both(*halves)
-    assert ended and both(lambda: 1, lambda: 2) == (1, 2)
+def wake_the_helper():
+    helper_thread.wake()
+    assert "rlnb-kernels" in [thread.name for thread in threading.enumerate()]
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_process_gets_a_helper_of_its_own():
-    both(int, int)
-    child = multiprocessing.get_context("fork").Process(target=both, args=(int, int), daemon=True)
+    wake_the_helper()
+    child = multiprocessing.get_context("fork").Process(target=wake_the_helper, daemon=True)
     child.start()
     child.join(20)
     child.kill()
     assert child.exitcode == 0
-
-
-@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs signals to a thread")
-def test_an_interrupt_waits_for_the_other_half():
-    def slow():
-        time.sleep(0.05)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        time.sleep(0.05)
-        ended.append(1)
-
-    ended = []
-    if threading.current_thread() is not threading.main_thread():
-        pytest.skip("signals go to the main thread")
-    with pytest.raises(KeyboardInterrupt):
-        both(int, slow)
-    assert ended

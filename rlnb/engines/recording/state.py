@@ -59,8 +59,9 @@ class ReachedState:
         self._copies: list[tuple[Any, Any, str]] = []
         self._entered: set[tuple[type, types.CodeType]] = set()
         self.tensors: dict[int, Tensor] = {}
-        # The code of each function whose closure is guarded, and of the functions that it defines.
-        self.known_code: set[types.CodeType] = set()
+        # The code of each function that was reached, and of those that it defines, with the variables of its closure
+        # that existed before the call.
+        self.known_code: dict[types.CodeType, set[str]] = {}
         self.names_read: set[str] = set()
 
     def existed(self, value: Any) -> bool:
@@ -116,7 +117,7 @@ class ReachedState:
         if module.startswith("numpy."):
             raise refuse(f"calls NumPy's {name}, which a replay would not")
         is_untraced = allowlist.is_untraced(function.__code__, module)
-        self.add_code(function.__code__)
+        self.add_code(function.__code__, set(function.__code__.co_freevars))
         if not module.startswith("torch."):  # IPython's autoreload replaces the code of the user's functions.
             self._guards.add("{0}.__code__ is {1}", name, function, function.__code__, depends_on=function)
         if not is_untraced:
@@ -132,11 +133,11 @@ class ReachedState:
                 self._guards.add("{0}.cell_contents is {1}", variable, cell, value, depends_on=cell)
                 self.reach(value, variable)
 
-    def add_code(self, code: types.CodeType) -> None:
-        self.known_code.add(code)
+    def add_code(self, code: types.CodeType, outer_variables: set[str]) -> None:
+        self.known_code.setdefault(code, set()).update(outer_variables)
         for constant in code.co_consts:
             if isinstance(constant, types.CodeType):
-                self.add_code(constant)
+                self.add_code(constant, outer_variables.intersection(constant.co_freevars))
 
     def _reach_module(self, module: types.ModuleType) -> None:
         name, package = module.__name__, module.__name__.partition(".")[0]

@@ -84,7 +84,7 @@ class Tracer:
         if code not in self.state.known_code:
             if set(code.co_freevars) - {"__class__"}:
                 raise refuse(f"leads to a call of {code.co_qualname}, which a replay cannot follow")
-            self.state.add_code(code)
+            self.state.add_code(code, set())
         instructions = _instructions(code, id(code))
         # Its handlers would run when a recording is abandoned, and then again in the eager call.
         if not is_library(package_of(frame)) and _has_try(instructions):
@@ -166,7 +166,7 @@ class _ShadowStack:
         name, argument = instruction.opname, instruction.argval
         if name in ("STORE_ATTR", "DELETE_ATTR"):
             self._check_store(self._peek(1), argument)
-        elif name in ("STORE_DEREF", "DELETE_DEREF") and argument in frame.f_code.co_freevars:
+        elif name in ("STORE_DEREF", "DELETE_DEREF") and argument in self._state.known_code[frame.f_code]:
             raise refuse(f"sets {argument}, which outlives the call")
         elif name in ("STORE_SUBSCR", "DELETE_SUBSCR"):
             if self._state.existed(target := self._peek(2)) and not isinstance(target, Tensor):

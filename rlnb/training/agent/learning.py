@@ -130,6 +130,8 @@ class Learns(HasEnv):
             self._engines.engine(self.policy, self._generator)
 
     def _describe_engine(self) -> tuple[str, str]:
+        if self._control.is_running_elsewhere:
+            return self._engines.describe(self.policy, self._generator, None)
         with self._control.hold():
             return self._engines.describe(self.policy, self._generator, self._examples)
 

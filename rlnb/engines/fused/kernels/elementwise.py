@@ -39,15 +39,14 @@ def _log(value: Vector) -> Vector:
 
 
 @kernel
-def _tanh(value: Vector) -> Vector:
+def _tanh(x: Vector) -> Vector:
     """A rational fit on [-9, 9], good to float32's last digits."""
-    x = where(value > 9.0, 9.0, where(value < -9.0, -9.0, value))
     z = x * x
     top = (((z * 1.341982311e-8 + 2.066126337e-5) * z + 3.498996123e-3) * z + 1.338398031e-1) * z
     bottom = (((z * 7.804729847e-7 + 3.29103845e-4) * z + 2.589020655e-2) * z + 4.671730179e-1) * z
     result = x * (top + 1.0) / (bottom + 1.0)
-    # The fit can pass 1 by a last digit, which would make log(1 - tanh^2) a NaN.
-    return where(result > 1.0, 1.0, where(result < -1.0, -1.0, result))
+    # Beyond the fit's range it is 1. The fit can also pass 1 by a last digit, which would make log(1 - tanh^2) a NaN.
+    return where(where(z > 81.0, 2.0, simd.absolute(result)) > 1.0, where(x < 0.0, -1.0, 1.0), result)
 
 
 @kernel
