@@ -1,6 +1,8 @@
 """The second thread, which takes half of each large instruction while a wide network trains."""
 
+import ctypes
 import os
+import sys
 import threading
 from functools import cache
 from queue import SimpleQueue
@@ -9,20 +11,25 @@ import numpy as np
 import torch
 
 from rlnb.engines.fused.kernels.encoding import WIDTH
-from rlnb.engines.fused.kernels.interpreter import PATIENCE, SLOT, compiled
+from rlnb.engines.fused.kernels.interpreter import PATIENCE, SLOT, YIELD, compiled
 
 # It looks for work this many times, for about a millisecond, before it sleeps. Waking can take as long as a product.
-LOOKS = 2_000_000
+LOOKS = 2000
 # Where instructions are offered. It has a cache line to itself.
 _slot = np.zeros(16, np.int64)
-SLOT_ADDRESS = _slot.ctypes.data + 64
+_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+
+
+def fill_header(header: np.ndarray) -> None:
+    header[[SLOT, YIELD]] = _slot.ctypes.data + 64, ctypes.cast(_yield, ctypes.c_void_p).value
 
 
 class _Helper:
     def __init__(self) -> None:
         self.is_awake, self.alarms = False, SimpleQueue[None]()
         self._slot, self._header = _slot, np.zeros(WIDTH, np.int64)
-        self._header[[SLOT, PATIENCE]] = SLOT_ADDRESS, LOOKS
+        fill_header(self._header)
+        self._header[PATIENCE] = LOOKS
         threading.Thread(target=self._serve, name="rlnb-kernels", daemon=True).start()
 
     def _serve(self) -> None:

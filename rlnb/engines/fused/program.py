@@ -12,7 +12,7 @@ from torch import Tensor
 from rlnb.engines.fused import helper_thread, passes
 from rlnb.engines.fused.instructions import Buffer, Instruction, Step, TorchCall, View
 from rlnb.engines.fused.kernels import encoding
-from rlnb.engines.fused.kernels.interpreter import LENGTH, SLOT, compiled
+from rlnb.engines.fused.kernels.interpreter import LENGTH, compiled
 from rlnb.engines.fused.kernels.matmul import TILE_ROWS
 from rlnb.engines.fused.kernels.simd import CPU_FEATURES, LANES
 from rlnb.engines.fused.lowering import Lowering
@@ -72,7 +72,8 @@ class _Assembler:
     def _table(self, instructions: list[Instruction]) -> np.ndarray:
         rows = [half for each in instructions for half in passes.in_halves(each, LANES)]
         table = np.zeros((1 + len(rows), encoding.WIDTH), np.int64)
-        table[0, [LENGTH, SLOT]] = len(rows), helper_thread.SLOT_ADDRESS
+        table[0, LENGTH] = len(rows)
+        helper_thread.fill_header(table[0])
         for row, each in zip(table[1:], rows, strict=True):
             words = [each.kernel, each.function, *each.sizes, encoding.OFFERED * each.is_offered, 0]
             words += [word for o in each.operands for word in (self._address(o.buffer) + 4 * o.offset, *o.strides)]

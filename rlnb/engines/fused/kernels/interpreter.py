@@ -28,10 +28,11 @@ from rlnb.engines.fused.kernels.encoding import (
     Kernel,
 )
 from rlnb.engines.fused.kernels.matmul import matmul
-from rlnb.engines.fused.kernels.simd import exchange, floats_at, peek, words_at
+from rlnb.engines.fused.kernels.simd import call, exchange, floats_at, peek, words_at
 
 # A table's first row is a header with these words. The helper's has no instructions, and waits for offers instead.
-LENGTH, SLOT, PATIENCE = range(3)
+# YIELD is the address of a function that lets other threads run. Where both share a core, a bare spin would stall.
+LENGTH, SLOT, YIELD, PATIENCE = range(4)
 ROW_BYTES = 8 * WIDTH
 
 
@@ -57,13 +58,14 @@ def compiled() -> EntryPoints:
                     address = peek(slot, 0)
                     if address and exchange(slot, 0, address, 0):
                         break
+                    call(header[YIELD])
                 else:
                     return version
             elif is_waiting:
                 address, offer, is_waiting = offer, 0, False
                 if not exchange(slot, 0, address, 0):
                     while peek(words_at(address), SHARING) != FINISHED:
-                        pass
+                        call(header[YIELD])
                     words_at(address)[SHARING] = OFFERED
                     continue
             elif following == end:

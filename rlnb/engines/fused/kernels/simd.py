@@ -250,3 +250,13 @@ def peek(_: Any, words: Any, index: Any) -> Any:
         return builder.load_atomic(builder.gep(arguments[0], [arguments[1]]), "acquire", 8, typ=ir.IntType(64))
 
     return types.int64(_words, types.int64), build
+
+
+@intrinsic
+def call(_: Any, address: Any) -> Any:
+    """Call the C function at an address, which takes no arguments."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.call(builder.inttoptr(*arguments, ir.FunctionType(_INT, []).as_pointer()), [])
+
+    return types.none(types.int64), build
