@@ -97,13 +97,13 @@ def _reads_only_in_place(step: Step, target: Operand) -> bool:
     return is_whole and all(each.offset == target.offset and (each.strides[2] or step.sizes[2] == 1) for each in reads)
 
 
-def in_halves(step: Instruction, alignment: int) -> list[Instruction]:
+def in_halves(step: Instruction, tile_rows: int, alignment: int) -> list[Instruction]:
     """A large instruction as two that can run side by side. Each element is computed just as it would be in one."""
     _, rows, columns, inner = step.sizes
     if step.kernel in (Kernel.ELEMENTWISE, Kernel.ADAM) and columns >= SHARED_ELEMENTS:
         axis, half, shifted = 2, columns // 2 // alignment * alignment, range(len(step.operands))
     elif step.kernel == Kernel.MATMUL and rows >= 32 and rows * columns * max(inner, 32) >= SHARED_PRODUCT:
-        axis, half, shifted = 1, rows // 2, range(2)
+        axis, half, shifted = 1, round(rows / 2 / tile_rows) * tile_rows, range(2)
     else:
         return [step]
     operands = [

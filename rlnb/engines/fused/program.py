@@ -52,6 +52,7 @@ class _Assembler:
         self._products = [
             s.sizes for s in self._steps if isinstance(s, Instruction) and s.kernel == encoding.Kernel.MATMUL
         ]
+        self._wakes_helper = sum(map(math.prod, self._products)) >= THREADED_WORK
         strip = (max((sizes[3] for sizes in self._products), default=0) + TILE_ROWS) * LANES
         self._scratch = [_aligned(strip), _aligned(strip)]
         self._externals = {tensor.data_ptr(): tensor for tensor in record.externals}
@@ -70,7 +71,11 @@ class _Assembler:
         return view.array(self._memory, self._starts[view.buffer])
 
     def _table(self, instructions: list[Instruction]) -> np.ndarray:
-        rows = [half for each in instructions for half in passes.in_halves(each, LANES)]
+        rows = []
+        for each in instructions:
+            # An optimiser's step finds the helper still awake after a large gradient.
+            is_shared = self._wakes_helper or each.kernel == encoding.Kernel.ADAM
+            rows += passes.in_halves(each, TILE_ROWS, LANES) if is_shared else [each]
         table = np.zeros((1 + len(rows), encoding.WIDTH), np.int64)
         table[0, LENGTH] = len(rows)
         helper_thread.fill_header(table[0])
@@ -103,7 +108,7 @@ class _Assembler:
 
     def _step_lines(self, steps: list[Step]) -> list[str]:
         lines, run = [], self._name(compiled().run)
-        if sum(map(math.prod, self._products)) >= THREADED_WORK:
+        if self._wakes_helper:
             lines.append(f"{self._name(helper_thread.wake)}()")
         for kind, group in groupby(steps, type):
             if kind is TorchCall:
