@@ -13,6 +13,8 @@ import rlnb
 
 from engine_helpers import Holder, assert_replay_is_autograds, gradients_by
 
+# For the expressions below.
+d, f = torch.distributions, nn.functional
 INDICES = np.array([2, 0, 4, 4, 1, 3])
 
 
