@@ -11,32 +11,33 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from operator import matmul
 from statistics import median
 from types import FrameType
 from typing import Any
-from unittest.mock import patch
 
 import torch
-from rlnb.fast import mlp
-from rlnb.fast.threads import single_threaded_blas
 from speed import heading, row
-from speed_cases import CASES, Case, make_model
+from speed_cases import CASES, Case, make_model, timed_stretch, warm_model
 from torch.utils.flop_counter import FlopCounterMode
 
+from rlnb.experiments.blas_threads import single_threaded_blas
 from rlnb.seeding import single_threaded_torch
 from rlnb.vec.base import layers
 
 ROUNDS = 5
 TICK, PROFILED_SECONDS = 0.001, 5
 # The cases whose products rlnb shares between cores.
-ON_TWO_CORES = ("sac", "ppo-cnn")
+ON_TWO_CORES = ("sac", "sac-extractor", "ppo-cnn")
 # A sample counts for the first part that has one of its places anywhere on the stack.
 PARTS = {
     "env": ("gymnasium/", "envs/monitor.py", "envs/atari.py"),
-    "optimiser": ("fast/optimizers.py", "training/adam.py"),
-    "passes": ("fast/mlp.py", "torch/nn/", "torch/autograd/"),
+    "tensors": ("<rlnb replay>", "torch/nn/", "torch/autograd/", "engines/optimizers.py", "rlnb/nets/distributions"),
+    "engine": ("rlnb/engines/", "<rlnb guards>"),
+    "vec": ("rlnb/vec/",),
+    "buffers": ("rlnb/buffers/",),
 }
 
 
@@ -67,26 +68,12 @@ def env_seconds(env: Any, steps: int) -> float:
     return (seconds(play) - sum(resets)) / steps
 
 
-def flops(learn: Callable[[], Any], engine: str) -> int:
-    """torch counts its own products, and the fused engine's are counted from its tables of layers."""
-    if engine == "torch":  # The counter's hooks would send any model to that engine.
-        with FlopCounterMode(display=False) as counter:
-            learn()
-        return counter.get_total_flops()
-    counts, forward, backward = [], mlp.forward, mlp.backward
-
-    def counted_forward(weights: Any, table: Any, inputs: Any, *others: Any) -> None:
-        counts.append(len(inputs) * table[:, 0] @ table[:, 1])
-        forward(weights, table, inputs, *others)
-
-    def counted_backward(weights: Any, grads: Any, table: Any, inputs: Any, *others: Any) -> None:
-        sizes, to_inputs = len(inputs) * table[:, 0] * table[:, 1], others[-1]
-        counts.append(sizes.sum() if to_inputs else 2 * sizes.sum() - sizes[0])
-        backward(weights, grads, table, inputs, *others)
-
-    with patch.multiple(mlp, forward=counted_forward, backward=counted_backward):
-        learn()
-    return 2 * int(sum(counts))
+def flops(case: Case) -> int:
+    """In one stretch, as eager torch counts its products."""
+    model, callback = warm_model("rlnb", replace(case, engine="torch"), "cpu")
+    with FlopCounterMode(display=False) as counter:
+        timed_stretch(model, callback, case)
+    return counter.get_total_flops()
 
 
 def profile(learn: Callable[[], Any]) -> tuple[Counter[str], Counter[str]]:
@@ -122,7 +109,7 @@ def report(name: str, case: Case, with_functions: bool) -> str:
 
     model.learn(case.warm_up)
     work, cores = (
-        flops(learn, model.engine) / case.steps,
+        flops(case) / case.steps,
         min(torch.get_num_threads(), 2) if name in ON_TWO_CORES else 1,
     )
     # In turns, since a shared machine's speed drifts.
@@ -132,7 +119,7 @@ def report(name: str, case: Case, with_functions: bool) -> str:
     own, stepping, products = (median(column) for column in zip(*rounds, strict=True))
     parts, functions = profile(learn)
     times = (f"{1e6 * each:,.1f}" for each in (own, stepping, products))
-    shares = (f"{parts[part] / parts.total():.0%}" for part in ("env", "passes", "optimiser", "rest"))
+    shares = (f"{parts[part] / parts.total():.0%}" for part in (*PARTS, "rest"))
     costliest = [f"{spent / parts.total():8.1%} {function}" for function, spent in functions.most_common(30)]
     line = row(name, *times, f"{(stepping + products) / own:.0%}", *shares)
     return "\n".join([line, *costliest]) if with_functions else line
@@ -147,7 +134,7 @@ def main() -> None:
         parser.error(f"there is no case {name!r}; the cases are {', '.join(CASES)}")
     print(f"One core multiplies matrices at {flops_per_second() / 1e9:.0f} GFLOP/s.\n")
     times = ("rlnb, µs a step", "The env alone", "The products alone", "Share of the limit")
-    print(heading(*times, "Env", "Passes", "Optimiser", "The rest"))
+    print(heading(*times, "Env", "Tensor work", "Guards", "Vec env", "Buffers", "The rest"))
     for name in args.cases or CASES:
         print(report(name, CASES[name], args.functions), flush=True)
 

@@ -1,10 +1,11 @@
 """Speed and memory through plain `learn`: rlnb beside Stable-Baselines3 (SB3) and SBX, which is the `bench` extra.
 
-    python benchmarks/speed.py [CASE ...] [--repeats N] [--without-sbx] [--device cuda]
+    python benchmarks/speed.py [CASE ...] [--repeats N] [--without-sbx] [--device cuda] [--baseline FOLDER]
     python benchmarks/speed.py [CASE ...] --steady
 
 Each measurement is a fresh process, and the libraries take turns. A peer is first tried on 1, 2, 4 ... threads, and
 keeps the best; rlnb runs as it comes. Run nothing else meanwhile. `--steady` runs rlnb alone, 100 times as long.
+`--baseline` adds another checkout of rlnb as a peer, such as one made by `git worktree add FOLDER COMMIT`.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -26,10 +28,17 @@ THREAD_COUNTS = [count for count in (1, 2, 4, 8, 16) if count <= (os.cpu_count()
 
 def in_fresh_process(package: str, name: str, threads: int, device: str, *flags: str) -> Figures:
     script = Path(__file__).with_name("speed_cases.py")
-    command = [sys.executable, str(script), package, name, str(threads), device, *flags]
-    result = subprocess.run(command, capture_output=True, text=True)
+    is_checkout = Path(package).is_absolute()
+    command = [sys.executable, str(script), "rlnb" if is_checkout else package, name, str(threads), device, *flags]
+    run = partial(
+        subprocess.run,
+        capture_output=True,
+        text=True,
+        env=os.environ | ({"PYTHONPATH": package} if is_checkout else {}),
+    )
+    result = run(command)
     if "rlnb: compiling" in result.stderr:  # That happens once for a computer, and is timed elsewhere.
-        result = subprocess.run(command, capture_output=True, text=True)
+        result = run(command)
     if result.returncode:
         sys.exit(f"{package} failed on {name}:\n{result.stderr}")
     return json.loads(result.stdout.splitlines()[-1]) | {"threads": threads}
@@ -39,15 +48,16 @@ def rate(run: Figures) -> float:
     return run["rate"]
 
 
-def spread(ratios: list[float]) -> str:
-    return f"{median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
+def spread(ratios: list[float], digits: int) -> str:
+    return f"{median(ratios):.{digits}f} ({min(ratios):.{digits}f} to {max(ratios):.{digits}f})"
 
 
-def compare(name: str, peers: list[str], repeats: int, device: str) -> tuple[str, str]:
+def compare(name: str, peers: list[str], repeats: int, device: str, baseline: list[str]) -> tuple[str, str]:
     """The case's row in the table of warm speed, and in that of short runs and memory."""
-    runs: dict[str, list[Figures]] = {package: [] for package in ("rlnb", *peers)}
+    runs: dict[str, list[Figures]] = {package: [] for package in ("rlnb", *peers, *baseline)}
     for repeat in range(repeats):
-        runs["rlnb"].append(in_fresh_process("rlnb", name, 0, device))
+        for package in ("rlnb", *baseline):
+            runs[package].append(in_fresh_process(package, name, 0, device))
         for peer in peers:
             counts = [runs[peer][0]["threads"]] if repeat else THREAD_COUNTS
             runs[peer].append(max((in_fresh_process(peer, name, count, device) for count in counts), key=rate))
@@ -59,10 +69,13 @@ def compare(name: str, peers: list[str], repeats: int, device: str) -> tuple[str
 
     def ahead(figure: Any) -> list[str]:
         return [
-            spread([figure(own) / figure(run) for own, run in zip(runs["rlnb"], runs[peer], strict=True)])
+            spread(
+                [figure(own) / figure(run) for own, run in zip(runs["rlnb"], runs[peer], strict=True)],
+                1 + (peer in baseline),
+            )
             if peer in runs
             else ""
-            for peer in (SB3, "sbx")
+            for peer in (SB3, "sbx", *baseline)
         ]
 
     seconds = f"{median(run['seconds'] for run in runs['rlnb']):.1f}"
@@ -94,6 +107,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--without-sbx", action="store_true")
+    parser.add_argument("--baseline", metavar="FOLDER", type=Path)
     parser.add_argument("--steady", action="store_true")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="cuda takes engine='cuda-graph'")
     args = parser.parse_args()
@@ -105,6 +119,8 @@ def main() -> None:
             print(steadiness(name, args.device), flush=True)
         return
     with_sbx = not args.without_sbx and args.device == "cpu"
+    if args.baseline is not None and not (args.baseline / "rlnb").is_dir():
+        parser.error(f"{args.baseline} is not a checkout of rlnb")
     if with_sbx and importlib.util.find_spec("sbx") is None:
         parser.error("SBX is not installed: pip install -e '.[bench]', or pass --without-sbx")
 
@@ -112,15 +128,17 @@ def main() -> None:
     cache = tempfile.TemporaryDirectory()
     os.environ.update(JAX_COMPILATION_CACHE_DIR=cache.name, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
     print(f"`import rlnb` takes {import_seconds():.3f} s.\n")
-    print(heading("rlnb, steps/s", "SB3", "SBX", "Times SB3", "Times SBX"))
+    baseline = [] if args.baseline is None else [str(args.baseline.resolve())]
+    ratios = ["Times SB3", "Times SBX", *["Times the baseline"] * len(baseline)]
+    print(heading("rlnb, steps/s", "SB3", "SBX", *ratios))
     short_rows = []
     for name in args.cases or CASES:
         peers = [SB3, "sbx"] if with_sbx and CASES[name].with_sbx else [SB3]
-        warm, short = compare(name, peers, args.repeats, args.device)
+        warm, short = compare(name, peers, args.repeats, args.device, baseline)
         print(warm, flush=True)
         short_rows.append(short)
     print()
-    print(heading("From import to the end, s", "Times SB3", "Times SBX", "rlnb, peak MB", "SB3", "SBX"))
+    print(heading("From import to the end, s", *ratios, "rlnb, peak MB", "SB3", "SBX"))
     print("\n".join(short_rows))
 
 

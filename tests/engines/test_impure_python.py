@@ -338,7 +338,7 @@ PURE = [
     "TENSOR.add_(1); k = TENSOR",
     "k = 1 + torch.rand(())",
     "parts = {}; parts['a'] = x; terms = []; terms.append(parts['a']); x = sum(each * 2 for each in terms)",
-    "own = Settings(); own.scale *= 2; k = own.scale",
+    "own = Settings()\nown.scale *= 2; k = own.scale",
     "x = x + sum(each.square().sum() for each in self.policy.parameters())",
     "with torch.no_grad():\n    k = self.policy.predict_values(batch.observations).abs().mean()",
     "k = torch.no_grad()(self.policy.predict_values)(batch.observations).abs().mean()",

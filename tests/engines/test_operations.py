@@ -57,7 +57,7 @@ f.relu(x * 1, inplace=True); f.elu(x * 1, inplace=True); (x * 1).sigmoid_().mul(
 x.clamp(-0.5, 0.5); x.clamp(min=y); x.clamp(max=0); torch.minimum(x, y); torch.max(x, y); x.lerp(y, 0.3); x.lerp(y, x)
 torch.where(x > y, x, y * 2); torch.where(x > 0, x, 0.0); x.masked_fill(y < 0, -3.0); x.nan_to_num(); x.addcmul(x, y)
 ((x > 0) & (y > 0)) * x; ((x > 0) | (y <= 0)) * x; (~(x >= y)) * x; ((x > 0) ^ (y > 0)) * x; (x > 0).any(1) * y[:, 0]
-(x > -1).all(0) * y; x.isfinite() * y; (i == 4) * x[:, 0]; (i * 3 - 1) * x[:, 0]; (i % 2) * x[:, 0]; (i > 1).sum() * x
+(x > -1).all(0) * y; (x > -1).min(0).values * y; (x > 1).max(0).values * y; x.isfinite() * y; (i == 4) * x[:, 0]; (i * 3 - 1) * x[:, 0]; (i % 2) * x[:, 0]; (i > 1).sum() * x
 x.sum(); x.sum(0); x.sum(-1, keepdim=True); x.mean(); x.mean((0, 1)); x.T.mean(1); x.view(2, 3, 5).sum((0, 2))
 x.std(); x.var(0); x.std(1, unbiased=False); torch.var_mean(x, 1)[0]; x.prod(1); x.cumsum(0); x.cumsum(1)
 x.max(); x.min(); x.max(1).values; x.min(0, keepdim=True).values; x.amax(0); x.argmax(1) * y[:, 0]; x.argmin() * y

@@ -115,7 +115,7 @@ _RULES.update(
     dot=lambda x, y: (x * y).sum(),
     mv=lambda matrix, vector: matrix.mm(vector[:, None])[:, 0],
     mean=lambda x, dim=None, keepdim=False, dtype=None: x.sum(_dims(x, dim), keepdim) / _count(x, dim),
-    amin=lambda x, dim=(), keepdim=False: -(-x).amax(dim, keepdim),
+    amin=lambda x, dim=(), keepdim=False: (-(-x).amax(dim, keepdim)).to(x.dtype),
     argmin=lambda x, dim=None, keepdim=False: (-x).argmax(dim, keepdim),
     any=lambda x, dim=None, keepdim=False: x.bool().sum(_dims(x, dim), keepdim) > 0,
     all=lambda x, dim=None, keepdim=False: (x == 0).sum(_dims(x, dim), keepdim) == 0,

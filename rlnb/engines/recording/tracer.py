@@ -139,8 +139,6 @@ class _ShadowStack:
         if name.startswith("LOAD_FAST") or name == "LOAD_DEREF":
             variables = frame.f_locals
             self._stack += [variables.get(each, UNKNOWN) for each in ([argument] if effect == 1 else argument)]
-        elif name == "STORE_FAST_LOAD_FAST":
-            self._replace(1, self._peek(1) if argument[0] == argument[1] else frame.f_locals.get(argument[1], UNKNOWN))
         elif name in ("LOAD_CONST", "LOAD_SMALL_INT", "PUSH_NULL"):
             self._stack.append(argument)
         elif name == "LOAD_GLOBAL":
