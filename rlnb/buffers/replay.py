@@ -193,7 +193,7 @@ class ReplayBuffer:
             self._loose[row, env] = map_arrays(lambda batch: np.array(batch[env]), next_obs)  # noqa: B023
 
     def truncate_last_trajectory(self) -> None:
-        """Mark the episodes under way as cut short, because the next step added will not follow from them."""
+        """Mark the episodes under way as truncated, because the next step added will not follow from them."""
         if self._added:
             row = (self._added - 1) % self.buffer_size
             under_way = self.dones[row] == 0

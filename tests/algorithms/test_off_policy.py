@@ -289,6 +289,7 @@ def test_hindsight_waits_for_an_episode_and_says_so_once(n_envs, tmp_path):
     assert rlnb.load(tmp_path / "whole", make_env()).learn(3 * n_envs, reset_num_timesteps=False)._n_updates == 15
 
 
+@pytest.mark.slow
 def test_hindsight_solves_ten_bits_where_plain_dqn_does_not():
     def success_rate(buffer_class):
         options = {"learning_rate": 1e-3, "batch_size": 64, "target_update_interval": 200, "gamma": 0.9}
@@ -313,6 +314,7 @@ def test_continuous_agents_learn(algorithm, options):
     assert rlnb.evaluate_policy(model.learn(3000), model.env, 2)[0] > 90
 
 
+@pytest.mark.slow
 def test_dqn_with_every_extension_learns_blackjack_from_its_tuples():
     extensions = {"double_q": True, "dueling": True, "replay_buffer_class": rlnb.PrioritizedReplayBuffer}
     model = rlnb.DQN("MlpPolicy", "Blackjack-v1", learning_rate=1e-3, target_update_interval=200, seed=0, **extensions)

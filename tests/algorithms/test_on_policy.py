@@ -211,6 +211,7 @@ class EchoEnv(gym.Env):
         return self.target, -float(np.minimum(np.abs(action - self.target), 1).mean()), True, False, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", ACTION_SPACES.values(), ids=ACTION_SPACES)
 @pytest.mark.parametrize("algorithm", [rlnb.PPO, rlnb.A2C])
 def test_every_kind_of_action_is_learnt(algorithm, space):
@@ -220,6 +221,7 @@ def test_every_kind_of_action_is_learnt(algorithm, space):
     assert rlnb.evaluate_policy(model.learn(24_000), model.env, 100)[0] > -0.15
 
 
+@pytest.mark.slow
 def test_ppo_balances_cartpole(engine):
     options = {
         "n_steps": 32,

@@ -323,6 +323,7 @@ def run_python(code, **environment):
     return result
 
 
+@pytest.mark.slow
 def test_compilation_is_announced_the_first_time_only(tmp_path):
     code = "import rlnb; print(rlnb.A2C('MlpPolicy', 'CartPole-v1').learn(10).engine)"
     first, second = (run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))

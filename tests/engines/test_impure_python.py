@@ -387,7 +387,10 @@ def test_torchs_own_checks_still_raise_in_a_replay(body, error):
 
 
 def test_integers_beyond_float32_are_exact():
-    both("k = ((batch.actions.long().sum() + TENSOR.long() * 2**22 + 1) % 2).float()", "TENSOR.fill_(9)")
+    effects = (
+        "self.mean.add_(torch.rand(()) + self.policy.get_distribution(batch.observations).sample().float().mean())"
+    )
+    both(f"{effects}; k = ((batch.actions.long().sum() + TENSOR.long() * 2**22 + 1) % 2).float()", "TENSOR.fill_(9)")
 
 
 class Counting(rlnb.BaseFeaturesExtractor):

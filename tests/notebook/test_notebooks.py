@@ -94,6 +94,7 @@ def test_stored_text_loses_the_paths_of_the_machine(tmp_path):
         RUNNER["without_paths"]("Saved in /home/ada/notes", tmp_path)
 
 
+@pytest.mark.slow
 def test_the_first_lesson_solves_cartpole_and_its_html_has_the_picture(tmp_path):
     """With live widgets, which the runner turns off, as far as the end of training."""
     notebook = read(LESSONS[0])

@@ -95,6 +95,7 @@ def assert_same_run(model, reference):
     assert_same_history(model, reference)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 @given(st.sets(st.integers(1, TOTAL // 2), min_size=1, max_size=4))
 @settings(max_examples=5)
@@ -104,6 +105,7 @@ def test_interrupts_during_env_steps(variant, steps):
     assert_same_run(model, make(variant).learn(TOTAL))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 @given(st.sets(st.integers(1, 10), min_size=1, max_size=3))
 @settings(max_examples=4)

@@ -29,6 +29,7 @@ class Lowering:
 
     def __init__(self, record: Record, smallest_for_blas: int) -> None:
         self._build, self._smallest_for_blas = Builder(), smallest_for_blas
+        self.checks_integers = False
         operations = [each for each in record.operations if isinstance(each, Operation)]
         self._mutable = {storage_id(tensor) for each in operations for tensor in each.written()}
         # By storage: where its first element lies. A storage that holds one number throughout has no shape.
@@ -89,6 +90,7 @@ class Lowering:
     def _exact(self, value: Any, view: View) -> View:
         is_integer = value.dtype in _INTEGERS if isinstance(value, Tensor) else False
         if is_integer:
+            self.checks_integers = True
             limit = self._build.constant(LARGEST_EXACT).expanded(view.shape)
             self._build.check(self._build.elementwise(Function.GT, limit, self._build.elementwise(Function.ABS, view)))
         return view
@@ -224,5 +226,5 @@ class Lowering:
         written = operation.written()
         results = [] if written else tensors_in(operation.result)
         views |= {id(each): self._allocate(each) for each in results}
-        has_effect = torch.Tag.nondeterministic_seeded in operation.operator.tags or not (results or written)
+        has_effect = operation.is_random or not (results or written)
         self.steps.append(TorchCall(operation, views, [views[id(each)] for each in results + written], has_effect))

@@ -16,6 +16,7 @@ from rlnb.engines.fused.kernels.interpreter import LENGTH, compiled
 from rlnb.engines.fused.kernels.matmul import TILE_ROWS
 from rlnb.engines.fused.kernels.simd import CPU_FEATURES, LANES
 from rlnb.engines.fused.lowering import Lowering
+from rlnb.engines.recording.operations import Operation
 from rlnb.engines.recording.record import Record
 from rlnb.engines.replaying import FAILED, Program
 from rlnb.engines.trees import map_tree, tensors_in
@@ -33,12 +34,35 @@ def _aligned(size: int) -> np.ndarray:
 
 
 def build_program(record: Record) -> Program:
-    return _Assembler(record).function()
+    assembler = _Assembler(record)
+    # Any other check that fails is followed by an error, or comes before anything has changed.
+    return _undone_if_failed(assembler.function(), record) if assembler.checks_integers else assembler.function()
+
+
+def _undone_if_failed(replay: Program, record: Record) -> Program:
+    """Where an integer is too large for float32, the eager call must find the generators and statistics as they were."""
+    updated, has_draws = [tensor.numpy() for tensor in record.updated], bool(record.draws)
+    is_random = any(isinstance(each, Operation) and each.is_random for each in record.operations)
+
+    def run(values: tuple[Any, ...], generator: np.random.Generator) -> Any:
+        arrays, state = [each.copy() for each in updated], generator.bit_generator.state if has_draws else None
+        torch_state = torch.get_rng_state() if is_random else None
+        if (outputs := replay(values, generator)) is FAILED:
+            for array, before in zip(updated, arrays, strict=True):
+                array[:] = before
+            if state is not None:
+                generator.bit_generator.state = state
+            if torch_state is not None:
+                torch.set_rng_state(torch_state)
+        return outputs
+
+    return run
 
 
 class _Assembler:
     def __init__(self, record: Record) -> None:
         self._record, self._lowering = record, Lowering(record, SMALLEST_FOR_BLAS)
+        self.checks_integers = self._lowering.checks_integers
         ends = [*record.inputs, *(tensor for _, tensor in record.draws), *tensors_in(record.outputs)]
         self._views = {id(tensor): self._lowering.view(tensor) for tensor in ends}
         kept = {view.buffer for view in [*self._views.values(), *(each[1] for each in self._lowering.converted)]}
@@ -148,9 +172,7 @@ class _Assembler:
         lines.append(f"return {self._output_source(self._record.outputs)}")
         source = "def replay(values, generator):\n" + "".join(f" {line}\n" for line in lines)
         exec(compile(source, "<rlnb replay>", "exec"), self._namespace)
-        replay = self._namespace.pop("replay")
-        replay.steps = self._steps  # For benchmarks/limits.py to count the products.
-        return replay
+        return self._namespace.pop("replay")
 
 
 class _Argument:

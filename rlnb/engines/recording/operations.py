@@ -41,6 +41,10 @@ class Operation:
     def name(self) -> str:
         return name_of(self.operator)
 
+    @property
+    def is_random(self) -> bool:
+        return torch.Tag.nondeterministic_seeded in self.operator.tags
+
     def written(self) -> list[Tensor]:
         return tensors_in(list(written_arguments(self.operator, self.args, self.kwargs)))
 

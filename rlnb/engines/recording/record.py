@@ -17,6 +17,7 @@ from rlnb.engines.recording.refusal import NotReplayable
 from rlnb.engines.recording.state import ReachedState
 from rlnb.engines.recording.symbols import Numbers, Unread
 from rlnb.engines.recording.tracer import Tracer, untraceable
+from rlnb.engines.torch_internals import storage_id
 from rlnb.engines.trees import map_tree, tensors_in
 from rlnb.nets.distributions import sampling_with
 from rlnb.seeding import seeded_torch
@@ -32,6 +33,8 @@ class Record:
     # The storages that live outside the record, such as weights, and those of them that it writes.
     externals: list[Tensor]
     written: list[Tensor]
+    # Of the written ones, those that the function itself holds, such as batch norm's statistics.
+    updated: list[Tensor]
     outputs: Any
 
 
@@ -155,12 +158,14 @@ class Recording:
             raise changed
         if is_traced and not self._tracer.saw_bytecode:
             raise untraceable()
+        reached = set(map(storage_id, self.state.tensors.values()))
         return Record(
             recorder.operations,
             inputs=[*self._arguments.values(), *self.numbers.inputs.values()],
             draws=draws.made,
             externals=list(recorder.externals.values()),
             written=[tensor for tensor, _ in recorder.overwritten.values()],
+            updated=[tensor for storage, (tensor, _) in recorder.overwritten.items() if storage in reached],
             outputs=map_tree(lambda leaf: leaf.detach() if isinstance(leaf, Tensor) else leaf, outputs),
         )
 

@@ -14,6 +14,7 @@ from loopback import isolated
 import rlnb
 
 
+@pytest.mark.slow
 def test_the_ray_cases_pass_in_a_namespace_with_only_loopback(tmp_path):
     cases = [str(Path(__file__).with_name("ray_cases.py")), "-n0", "-q", "-pno:cacheprovider", f"--basetemp={tmp_path}"]
     try:
