@@ -108,8 +108,8 @@ _DQN, _SAC, _TD3 = (
 )
 _SAMPLES = "RolloutBufferSamples DictRolloutBufferSamples ReplayBufferSamples DictReplayBufferSamples"
 _VEC_ENV_MODULES = (
-    "base wrappers.base wrappers.check_nan dummy wrappers.monitor wrappers.normalize wrappers.observations remote.subproc "
-    "wrappers.transpose wrappers.video"
+    "base wrappers.base wrappers.check_nan dummy wrappers.monitor wrappers.normalize wrappers.observations "
+    "remote.subproc wrappers.transpose wrappers.video"
 )
 
 # SB3's module -> the names found there. `A=B` serves rlnb's B under the name A.

@@ -28,7 +28,7 @@ def tensors_in(tree: Any) -> list[Tensor]:
 
 
 def as_tensors(arguments: tuple[Any, ...], device: torch.device) -> Any:
-    """Arguments that already hold tensors are left alone: their arrays, such as a priority's index, are for the host."""
+    """Arguments that already hold tensors are left alone: their arrays, such as indices, are for the host."""
     if len(arguments) == 1 and type(arguments[0]) is np.ndarray:
         return (_tensor(arguments[0], device),)
     if tensors_in(arguments):

@@ -1,4 +1,4 @@
-"""Noticing parameters that get a gradient but belong to no optimiser, such as a head added after the policy was built."""
+"""Noticing parameters that get a gradient but belong to no optimiser, such as a head added to a built policy."""
 
 from collections.abc import Mapping
 from typing import Any

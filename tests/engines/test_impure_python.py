@@ -1,4 +1,4 @@
-"""Whatever Python a loss or a network holds, engine="auto" gives the run of engine="torch", and the same side effects."""
+"""Whatever Python a loss or a network holds, engine="auto" gives the run and the side effects of engine="torch"."""
 
 import collections
 import contextlib
@@ -314,13 +314,13 @@ READS = [
     ),
     (
         "pass",
-        "model.policy.optimizer.register_step_post_hook(lambda _, *__: model.policy.value_net.bias.data.add_(1) is None or None)",
+        "model.policy.optimizer.register_step_post_hook(lambda *_: [model.policy.value_net.bias.data.add_(1)])",
     ),
     ("pass", "model.policy.optimizer.param_groups[0].update(eps=0.1)"),
     ("pass", "model.policy.optimizer.param_groups[0]['params'].pop()"),
     (
         "pass",
-        "model.policy.optimizer.zero_grad(); model.policy.optimizer.state[model.policy.value_net.bias]['exp_avg'].data = torch.ones(1)",
+        "model.policy.optimizer.state[model.policy.value_net.bias]['exp_avg'].data = torch.ones(1)",
     ),
 ]
 

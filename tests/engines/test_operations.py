@@ -49,41 +49,54 @@ x + y; x - 2 * y; 1 - x; x * y; x / (y.abs() + 1); 2 / (y.abs() + 1); -x; x.add(
 x.T + y.T; x.T @ y; x[::2, 1:] * y[1::2, :4]; x.unsqueeze(1) * y; x.sum() * y; x.reshape(2, 3, 5).transpose(0, 1) + 1
 x ** 2; x ** 3; x.abs() ** 0.5; (x.abs() + 1) ** -1; x.abs() ** 1.7; 2 ** x; (x.abs() + 1) ** y; (x * x + 1).rsqrt()
 x.exp(); (x * x + 0.1).log(); x.abs().log1p(); x.expm1(); (x * x + 1).log2(); x.sin() * y.cos(); x.atan2(y); x.erf()
-x.sign() * y; x.floor() + y.ceil(); (3 * x).round() * y; (3 * x).long() * y; (3 * x).trunc(); x % 0.7; x.detach() // 0.3 * y
+x.sign() * y; x.floor() + y.ceil(); (3 * x).round() * y; (3 * x).long() * y; (3 * x).trunc(); x % 0.7
+x.detach() // 0.3 * y
 x.tanh(); x.sigmoid(); (x.tanh() * 0.9).atanh(); x.relu(); f.elu(x); f.selu(x); f.celu(x, 2.0); f.leaky_relu(x, 0.2)
 f.gelu(x); f.gelu(x, approximate="tanh"); f.silu(x); f.mish(x); f.softplus(30 * x); f.softplus(x, 2.0); f.relu6(5 * x)
-f.hardtanh(x); f.hardswish(3 * x); f.hardsigmoid(3 * x); f.logsigmoid(9 * x); f.softsign(x); f.glu(x, 0); f.tanhshrink(x)
-f.relu(x * 1, inplace=True); f.elu(x * 1, inplace=True); (x * 1).sigmoid_().mul(y); (x * 1).add_(y).mul_(2).clamp_(-1, 1)
+f.hardtanh(x); f.hardswish(3 * x); f.hardsigmoid(3 * x); f.logsigmoid(9 * x); f.softsign(x); f.glu(x, 0)
+f.tanhshrink(x)
+f.relu(x * 1, inplace=True); f.elu(x * 1, inplace=True); (x * 1).sigmoid_().mul(y)
+(x * 1).add_(y).mul_(2).clamp_(-1, 1)
 x.clamp(-0.5, 0.5); x.clamp(min=y); x.clamp(max=0); torch.minimum(x, y); torch.max(x, y); x.lerp(y, 0.3); x.lerp(y, x)
 torch.where(x > y, x, y * 2); torch.where(x > 0, x, 0.0); x.masked_fill(y < 0, -3.0); x.nan_to_num(); x.addcmul(x, y)
 ((x > 0) & (y > 0)) * x; ((x > 0) | (y <= 0)) * x; (~(x >= y)) * x; ((x > 0) ^ (y > 0)) * x; (x > 0).any(1) * y[:, 0]
-(x > -1).all(0) * y; (x > -1).min(0).values * y; (x > 1).max(0).values * y; x.isfinite() * y; (i == 4) * x[:, 0]; (i * 3 - 1) * x[:, 0]; (i % 2) * x[:, 0]; (i > 1).sum() * x
+(x > -1).all(0) * y; (x > -1).min(0).values * y; (x > 1).max(0).values * y; x.isfinite() * y; (i == 4) * x[:, 0]
+(i * 3 - 1) * x[:, 0]; (i % 2) * x[:, 0]; (i > 1).sum() * x
 x.sum(); x.sum(0); x.sum(-1, keepdim=True); x.mean(); x.mean((0, 1)); x.T.mean(1); x.view(2, 3, 5).sum((0, 2))
 x.std(); x.var(0); x.std(1, unbiased=False); torch.var_mean(x, 1)[0]; x.prod(1); x.cumsum(0); x.cumsum(1)
 x.max(); x.min(); x.max(1).values; x.min(0, keepdim=True).values; x.amax(0); x.argmax(1) * y[:, 0]; x.argmin() * y
 x.norm(); x.norm(dim=1); x.norm(1); x.norm(math.inf, 0); x.logsumexp(1); f.normalize(x); f.cosine_similarity(x, y)
-x.softmax(1); x.softmax(0); x.log_softmax(-1); x.masked_fill(y > 1, -math.inf).softmax(1); x.sort(1).values; x.topk(2)[0]
+x.softmax(1); x.softmax(0); x.log_softmax(-1); x.masked_fill(y > 1, -math.inf).softmax(1); x.sort(1).values
+x.topk(2)[0]
 x @ y.T; x @ y[0]; x[0] @ y[1]; x[:1] @ y.T; x @ y[:1].T; x.view(2, 3, 5) @ y.T; x.view(2, 3, 5) @ y.view(2, 5, 3)
 torch.einsum("ab,cb->ac", x, y); torch.outer(x[0], y[0]); f.linear(x, y, y[:, 0]); x[:1].expand(4, 5) @ y.T; x.tril()
-torch.cat([x, y], 1); torch.cat([x, y[:2]]); torch.stack([x, y], -1); x.chunk(2)[1]; x.split([2, 3], 1)[0]; x.unbind(1)[2]
+torch.cat([x, y], 1); torch.cat([x, y[:2]]); torch.stack([x, y], -1); x.chunk(2)[1]; x.split([2, 3], 1)[0]
+x.unbind(1)[2]
 x.repeat(2, 3); x.repeat_interleave(2, 1); x.flip(1); x.roll(1, 0); f.pad(x, (1, 2)); x.diagonal(); x.T.contiguous()
 x.gather(1, i[:, None]); x[i]; x[:, i]; x[torch.arange(6), i]; x[i - 5, 1:]; x[i[:, None], i]; x.index_select(1, i)
-x.view(2, 3, 5)[i % 2, :, i]; x.scatter(1, i[:, None], y[:, :1]); x.scatter_add(0, i[:5].expand(2, 5), y[:2]); x.index_add(0, i, y)
+x.view(2, 3, 5)[i % 2, :, i]; x.scatter(1, i[:, None], y[:, :1]); x.scatter_add(0, i[:5].expand(2, 5), y[:2])
+x.index_add(0, i, y)
 f.embedding(i, x); f.embedding(i.view(2, 3), x, padding_idx=4); f.one_hot(i, 5) * x; x.take_along_dim(i[:, None], 1)
-f.mse_loss(x, y); f.l1_loss(x, y); f.smooth_l1_loss(x, y); f.huber_loss(x, y, delta=0.5); f.mse_loss(x, y, reduction="none")
-f.cross_entropy(x, i); f.cross_entropy(x, y.softmax(1)); f.nll_loss(x, i, reduction="sum"); f.binary_cross_entropy(x.sigmoid(), y.sigmoid().detach())
+f.mse_loss(x, y); f.l1_loss(x, y); f.smooth_l1_loss(x, y); f.huber_loss(x, y, delta=0.5)
+f.mse_loss(x, y, reduction="none")
+f.cross_entropy(x, i); f.cross_entropy(x, y.softmax(1)); f.nll_loss(x, i, reduction="sum")
+f.binary_cross_entropy(x.sigmoid(), y.sigmoid().detach())
 f.binary_cross_entropy_with_logits(x, y.sigmoid()); f.kl_div(x.log_softmax(1), y.softmax(1), reduction="batchmean")
-f.layer_norm(x, [5], y[0], y[1]); f.layer_norm(x, [6, 5]); f.rms_norm(x, [5], y[0]); f.group_norm(x.T, 2); f.dropout(x, 0.4)
+f.layer_norm(x, [5], y[0], y[1]); f.layer_norm(x, [6, 5]); f.rms_norm(x, [5], y[0]); f.group_norm(x.T, 2)
+f.dropout(x, 0.4)
 x + torch.randn_like(x); x * torch.rand(5); x[torch.randperm(6)]; x + torch.normal(y.detach(), 1.0); f.gumbel_softmax(x)
 x.detach() * x; x.new_zeros(5) + x; torch.tensor([1.0, 2, 3, 4, 5]) * x; x * torch.as_tensor(np.log(2)); x * np.sqrt(2)
-d.Normal(x, y.exp()).log_prob(y); d.Normal(x, y.exp()).rsample(); d.Normal(x, 2.0).entropy(); d.Normal(x, 1.0).sample() * y
+d.Normal(x, y.exp()).log_prob(y); d.Normal(x, y.exp()).rsample(); d.Normal(x, 2.0).entropy()
+d.Normal(x, 1.0).sample() * y
 d.kl_divergence(d.Normal(x, y.exp()), d.Normal(0.0, 1.0)); d.Independent(d.Normal(x, y.exp()), 1).log_prob(y)
 d.Categorical(logits=x).log_prob(i); d.Categorical(x.softmax(1)).entropy(); d.Categorical(logits=x).sample() * y[:, 0]
 d.kl_divergence(d.Categorical(logits=x), d.Categorical(logits=y)); d.OneHotCategorical(logits=x).sample() * y
 d.Bernoulli(logits=x).log_prob((y > 0).float()); d.Bernoulli(x.sigmoid()).entropy(); d.Bernoulli(logits=x).sample() * y
 d.Beta(x.exp(), y.exp()).log_prob(x.sigmoid()); d.Beta(x.exp(), y.exp()).entropy(); d.Beta(x.exp(), y.exp()).rsample()
-d.Gamma(x.exp(), 1.0).log_prob(y.exp()); d.Laplace(x, 1.0).log_prob(y); d.Uniform(x, x + 1).rsample(); d.LogNormal(x, 1.0).log_prob(y.exp())
-d.TransformedDistribution(d.Normal(x, 1.0), [d.TanhTransform()]).log_prob(0.9 * y.tanh()); d.Exponential(x.exp()).rsample()
+d.Gamma(x.exp(), 1.0).log_prob(y.exp()); d.Laplace(x, 1.0).log_prob(y); d.Uniform(x, x + 1).rsample()
+d.LogNormal(x, 1.0).log_prob(y.exp())
+d.TransformedDistribution(d.Normal(x, 1.0), [d.TanhTransform()]).log_prob(0.9 * y.tanh())
+d.Exponential(x.exp()).rsample()
 d.MultivariateNormal(x, scale_tril=torch.diag_embed(y.exp())).log_prob(y); d.Dirichlet(x.exp()).entropy()
 Reversed.apply(x); assigned(x, y, i); penalty(x, y, i); x[:0].sum() + y; torch.cat([x[:, :0], y], 1)
 """

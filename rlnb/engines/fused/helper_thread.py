@@ -17,7 +17,10 @@ from rlnb.engines.fused.kernels.interpreter import PATIENCE, SLOT, YIELD, compil
 LOOKS = 2000
 # Where instructions are offered. It has a cache line to itself.
 _slot = np.zeros(16, np.int64)
-_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+if sys.platform == "win32":
+    _yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
 
 
 def fill_header(header: np.ndarray) -> None:

@@ -71,7 +71,7 @@ def _tensor_layout() -> Callable[[TensorPart], list[int]] | None:
         hooks = [
             offset
             for register in (probe.register_hook, probe.register_post_accumulate_grad_hook)
-            for offset in _changed_by(lambda: register(print), id(probe), Tensor.__base__.__basicsize__)  # noqa: B023
+            for offset in _changed_by(lambda: register(print), id(probe), torch.Tensor.__mro__[1].__basicsize__)  # noqa: B023
         ]
     except (ValueError, AttributeError):
         return None

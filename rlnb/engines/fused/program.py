@@ -40,7 +40,7 @@ def build_program(record: Record) -> Program:
 
 
 def _undone_if_failed(replay: Program, record: Record) -> Program:
-    """Where an integer is too large for float32, the eager call must find the generators and statistics as they were."""
+    """Where an integer is too large for float32, the eager call must find generators and statistics unchanged."""
     updated, has_draws = [tensor.numpy() for tensor in record.updated], bool(record.draws)
     is_random = any(isinstance(each, Operation) and each.is_random for each in record.operations)
 
