@@ -230,8 +230,8 @@ class ReplayingEngine(TorchEngine):
         site.example, written = arguments, variant.record.written
         try:
             program = self._build(variant.record)
-        except NotReplayable as error:
-            variant.record, variant.refusal = None, error.reason
+        except (NotReplayable, Exception) as error:  # Eager torch can still train whatever cannot be built.
+            variant.record, variant.refusal = None, f"its record could not be built ({type(error).__name__}: {error})"
             return False
         with rehearsal(written) as generator:
             outputs = program(values, generator)
