@@ -59,6 +59,20 @@ def pick(value: Obs, path: tuple[Any, ...]) -> Any:
     return value
 
 
+def as_numbers(value: Any) -> np.ndarray:
+    """A new numeric array from an array, a list, a row from pandas or the like. Raises TypeError or ValueError."""
+    array = np.asarray(value)
+    if array.dtype.kind in "biuf":
+        return array.copy("K")
+    # A row of a table with columns of several types holds objects.
+    return np.array([float(number) for number in array.flat]).reshape(array.shape)
+
+
+def same_shape(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Equal apart from axes of length 1, so that reshaping one to the other cannot misplace a value."""
+    return first == second or [n for n in first if n != 1] == [n for n in second if n != 1]
+
+
 def stack(space: spaces.Space, observations: list[Obs]) -> Obs:
     """Single observations as one batch, in the space's own dtypes."""
     return map_leaves(lambda leaf, *parts: np.array(parts, leaf.dtype).reshape(-1, *leaf.shape), space, *observations)

@@ -1,5 +1,6 @@
 """`check_env`, which tests an env against Gymnasium's API and against what training needs."""
 
+import time
 from collections.abc import Iterator
 from copy import deepcopy
 from numbers import Real
@@ -17,7 +18,9 @@ from rlnb.envs.step_results import holds_arrays, snapshot, take_observation
 from rlnb.errors import UnknownArgumentError, UsageError, notice
 from rlnb.spaces import Obs, leaves, pick, require_trainable
 
+# These first steps are compared between two runs. Then the env is stepped to the end of some episodes, within limits.
 _STEPS = 12
+_EPISODES, _MOST_STEPS, _MOST_SECONDS = 3, 20_000, 5.0
 _RESET = "reset(self, *, seed=None, options=None) calls super().reset(seed=seed) and returns (observation, info)."
 _STEP = "step(self, action) returns (observation, reward, terminated, truncated, info)."
 _FIXES = {
@@ -31,7 +34,7 @@ _FIXES = {
 
 
 def check_env(env: gym.Env, warn: bool = True, skip_render_check: bool = True) -> None:
-    """Reset and step an env a few times. An API violation raises, and anything that only harms training warns.
+    """Play a few random episodes. An API violation raises, and anything that only harms training warns.
 
     Args:
         env: One env, with any wrappers.
@@ -43,13 +46,15 @@ def check_env(env: gym.Env, warn: bool = True, skip_render_check: bool = True) -
     _require_gymnasium_api(old_gym.old_signs(env))
     for finding in space_warnings(env) if warn else ():
         notice(finding)
+    for finding in _on_interface(env) if warn else ():
+        notice(finding)
     if isinstance(env.action_space, spaces.Box):
         require_trainable(spaces.Discrete(1), env.action_space)
 
     tried = [env]
     with old_gym.on_trial(tried, keep=False):
         first = _CheckedRollout(tried[0])
-        findings = [*first.reused()]
+        findings = [*first.reused(), *first.finish_episodes()]
         if warn and not (env.spec and env.spec.nondeterministic):
             findings += first.differences(_CheckedRollout(tried[0]))
     if not skip_render_check:
@@ -63,9 +68,14 @@ def _require_an_env(env: Any) -> None:
         raise UsageError(f"check_env takes one env, but {env!r} is a vec env. Make one of its envs, and check that.")
     if isinstance(env, type | str) or not (hasattr(env, "reset") and hasattr(env, "step")):
         raise UsageError(f"check_env takes an env that is made, such as gymnasium.make(env_id), but got {env!r}.")
-    for name in ("observation_space", "action_space"):
-        if getattr(env, name, None) is None:
-            raise UsageError(f"The env has no {name}. Set self.{name} in __init__ to one of gymnasium.spaces.")
+    old_gym.require_spaces(env)
+
+
+def _on_interface(env: gym.Env) -> Iterator[str]:
+    if not old_gym.reset_takes(env, "options"):
+        yield f"reset() takes no options, so Gymnasium's wrappers and gymnasium.make fail on it. In Gymnasium, {_RESET}"
+    if env.render_mode == "human":
+        yield "The env has render_mode='human', so it opens a window and runs at its frame rate. Use 'rgb_array'."
 
 
 def _require_gymnasium_api(signs: list[str]) -> None:
@@ -74,6 +84,10 @@ def _require_gymnasium_api(signs: list[str]) -> None:
         error = UnknownArgumentError if "reset() takes no seed" in signs else UsageError
         lines = "".join(f"\n- {sign}. {_FIXES[sign]}" for sign in signs)
         raise error(f"The env has the old gym API. rlnb adapts it for training, but other tools will not.{lines}")
+
+
+class _OutOfBoundsError(UsageError):
+    """A Box observation whose only fault is its value. Training does not depend on the bounds."""
 
 
 class _CheckedRollout:
@@ -85,23 +99,50 @@ class _CheckedRollout:
         self._given: list[tuple[Obs, Any]] = []
         self._copies: list[tuple[Obs, Any]] = []
         self._rewards: list[float] = []
-        actions = deepcopy(env.action_space)
-        actions.seed(0)
+        self._actions = deepcopy(env.action_space)
+        self._actions.seed(0)
+        self._steps = self._episodes = 0
+        self._drift: str | None = None
         self._reset(seed=0)
-        for _ in range(_STEPS):
-            if self._step(actions.sample()):
-                self._reset()
+        while self._steps < _STEPS:
+            self._advance()
+
+    def _advance(self) -> None:
+        self._steps += 1
+        if self._step(self._actions.sample()):
+            self._episodes += 1
+            self._reset()
+
+    def finish_episodes(self) -> Iterator[str]:
+        deadline = time.monotonic() + _MOST_SECONDS
+        while self._episodes < _EPISODES and self._steps < _MOST_STEPS and time.monotonic() < deadline:
+            self._advance()
+        if self._drift is not None:
+            yield self._drift
+        if not self._episodes and not self._env.has_wrapper_attr("_max_episode_steps"):
+            yield (
+                f"No episode ended in {self._steps:,} random steps, so no last step was checked. If episodes never "
+                "end, no return is logged and evaluation never finishes: wrap the env in gymnasium.wrappers.TimeLimit."
+            )
 
     def _unpack(self, result: Any, method: str, length: int, form: str) -> tuple[Any, ...]:
         _require_gymnasium_api(old_gym.old_signs(self._env))
         if not isinstance(result, tuple) or len(result) != length:
             raise UsageError(f"{method}() returned {result!r:.200}, not a tuple of {length}. In Gymnasium, {form}")
         obs, info = result[0], result[-1]
-        _check_observation(self._env.observation_space, obs, f"{method}()")
+        is_last = any(isinstance(flag, bool | np.bool_) and flag for flag in result[2:4])
+        try:
+            _check_observation(self._env.observation_space, obs, f"{method}()" + " at an episode's end" * is_last)
+        except _OutOfBoundsError as error:
+            # Many working envs drift past their bounds in a long random episode.
+            if self._steps <= _STEPS or (is_last and self._drift is None):
+                raise
+            self._drift = self._drift or f"After {self._steps:,} steps, {error}"
         if not isinstance(info, dict):
             raise UsageError(f"{method}() returned the info {info!r:.200}. It must be a dict; an empty one will do.")
-        self._given.append((obs, info))
-        self._copies.append((deepcopy(obs), snapshot(info)))
+        if self._steps <= _STEPS:
+            self._given.append((obs, info))
+            self._copies.append((deepcopy(obs), snapshot(info)))
         return result
 
     def _reset(self, **seed: Any) -> None:
@@ -116,7 +157,8 @@ class _CheckedRollout:
                 raise UsageError(f"step() returned {name}={flag!r}. It must be True or False: return bool({name}).")
         if is_goal_space(self._env.observation_space) and self._env.has_wrapper_attr("compute_reward"):
             _check_compute_reward(self._env.get_wrapper_attr("compute_reward"), obs, float(reward), info)
-        self._rewards.append(float(reward))
+        if self._steps <= _STEPS:
+            self._rewards.append(float(reward))
         return bool(terminated or truncated)
 
     def reused(self) -> Iterator[str]:
@@ -154,8 +196,16 @@ def _check_observation(space: spaces.Space, obs: Obs, source: str) -> None:
     take_observation(space, obs, source)
     for path, leaf in leaves(space):
         where = "".join(f"[{key!r}]" for key in path)
-        if fault := _fault(leaf, pick(obs, path), f"observation{where}"):
-            raise UsageError(f"{source} returned an observation that is not in observation_space{where}: {fault}")
+        value, start = pick(obs, path), f"{source} returned an observation that is not in observation_space{where}"
+        if fault := _fault(leaf, value, f"observation{where}"):
+            raise UsageError(f"{start}: {fault}")
+        if isinstance(leaf, spaces.Box) and len(outside := np.argwhere((value < leaf.low) | (value > leaf.high))):
+            at = tuple(outside[0].tolist())
+            raise _OutOfBoundsError(
+                f"{start}: observation{where}{list(at)} is {value[at]}, outside {leaf.low[at]} to {leaf.high[at]} "
+                f"({len(outside)} of {value.size} numbers are outside). Clip the observation, or widen the bounds; "
+                "they may be infinite."
+            )
         for depth in range(len(path)):
             part, declared = pick(obs, path[:depth]), pick(space, path[:depth])
             if isinstance(declared, spaces.Dict) and (extra := [key for key in part if key not in declared.keys()]):  # noqa: SIM118
@@ -177,12 +227,6 @@ def _fault(leaf: Any, value: Any, name: str) -> str | None:
     if isinstance(leaf, spaces.Box):
         if not np.can_cast(value.dtype, leaf.dtype):
             return f"{name} has the dtype {value.dtype}, not {leaf.dtype}. Return it with .astype(np.{leaf.dtype})."
-        if len(outside := np.argwhere((value < leaf.low) | (value > leaf.high))):
-            at = tuple(outside[0].tolist())
-            return (
-                f"{name}{list(at)} is {value[at]}, outside {leaf.low[at]} to {leaf.high[at]} ({len(outside)} of "
-                f"{value.size} numbers are outside). Clip the observation, or widen the bounds; they may be infinite."
-            )
         return None
     return None if leaf.contains(value) else f"{name} is {value!r:.200}, and {leaf} does not hold that. Change one."
 

@@ -87,5 +87,15 @@ def unwrap_wrapper(env: gym.Env, wrapper_class: type[WrapperT]) -> WrapperT | No
 
 
 def is_wrapped(env: gym.Env, wrapper_class: type) -> bool:
-    """Whether a wrapper of this class is around `env`."""
-    return unwrap_wrapper(env, wrapper_class) is not None
+    """Whether a wrapper of this class is around `env`. SB3's class of the same name counts as one of rlnb's."""
+    return isinstance(env, gym.Wrapper) and (counts_as(env, wrapper_class) or is_wrapped(env.env, wrapper_class))
+
+
+def counts_as(value: Any, cls: type) -> bool:
+    """`isinstance`, which also accepts SB3's namesake of one of rlnb's classes, without importing SB3."""
+    if isinstance(value, cls):
+        return True
+    return getattr(cls, "__module__", "").startswith("rlnb.") and any(
+        base.__name__ == cls.__name__ and base.__module__.startswith("stable_baselines3.")
+        for base in type(value).__mro__
+    )

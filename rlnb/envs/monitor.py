@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlnb.envs import make
+from rlnb.envs.step_results import take_step
 from rlnb.errors import UsageError
 
 
@@ -69,16 +70,38 @@ class Monitor(gym.Wrapper):
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         if self.needs_reset:
             raise EpisodeOrderError("step() was called with no episode under way. Call reset() first.")
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        self.rewards.append(float(reward.item() if type(reward) is np.ndarray else reward))
+        result = self.env.step(action)
+        try:
+            _, reward, terminated, truncated, _ = result
+            if not (terminated or truncated):
+                self.rewards.append(float(reward.item() if type(reward) is np.ndarray else reward))
+                self.total_steps += 1
+                return result
+        except (TypeError, ValueError):
+            pass  # `take_step` converts the result, or says what is wrong with it.
+        obs, reward, terminated, truncated, info = take_step(result, "step()")
+        self.rewards.append(reward)
         self.total_steps += 1
         if terminated or truncated:
-            info = {**info, "episode": self._end_episode(info)}
-        return obs, reward, terminated, truncated, info
+            self.needs_reset = True
+            info["episode"] = self._end_episode(self.rewards, info)
+        return obs, result[1], terminated, truncated, info
 
-    def _end_episode(self, info: dict[str, Any]) -> dict[str, Any]:
-        self.needs_reset = True
-        total, length, seconds = sum(self.rewards), len(self.rewards), time.time() - self.t_start
+    def _reset_through(self, outer: gym.Env, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Reset `outer`, which ended an episode with no record in `info`. If the reset gets here, add the record.
+
+        It does after a time limit outside the monitor. After a lost life it does not, and the episode goes on.
+        """
+        rewards, was_recorded = self.rewards, self.needs_reset
+        start = outer.reset()
+        if was_recorded and self.episode_returns:
+            info["episode"] = {"r": self.episode_returns[-1], "l": len(rewards), "t": self.episode_times[-1]}
+        elif self.rewards is not rewards:
+            info["episode"] = self._end_episode(rewards, dict.fromkeys(self.info_keywords) | info)
+        return start
+
+    def _end_episode(self, rewards: list[float], info: dict[str, Any]) -> dict[str, Any]:
+        total, length, seconds = sum(rewards), len(rewards), time.time() - self.t_start
         self.episode_returns.append(total)
         self.episode_lengths.append(length)
         self.episode_times.append(seconds)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any
 
 import gymnasium as gym
@@ -18,6 +19,35 @@ def is_env(candidate: Any) -> bool:
     looks_right = all(hasattr(candidate, name) for name in ("reset", "step", "observation_space", "action_space"))
     is_single = not isinstance(candidate, type) and not hasattr(candidate, "num_envs")
     return isinstance(candidate, gym.Env) or (looks_right and is_single)
+
+
+def require_spaces(env: Any) -> None:
+    """Refuse an env whose spaces are those of neither API."""
+    if hasattr(env, "possible_agents") and callable(getattr(env, "action_space", None)):
+        raise UsageError(
+            f"{env} is a PettingZoo env, with several agents, but a model trains on a Gymnasium env, with one. To let "
+            "all agents share a policy, give the model supersuit.pettingzoo_env_to_vec_env_v1(parallel_env). Or write "
+            "a gymnasium.Env whose step() also plays the other agents."
+        )
+    for name in ("observation_space", "action_space"):
+        if (space := getattr(env, name, None)) is None:
+            raise UsageError(f"The env has no {name}. Set self.{name} in __init__ to one of gymnasium.spaces.")
+        try:
+            convert_space(space)
+        except (UsageError, AttributeError):
+            raise UsageError(
+                f"The env's {name} is {space!r:.200}, which is not a space that can be adapted or used. Set "
+                f"self.{name} to gymnasium.spaces.{_likely_space(space)}."
+            ) from None
+
+
+def _likely_space(value: Any) -> str:
+    if isinstance(value, dict):
+        return "Dict({key: space, ...})"
+    if isinstance(value, list | tuple) and value and all(isinstance(part, spaces.Space) for part in value):
+        return "Tuple([space, ...])"
+    count = value if isinstance(value, int) else len(value) if isinstance(value, list | range) else "n"
+    return f"Discrete({count}) for so many choices, or to Box(low, high, shape) for an array of numbers"
 
 
 def convert_space(space: Any) -> spaces.Space:
@@ -128,6 +158,7 @@ class OldGymAdapter(gym.Wrapper):
     """Calls an env with the arguments that it accepts, and converts old-style results. `signs` lists what was old."""
 
     def __init__(self, env: Any) -> None:
+        require_spaces(env)
         super().__init__(env if isinstance(env, gym.Env) else _Foreign(env))
         self.signs, self._old = visible_signs(env), env
         self.observation_space, self.action_space = map(convert_space, (env.observation_space, env.action_space))
@@ -245,8 +276,14 @@ def on_trial(envs: list[gym.Env], keep: bool = True) -> Iterator[None]:
         yield
     finally:
         for index, holder, inner, adapter in trials:
-            if not (keep and adapter.signs):
+            if not (keep and (adapter.signs or _is_given_unwanted_options(envs[index], adapter))):
                 envs[index] = _put(envs[index], holder, inner)
+
+
+def _is_given_unwanted_options(env: gym.Env, adapter: OldGymAdapter) -> bool:
+    """Gymnasium's wrappers always pass `options` inwards, even to a `reset` that lacks it."""
+    outer = takewhile(lambda layer: layer is not adapter, _chain(env))
+    return not adapter._reset_takes["options"] and any(_takes(each.reset, "options", or_any=False) for each in outer)
 
 
 def core_of(env: Any) -> Any:

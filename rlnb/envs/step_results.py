@@ -1,16 +1,19 @@
-"""Validating and copying the observations and infos that an env returns, because the env may reuse those objects."""
+"""Validating what an env returns, and copying it, because the env may reuse those objects."""
 
-import math
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rlnb.errors import UsageError
-from rlnb.spaces import Obs
+from rlnb.envs.space_warnings import is_goal_space
+from rlnb.errors import UsageError, notice
+from rlnb.spaces import Obs, as_numbers, example_batch, leaves, map_arrays, same_shape
 
 _CONTAINERS = (np.ndarray, dict, list, tuple)
+# These are true whenever they are not empty, even if they hold False.
+NOT_FLAGS = (str, dict, list, tuple)
 
 
 def snapshot(value: Any) -> Any:
@@ -53,15 +56,81 @@ def take_observation(space: spaces.Space, obs: Obs, source: str, where: str = ""
         return deepcopy(obs)
     shape = space.shape or ()
     try:
-        array = np.array(obs) if isinstance(obs, _CONTAINERS) else np.asarray(obs).copy()
-        if array.dtype.kind not in "biuf":
-            array = np.array([float(number) for number in array.flat]).reshape(array.shape)
+        array = as_numbers(obs)
     except (TypeError, ValueError):
         raise _mismatch_error(source, where, f"that is {obs!r:.200}", f"numbers in the shape {shape}") from None
-    # A single number is unambiguous, so it is accepted with any nesting.
-    if array.shape != shape and not array.size == math.prod(shape) == 1:
+    if not same_shape(array.shape, shape):
         raise _mismatch_error(source, where, f"of shape {array.shape}", f"the shape {shape}")
     return array.reshape(shape)[()]
+
+
+def take_last_observation(space: spaces.Space, obs: Obs, terminated: bool, source: str) -> Obs:
+    """`take_observation` for the end of an episode. After termination a placeholder replaces one that does not fit."""
+    try:
+        return take_observation(space, obs, source)
+    except UsageError:
+        # A truncated episode is bootstrapped from this observation, and hindsight replay reads its goal.
+        if not terminated or is_goal_space(space) or not all(holds_arrays(leaf) for _, leaf in leaves(space)):
+            raise
+        return map_arrays(lambda batch: batch[0], example_batch(space, 1))
+
+
+def take_step(result: Any, source: str) -> tuple[Obs, float, bool, bool, dict[str, Any]]:
+    """The result of `step` with a float, two bools and a new dict. The observation is left as it is."""
+    if not isinstance(result, tuple | list) or len(result) != 5:
+        raise _step_error(source, f"{result!r:.300}")
+    obs, reward, terminated, truncated, info = result
+    if type(reward) is not float and (reward := _one_number(reward)) is None:
+        raise _step_error(source, f"the reward {result[1]!r:.200}")
+    if type(terminated) is not bool or type(truncated) is not bool:
+        terminated, truncated = _flag("terminated", terminated, source), _flag("truncated", truncated, source)
+    if not hasattr(info, "keys") and info is not None and (isinstance(info, np.ndarray) or info):
+        raise _step_error(source, f"the info {info!r:.200}")
+    return obs, reward, terminated, truncated, {**info} if hasattr(info, "keys") else {}
+
+
+def _one_number(value: Any) -> float | None:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        try:
+            return float(as_numbers(value).item())
+        except (TypeError, ValueError):
+            return None
+
+
+def _flag(name: str, value: Any, source: str) -> bool:
+    number = 0.0 if value is None else None if isinstance(value, NOT_FLAGS) else _one_number(value)
+    if number is None:
+        raise _step_error(source, f"{name}={value!r:.200}")
+    return bool(number)
+
+
+def _step_error(source: str, what: str) -> UsageError:
+    return UsageError(
+        f"{source} returned {what}. It must return an observation, one number as the reward, terminated and truncated "
+        "as bools, and an info dict."
+    )
+
+
+def episode_in(info: Mapping[str, Any]) -> Any:
+    """A monitor's record of the episode that has ended, or None. An env may use the same key, for a counter say."""
+    record = info.get("episode")
+    if not isinstance(record, dict) or "r" not in record or "l" not in record:
+        return None
+    if type(record["r"]) is float and type(record["l"]) is int:
+        return record
+    total, length = _one_number(record["r"]), _one_number(record["l"])
+    return None if total is None or length is None else record | {"r": total, "l": int(length)}
+
+
+def success_in(info: Mapping[str, Any]) -> float | None:
+    """`info["is_success"]` as a number, or None."""
+    if (value := info.get("is_success")) is None:
+        return None
+    if (number := _one_number(value)) is None:
+        notice(f"info['is_success'] is a {type(value).__name__}, so it is left out of the success rate. Give one bool.")
+    return number
 
 
 def _mismatch_error(source: str, where: str, actual: str, expected: str) -> UsageError:

@@ -8,7 +8,9 @@ from gymnasium import spaces
 from torch.nn import functional
 
 from rlnb.errors import UsageError
-from rlnb.spaces import Obs, categories, is_image_space, leaves, map_arrays, map_leaves, pick
+from rlnb.spaces import Obs, as_numbers, categories, is_image_space, leaves, map_arrays, map_leaves, pick, same_shape
+
+_LARGEST_FLOAT32 = np.finfo(np.float32).max
 
 
 def obs_as_tensor(obs: Obs, device: torch.device | str) -> Any:
@@ -40,26 +42,39 @@ def as_batch(observation: Obs, space: spaces.Space) -> tuple[Obs, bool]:
             "You have passed a tuple of observation and info, as Gymnasium's reset() returns them. "
             "Unpack it: obs, info = env.reset()."
         )
-    for path, _ in leaves(space):
-        try:
-            pick(observation, path)
-        except (KeyError, IndexError, TypeError):
-            raise UsageError(f"The observation has no part {list(path)}, but the model's space is {space}.") from None
-    sizes: set[int | None] = set()
-
-    def batch_leaf(leaf: Any, value: Any) -> np.ndarray:
-        array = np.array(value.cpu() if isinstance(value, torch.Tensor) else value)
-        if array.ndim >= 3 and array.shape[-3:] != leaf.shape and is_image_space(leaf):
-            array = np.moveaxis(array, -1, -3)
-        if leaf.shape not in (array.shape, array.shape[1:]):
-            raise UsageError(
-                f"Unexpected observation shape {np.shape(value)} for {leaf}. "
-                f"Give one of shape {leaf.shape}, or a batch with one more axis in front."
-            )
-        sizes.add(None if array.shape == leaf.shape else len(array))
-        return array.reshape(-1, *leaf.shape)
-
-    batch = map_leaves(batch_leaf, space, observation)
-    if len(sizes) > 1:
+    parts = [_leaf_batch(observation, path, leaf, space) for path, leaf in leaves(space)]
+    if len({len(array) for array, _ in parts}) > 1:
         raise UsageError("The parts of the observation have different batch sizes. Batch all of them alike, or none.")
-    return batch, sizes != {None}
+    arrays = (array for array, _ in parts)
+    return map_leaves(lambda _: next(arrays), space), all(was_batch for _, was_batch in parts)
+
+
+def _leaf_batch(observation: Obs, path: tuple[Any, ...], leaf: Any, space: spaces.Space) -> tuple[np.ndarray, bool]:
+    try:
+        value = pick(observation, path)
+    except (KeyError, IndexError, TypeError):
+        raise UsageError(f"The observation has no part {list(path)}, but the model's space is {space}.") from None
+    try:
+        array = as_numbers(value.detach().cpu() if isinstance(value, torch.Tensor) else value)
+    except (TypeError, ValueError):
+        raise UsageError(f"The observation{_keys(path)} is {value!r:.200}. Give numbers that fit {leaf}.") from None
+    # Networks compute in float32, where anything larger is infinite. The comparison is false for NaN too.
+    if array.dtype.kind == "f" and not (usable := np.abs(array) <= _LARGEST_FLOAT32).all():
+        place = np.argwhere(~usable)[0].tolist()
+        raise UsageError(
+            f"The observation{_keys(path)}{place or ''} is {array[tuple(place)]}, so no action can be computed. "
+            "Drop such rows, as at the head of a rolling mean, or fill them with np.nan_to_num."
+        )
+    if array.ndim >= 3 and array.shape[-3:] != leaf.shape and is_image_space(leaf):
+        array = np.moveaxis(array, -1, -3)
+    is_batch = array.ndim > len(leaf.shape) and same_shape(array.shape[1:], leaf.shape)
+    if not is_batch and not same_shape(array.shape, leaf.shape):
+        raise UsageError(
+            f"Unexpected observation shape {np.shape(value)} for {leaf}. "
+            f"Give one of shape {leaf.shape}, or a batch with one more axis in front."
+        )
+    return array.reshape(-1, *leaf.shape), is_batch
+
+
+def _keys(path: tuple[Any, ...]) -> str:
+    return "".join(f"[{key!r}]" for key in path)

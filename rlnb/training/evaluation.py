@@ -1,5 +1,6 @@
 """Measuring a policy by playing episodes."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -7,10 +8,20 @@ from typing import Any
 import numpy as np
 
 from rlnb import checks
+from rlnb.envs.step_results import episode_in
 from rlnb.errors import UsageError, notice
+from rlnb.vec import cautions, window
+from rlnb.vec.base import layers
+from rlnb.vec.finite import FiniteCheck
 from rlnb.vec.make import as_vec_env
+from rlnb.vec.wrappers.conforming import conforming
 from rlnb.vec.wrappers.monitor import is_monitored
-from rlnb.vec.wrappers.normalize import unwrap_vec_normalize
+from rlnb.vec.wrappers.normalize import normalizers
+
+# An episode that lasts this long gets a notice, unless its env has a time limit.
+LONG_EPISODE_STEPS, LONG_EPISODE_SECONDS = 10_000, 60.0
+# More lives than any game has. After so many dones without a record, the Monitor is missing the episodes' ends.
+MOST_LIVES = 50
 
 
 def evaluate_policy(
@@ -28,7 +39,7 @@ def evaluate_policy(
 
     Args:
         model: A model, a policy, or anything else with `predict`.
-        env: An id, an env or a vec env. One with no statistics of its own sees the model's, frozen. The model's
+        env: An id, an env or a vec env. It gets the model's frame stack and frozen statistics if it lacks them. The
             training env may be used: its statistics are left alone, and training goes on from fresh episodes.
         deterministic: Take the most likely action rather than a sample.
         render: Call `env.render()` after each step.
@@ -47,7 +58,9 @@ def evaluate_policy(
                 "The evaluation env has no Monitor, so wrappers that change rewards or end episodes early change "
                 "the result too. Wrap the env in Monitor first, or pass warn=False."
             )
-        returns, lengths = _play(model, vec_env, wanted, deterministic, render, callback, monitored)
+        for caution in cautions.on_window(vec_env) if window.in_notebook() else ():
+            notice(caution)
+        returns, lengths = _play(model, conforming(vec_env), wanted, deterministic, render, callback, monitored)
     mean = float(np.mean(returns))
     if reward_threshold is not None and not mean > reward_threshold:
         raise AssertionError(f"The mean return {mean:.2f} is not above the threshold {reward_threshold:.2f}.")
@@ -69,27 +82,61 @@ def _play(
 ) -> tuple[list[float], list[int]]:
     # Each env owes a fixed share. Taking the first episodes to end would favour short ones.
     owed = np.array([len(range(index, wanted, env.num_envs)) for index in range(env.num_envs)])
-    totals, steps = np.zeros(env.num_envs), np.zeros(env.num_envs, int)
+    totals, (steps, lives) = np.zeros(env.num_envs), np.zeros((2, env.num_envs), int)
     episode_rewards: list[float] = []
     episode_lengths: list[int] = []
-    normalizer = unwrap_vec_normalize(env)
+    scalers, finite, patience = normalizers(env), FiniteCheck(env.observation_space), _Patience(env)
+    # A worker that is restarted truncates its episodes, and those count in no score.
+    restarts = getattr(layers(env)[-1], "restart", False) is True
     observations, states, dones = env.reset(), None, np.ones(env.num_envs, bool)
+    finite.observations(observations)
     while owed.any():
         actions, states = model.predict(observations, state=states, episode_start=dones, deterministic=deterministic)
         new_observations, rewards, dones, infos = env.step(actions)
-        totals += rewards if normalizer is None else normalizer.old_reward
+        finite.step(new_observations, rewards, [], infos)
+        totals += scalers[-1].old_reward if scalers else rewards
         steps += 1
         for i in owed.nonzero()[0].tolist():
             reward, done, info = rewards[i], dones[i], infos[i]
             if callback is not None:
                 callback(dict(locals()), {})
-            # Under a Monitor, a done with no record is a wrapper's doing (a lost life, say), and the episode goes on.
-            if done and ("episode" in info or not monitored):
-                episode = info["episode"] if monitored else {"r": totals[i], "l": steps[i]}
-                episode_rewards.append(float(episode["r"]))
-                episode_lengths.append(int(episode["l"]))
+            if not done:
+                patience.check(steps[i])
+                continue
+            episode, truncated = episode_in(info) if monitored else None, info.get("TimeLimit.truncated")
+            if episode is not None or not monitored or (truncated and not restarts):
+                episode_rewards.append(float(totals[i] if episode is None else episode["r"]))
+                episode_lengths.append(int(steps[i] if episode is None else episode["l"]))
+                totals[i] = steps[i] = lives[i] = 0
                 owed[i] -= 1
-        totals[dones], steps[dones], observations = 0, 0, new_observations
+                patience.restart()
+                continue
+            # Under a Monitor, a termination with no record is a lost life, and the episode goes on.
+            lives[i] += 1
+            if lives[i] == MOST_LIVES:
+                notice("A wrapper outside the Monitor ends the episodes, so they are scored without the Monitor.")
+                return _play(model, env, wanted, deterministic, render, callback, monitored=False)
+        observations = new_observations
         if render:
             env.render()
     return episode_rewards, episode_lengths
+
+
+class _Patience:
+    """Says once that an episode may never end."""
+
+    def __init__(self, env: Any) -> None:
+        self._env, self._watching = env, True
+        self.restart()
+
+    def restart(self) -> None:
+        self._deadline = time.monotonic() + LONG_EPISODE_SECONDS
+
+    def check(self, steps: int) -> None:
+        if self._watching and (steps >= LONG_EPISODE_STEPS or time.monotonic() > self._deadline):
+            self._watching = False
+            if not cautions.has_time_limit(self._env):
+                notice(
+                    f"An evaluation episode has not ended after {steps:,} steps, and the env has no time limit, so it "
+                    "may never end. If so, interrupt, and wrap the env in gymnasium.wrappers.TimeLimit."
+                )

@@ -231,7 +231,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         self._measured: list[dict[str, float]] = []
 
     def _attach(self, env: VecEnv, keep_place: bool = False) -> None:
-        before = self.env, self._normalizer, self.n_envs, self._env_recipe
+        before = self._collector.env, self._normalizer, self.n_envs, self._env_recipe
         super()._attach(env, keep_place and self._storage.raw_obs is not None)
         try:
             self._fit_buffer()
@@ -252,6 +252,10 @@ class OffPolicyAlgorithm(BaseAlgorithm):
             replay_setup.set_n_steps(self.replay_buffer, self.n_steps)
         elif name == "buffer_size":
             self.replay_buffer._resize(self.buffer_size)
+
+    def _round_size(self) -> tuple[int, int]:
+        frequency, unit = self.train_freq
+        return (frequency, self._storage.steps * self._storage.is_collecting) if unit == "step" else (1, 0)
 
     def _has_work(self) -> bool:
         return self.num_timesteps < self._budget.total or self._storage.is_collecting or self._storage.updates_due > 0

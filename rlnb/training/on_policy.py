@@ -254,6 +254,9 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         self._iteration = 0
         self._rollout = self._progress = None
 
+    def _round_size(self) -> tuple[int, int]:
+        return self.n_steps, 0 if self._rollout is None else self.rollout_buffer.pos
+
     def _has_work(self) -> bool:
         return self._rollout is not None or self._progress is not None or super()._has_work()
 

@@ -107,7 +107,7 @@ class ReplayStorage:
         for env in ended:
             if (last := infos[env].get("terminal_observation")) is not None:
                 if normalizer is not None:
-                    last = with_raw_parts(normalizer, last, normalizer._raw_terminal.get(env))
+                    last = with_raw_parts(normalizer, last, normalizer._raw_last(env, last))
                 for path in self.buffer._paths:
                     pick(next_obs, path)[env] = pick(last, path)
         return next_obs

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from rlnb.envs.step_results import episode_in, success_in
 from rlnb.metrics.history import History
 from rlnb.metrics.logger import Logger, get_latest_run_id, make_output_format
 from rlnb.vec.wrappers.monitor import is_monitored
@@ -123,7 +124,7 @@ class Reporter:
             totals[0] += rewards if normalizer is None else normalizer.old_reward
             totals[1] += 1
         for index in ended:
-            episode, success = infos[index].get("episode"), infos[index].get("is_success")
+            episode, success = episode_in(infos[index]), success_in(infos[index])
             if totals is not None:
                 episode = episode or {"r": float(totals[0, index]), "l": int(totals[1, index])}
                 totals[:, index] = 0

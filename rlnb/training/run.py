@@ -73,9 +73,10 @@ class Run:
         return self
 
     def _progress(self) -> tuple[int, int, float]:
-        """Steps so far, steps in the budget, and seconds of training in this run."""
+        """Steps so far, the step at which the run will end, and seconds of training in this run."""
         if self._outcome is None:
-            self._last = self.model.num_timesteps, self.model._budget.total, self.model._report.seconds
+            steps = self.model.num_timesteps
+            self._last = steps, max(steps, self.model._planned_total), self.model._report.seconds
         return self._last
 
     def _start(self, learn: Callable[[], Any]) -> None:

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from rlnb import checks
+from rlnb.envs.make import counts_as
 from rlnb.errors import UsageError, notice
 from rlnb.spaces import Obs
 from rlnb.vec import window
@@ -181,8 +182,8 @@ def unwrap_vec_wrapper(env: VecEnv, vec_wrapper_class: type[WrapperT]) -> Wrappe
 
 
 def is_vecenv_wrapped(env: VecEnv, vec_wrapper_class: type) -> bool:
-    """Whether a vec wrapper of this class is around `env`."""
-    return unwrap_vec_wrapper(env, vec_wrapper_class) is not None
+    """Whether a vec wrapper of this class is around `env`. SB3's class of the same name counts as one of rlnb's."""
+    return any(counts_as(layer, vec_wrapper_class) for layer in layers(env))
 
 
 def tile_images(frames: Sequence[np.ndarray]) -> np.ndarray:

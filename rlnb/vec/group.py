@@ -9,8 +9,17 @@ import gymnasium as gym
 import numpy as np
 
 from rlnb.envs import old_gym
-from rlnb.envs.make import is_wrapped
-from rlnb.envs.step_results import holds_arrays, snapshot, take_observation
+from rlnb.envs.make import is_wrapped, unwrap_wrapper
+from rlnb.envs.monitor import Monitor
+from rlnb.envs.step_results import (
+    NOT_FLAGS,
+    episode_in,
+    holds_arrays,
+    snapshot,
+    take_last_observation,
+    take_observation,
+    take_step,
+)
 from rlnb.errors import UsageError, notice
 from rlnb.spaces import Obs, layout, leaves, map_leaves, pick
 from rlnb.vec.base import VecEnv, VecEnvIndices
@@ -104,7 +113,7 @@ class EnvGroup:
                 extra: dict[str, Any] = {"options": options[row]} if options[row] else {}
                 obs, info = env.reset(seed=seeds[row], **extra)
                 self._put(batch, row, obs, "reset")
-                infos.append(snapshot(info))
+                infos.append(_copied(info))
         return infos
 
     def step(self, actions: Any, batch: Obs, rewards: Any, dones: Any, reset_infos: Any) -> list[Info]:
@@ -125,16 +134,19 @@ class EnvGroup:
                     info = snapshot({**(info or {}), "TimeLimit.truncated": is_done and not terminated})
                 else:
                     info = {"TimeLimit.truncated": False}
-            except (TypeError, ValueError):
-                raise UsageError(
-                    f"step() of env {self.first + row} returned {result!r:.300}. It must return an observation, one "
-                    "number as the reward, terminated and truncated as bools, and an info dict."
-                ) from None
+            except (TypeError, ValueError, RecursionError):
+                obs, rewards[row], terminated, truncated, info = take_step(result, f"step() of env {self.first + row}")
+                is_done = terminated or truncated
+                info = _copied(info) | {"TimeLimit.truncated": is_done and not terminated}
             infos.append(info)
             if is_done:
-                info["terminal_observation"] = take_observation(self._space, obs, f"step() of env {self.first + row}")
-                obs, reset_info = env.reset()
-                dones[row], reset_infos[row] = True, snapshot(reset_info) or {}
+                source = f"step() of env {self.first + row}"
+                if isinstance(terminated or truncated, NOT_FLAGS):
+                    take_step(result, source)  # It refuses them.
+                info["terminal_observation"] = take_last_observation(self._space, obs, terminated, source)
+                monitor = None if episode_in(info) else unwrap_wrapper(env, Monitor)
+                obs, reset_info = env.reset() if monitor is None else monitor._reset_through(env, info)
+                dones[row], reset_infos[row] = True, _copied(reset_info)
             if type(obs) is np.ndarray and obs.shape == self._shape:
                 try:
                     batch[row] = obs
@@ -240,6 +252,15 @@ class GroupedVecEnv(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return self._ask("env_is_wrapped", indices, wrapper_class)
+
+
+def _copied(info: Any) -> Info:
+    if not hasattr(info, "keys"):
+        return info or {}
+    try:
+        return snapshot({**info})
+    except (TypeError, RecursionError):  # What is read-only, or holds itself, is shared.
+        return {**info}
 
 
 def _as_env(made: Any, index: int) -> gym.Env:

@@ -17,7 +17,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rlnb.envs.make import is_wrapped
 from rlnb.envs.monitor import Monitor
-from rlnb.envs.step_results import snapshot
+from rlnb.envs.step_results import episode_in, snapshot
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs, map_arrays
 from rlnb.vec.base import VecEnv, VecEnvIndices, VecEnvStepReturn
@@ -35,11 +35,14 @@ class GymVectorAdapter(VecEnv):
 
     def __init__(self, env: VectorEnv) -> None:
         self.vector_env = env
-        super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
+        # SuperSuit's follow an older interface: one env's spaces, same-step resets and info["terminal_observation"].
+        self._is_supersuits = not hasattr(env, "single_observation_space")
+        prefix = "" if self._is_supersuits else "single_"
+        super().__init__(env.num_envs, *(getattr(env, f"{prefix}{kind}_space") for kind in ("observation", "action")))
         self.render_mode, self.metadata, self.spec = env.render_mode, env.metadata, env.spec
         # The attribute comes first: metadata is often a class's dict, which the next env to be made overwrites.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode.SAME_STEP if self._is_supersuits else AutoresetMode(mode or AutoresetMode.NEXT_STEP)
         # Native envs and vector wrappers may ignore a reset_mask or refuse it.
         takes_mask = type(env) in (SyncVectorEnv, AsyncVectorEnv)
         self._resets_by_mask = self._mode == AutoresetMode.DISABLED or (
@@ -86,7 +89,9 @@ class GymVectorAdapter(VecEnv):
         return self._next_episodes(obs, ended), rewards.astype(np.float32), ended | idle, infos
 
     def _last_info(self, index: int, info: dict[str, Any], obs: Obs) -> dict[str, Any]:
-        if self._mode == AutoresetMode.SAME_STEP:
+        if self._is_supersuits:
+            obs = info.get("terminal_observation", obs)
+        elif self._mode == AutoresetMode.SAME_STEP:
             if "final_obs" not in info:
                 raise UsageError(f"{self.vector_env} resets in the same step, so it must give info['final_obs'].")
             obs, last_info = info.pop("final_obs"), info.pop("final_info", None)
@@ -94,7 +99,7 @@ class GymVectorAdapter(VecEnv):
         episode = {"r": float(self._returns[index]), "l": int(self._lengths[index]), "t": time.time() - self._started}
         self._returns[index] = self._lengths[index] = 0
         # An inner env's own episode record takes precedence, because it has the rewards before any scaling.
-        return {"episode": episode, **info, "terminal_observation": map_arrays(np.array, obs)}
+        return {**info, "episode": episode_in(info) or episode, "terminal_observation": map_arrays(np.array, obs)}
 
     def _next_episodes(self, obs: Obs, ended: np.ndarray) -> Obs:
         self._due = np.zeros(self.num_envs, bool)
@@ -164,8 +169,8 @@ class GymVectorAdapter(VecEnv):
 
 def _split_infos(infos: Any, count: int) -> list[dict[str, Any]]:
     """Gymnasium's dict of arrays, with a mask `_key` for each `key`, as one dict for each env."""
-    if isinstance(infos, list):
-        return snapshot(infos)
+    if isinstance(infos, list | tuple):
+        return snapshot(list(infos))
     each: list[dict[str, Any]] = [{} for _ in range(count)]
     for key, values in infos.items():
         if isinstance(key, str) and key.startswith("_") and key[1:] in infos:

@@ -1,15 +1,20 @@
 """A vec env's recipe is its id, arguments and wrappers as plain data. A checkpoint uses it to rebuild the env."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rlnb.envs.atari import AtariWrapper
-from rlnb.errors import UsageError
+from rlnb.envs.make import counts_as, is_wrapped
+from rlnb.envs.monitor import Monitor
+from rlnb.envs.settings import digests
+from rlnb.errors import UsageError, notice
 from rlnb.spaces import leaves
 from rlnb.vec.base import VecEnv, layers
+from rlnb.vec.dummy import DummyVecEnv
 from rlnb.vec.make import make_vec_env
 from rlnb.vec.wrappers.normalize import VecNormalize
 from rlnb.vec.wrappers.observations import VecExtractDictObs, VecFrameStack
@@ -30,6 +35,7 @@ _VEC_WRAPPERS: dict[Any, tuple[str, ...]] = {
     VecNormalize: (),
     VecTransposeImage: ("skip",),
 }
+_VEC_CLASSES = {cls.__name__: cls for cls in _VEC_WRAPPERS}
 _PASSIVE_WRAPPERS = {
     "Monitor",
     "RecordEpisodeStatistics",
@@ -52,11 +58,12 @@ def recipe_of(env: VecEnv) -> Recipe:
     wrappers = [(each.name, each.entry_point, each.kwargs) for each in getattr(spec, "additional_wrappers", ())]
     if any(name == "AtariWrapper" for name, _, _ in wrappers):
         wrappers = [each for each in wrappers if each[0] == "AtariWrapper" or not each[1].startswith("rlnb.envs.atari")]
-    transposed = [each for each in outer if isinstance(each, VecTransposeImage) and not each.skip]
+    transposed = [each for each in outer if counts_as(each, VecTransposeImage) and not each.skip]
     return {
         "id": getattr(spec, "id", None),
         "arguments": {name: value for name, value in arguments.items() if _is_data(value) and name != "render_mode"},
         "other_arguments": [name for name, value in arguments.items() if not _is_data(value)],
+        "settings": _settings(core) if spec is not None else None,
         "wrappers": [
             [name, given if _is_data(given) and home.startswith(("gymnasium.", "rlnb.")) else None]
             for name, home, given in wrappers
@@ -73,9 +80,32 @@ def recipe_of(env: VecEnv) -> Recipe:
     }
 
 
+def _settings(core: Any, scalars_only: bool = False) -> dict[str, int] | None:
+    """None where the envs are in another process."""
+    return digests(core.envs[0].unwrapped, scalars_only) if getattr(core, "envs", None) else None
+
+
+def with_current_settings(recipe: Recipe | None, env: VecEnv) -> Recipe | None:
+    """Only scalars are read again, because stepping an env changes its lists and arrays in place."""
+    if recipe is None or recipe.get("settings") is None:
+        return recipe
+    return recipe | {"settings": recipe["settings"] | (_settings(layers(env)[-1], scalars_only=True) or {})}
+
+
 def _arguments_of(wrapper: Any) -> dict[str, Any] | None:
-    names = _VEC_WRAPPERS.get(type(wrapper))
+    cls = type(wrapper)
+    if cls.__module__.startswith("stable_baselines3."):
+        cls = next((ours for ours in _VEC_WRAPPERS if ours.__name__ == cls.__name__), cls)
+        if cls is VecFrameStack:
+            return {"n_stack": wrapper.stacked_obs.n_stack, "channels_order": _sb3_order(wrapper.stacked_obs)}
+    names = _VEC_WRAPPERS.get(cls)
     return None if names is None else {name: getattr(wrapper, name) for name in names}
+
+
+def _sb3_order(stacker: Any) -> Any:
+    if parts := getattr(stacker, "sub_stacked_observations", None):
+        return {key: _sb3_order(part) for key, part in parts.items()}
+    return "first" if stacker.channels_first else "last"
 
 
 def _is_data(value: Any) -> bool:
@@ -95,7 +125,7 @@ def _why_not_rebuildable(recipe: Recipe | None) -> str | None:
         return f"{recipe['id']!r} is not registered here; importing its package may do that"
     if recipe["other_arguments"]:
         return f"the env's argument {recipe['other_arguments'][0]} could not be stored"
-    known = {*_WRAPPERS, *(cls.__name__ for cls in _VEC_WRAPPERS)}
+    known = {*_WRAPPERS, *_VEC_CLASSES}
     for name, arguments in recipe["wrappers"] + recipe["vec_wrappers"]:
         if arguments is None or name not in known:
             return f"its env had the wrapper {name}, which a file cannot hold"
@@ -108,18 +138,52 @@ def remake(recipe: Recipe | None, n_envs: int, statistics: VecNormalize | None, 
             f"This model has no env, and cannot make one: {reason}. Load it with env=..., or call set_env."
         )
 
-    def wrap(env: gym.Env) -> gym.Env:
-        for name, arguments in recipe["wrappers"]:
-            env = _WRAPPERS[name](env, **arguments)
-        return env
-
+    wrap = partial(_wrapped, recipe["wrappers"])
     env = make_vec_env(recipe["id"], n_envs, seed, wrapper_class=wrap, env_kwargs=recipe["arguments"])
-    classes = {cls.__name__: cls for cls in _VEC_WRAPPERS}
+    _tell_of_lost_settings(recipe, _settings(env) or {})
     for name, arguments in recipe["vec_wrappers"]:
         if name != "VecNormalize":
-            env = classes[name](env, **arguments)
+            env = _VEC_CLASSES[name](env, **arguments)
         elif statistics is not None:
             env = statistics._copy_around(env)
+    return env
+
+
+def _wrapped(wrappers: list[Any], env: gym.Env) -> gym.Env:
+    for name, arguments in wrappers:
+        env = _WRAPPERS[name](env, **arguments)
+    return env
+
+
+def _tell_of_lost_settings(recipe: Recipe, now: dict[str, int]) -> None:
+    made = f"The model has made {recipe['id']} again from its id and arguments"
+    fix = "To use an env that you have configured, load the model with env=..., or call set_env."
+    if (then := recipe.get("settings")) is None:
+        if not str(gym.registry[recipe["id"]].entry_point).startswith(("gymnasium.", "ale_py.", "rlnb.")):
+            notice(f"{made}, without anything that was set on the env after it was made. {fix}")
+    elif changed := [name for name in then if then[name] != now.get(name)]:
+        notice(f"{made}, and it differs from the env of training in: {', '.join(changed)}. {fix}")
+
+
+def with_missing_wrappers(env: VecEnv, recipe: Recipe) -> VecEnv:
+    """`env` in those of the recipe's wrappers that it lacks and that can be made, except the normaliser."""
+    own = recipe_of(env)
+
+    def missing(kind: str, known: Any) -> list[Any]:
+        present = {name for name, _ in own[kind]} | {"VecNormalize"}
+        return [
+            [name, given] for name, given in recipe[kind] if name in known and name not in present and given is not None
+        ]
+
+    if (wrappers := missing("wrappers", _WRAPPERS)) and isinstance(env, DummyVecEnv):
+        # The monitor goes inside, since the wrappers may clip rewards or end episodes early.
+        singles, bare = [each if is_wrapped(each, Monitor) else Monitor(each) for each in env.envs], env
+        env = DummyVecEnv([partial(_wrapped, wrappers, each) for each in singles])
+        env._seeds, env._options, env._was_seeded = bare._seeds, bare._options, bare._was_seeded
+        bare._reset_seeds()
+        bare._reset_options()
+    for name, arguments in missing("vec_wrappers", _VEC_CLASSES):
+        env = _VEC_CLASSES[name](env, **arguments)
     return env
 
 
@@ -131,7 +195,8 @@ def under_statistics(env: VecEnv, statistics: VecNormalize) -> VecEnv:
         return statistics._copy_around(transposed)
     if statistics._fits(env.observation_space) or arguments is None:
         return statistics._copy_around(env)
-    return type(env)(under_statistics(env.venv, statistics), **arguments)  # type: ignore[attr-defined,arg-type]
+    inner = under_statistics(env.venv, statistics)  # type: ignore[attr-defined]
+    return _VEC_CLASSES[type(env).__name__](inner, **arguments)
 
 
 def differences(saved: Recipe | None, now: Recipe) -> list[str]:

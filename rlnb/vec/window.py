@@ -6,8 +6,12 @@ import sys
 import numpy as np
 
 
+def in_notebook() -> bool:
+    return "ipykernel" in sys.modules
+
+
 def why_no_window() -> str | None:
-    if "ipykernel" in sys.modules:
+    if in_notebook():
         return "a window can hang a notebook; use rlnb.play(env, model) here"
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))):
         return "this machine has no display; rlnb.record(model, 'episode.gif') needs none"

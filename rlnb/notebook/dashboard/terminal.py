@@ -24,7 +24,8 @@ class TerminalBar:
         steps, total, _ = run._progress()
         if (mean := latest_return(run.model)) is not None:
             self._bar.set_postfix_str(f"return {mean:.4g}", refresh=False)
-        self._bar.update(min(steps, total) - self._bar.n)
+        self._bar.total = total
+        self._bar.update(steps - self._bar.n)
 
     def close(self, run: Run) -> None:
         if self._timer is not None:

@@ -53,9 +53,7 @@ def train(
         run._start(learn)
     except KeyboardInterrupt as interrupt:
         if model._has_work():
-            line = (
-                f"Paused at {model.num_timesteps:,} of {model._budget.total:,} steps. Call rlnb.train(model) to resume."
-            )
+            line = f"Paused at {model.num_timesteps:,} of {model._planned_total:,} steps. Call rlnb.train(model) to resume."
             # IPython shows this in place of a traceback.
             interrupt._render_traceback_ = lambda: [line]  # type: ignore[attr-defined]
             interrupt.args = (line,)

@@ -13,6 +13,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlnb.envs.step_results import take_last_observation
 from rlnb.errors import UsageError
 from rlnb.notebook.stepping.env_copies import is_stock, package_of, wrapper_chain
 
@@ -70,6 +71,7 @@ class OffscreenRenderer(gym.Wrapper):
         if not self._hide_episode_end:
             return obs, reward, terminated, truncated, info
         self.ending = "terminated" if terminated else "truncated" if truncated else ""
+        obs = take_last_observation(self.observation_space, obs, True, "step()") if terminated else obs
         return obs, reward, False, False, info
 
     def frame(self) -> Frame:

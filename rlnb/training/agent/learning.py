@@ -15,6 +15,9 @@ from rlnb.vec.finite import NotFiniteError
 
 
 class Learns(HasEnv):
+    # The step at which the latest run will end. It passes the budget where the last round does.
+    _planned_total = 0
+
     def learn(
         self,
         total_timesteps: int,
@@ -67,6 +70,10 @@ class Learns(HasEnv):
         control, report = self._control, self._report
         callback, first_step = as_callback(budget.callback, budget.progress_bar), 0 if fresh else self.num_timesteps
         control.require_idle()
+        for caution in self._cautions:
+            notice(caution)
+        self._cautions = ()
+        self._note_env_settings()
         self._prepare(budget.total - first_step)
         self._engines.warm_up(self.policy, self._generator, self._examples)
         with control.training():
@@ -76,6 +83,7 @@ class Learns(HasEnv):
                 self._restart()
                 self.num_timesteps = 0
                 self._collector.mark_stale()
+            self._planned_total = self._last_step(budget.total)
             if control.on_start is not None:
                 control.on_start()
             buffers = {name: getattr(self, name) for name in ("rollout_buffer", "replay_buffer") if hasattr(self, name)}
@@ -89,8 +97,18 @@ class Learns(HasEnv):
                     while not self._advance_until_halted(callback, step_locals) and control.carry_on():
                         pass
                 finally:
+                    self._note_env_settings()
                     if callback is not None:
                         callback.on_training_end()
+
+    def _round_size(self) -> tuple[int, int]:
+        """The steps of the vec env between two updates, and how many of this round's have been taken."""
+        return 1, 0
+
+    def _last_step(self, total: int) -> int:
+        size, taken = (steps * self.n_envs for steps in self._round_size())
+        start = self.num_timesteps - taken
+        return start + size * max(-((start - total) // size), taken > 0)
 
     def _advance_until_halted(self, callback: BaseCallback | None, step_locals: StepLocals) -> bool:
         """Train until the budget is spent (True) or someone wants the loop's attention (False)."""

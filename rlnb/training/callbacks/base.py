@@ -197,10 +197,12 @@ class ProgressBarCallback(BaseCallback):
     def _on_training_start(self) -> None:
         from tqdm.auto import tqdm
 
-        self.pbar = tqdm(total=self.locals["total_timesteps"], initial=self.num_timesteps, unit="step")
+        self.pbar = tqdm(total=self.model._planned_total, initial=self.num_timesteps, unit="step")
 
     def _on_step(self) -> bool:
-        self.pbar.update(min(self.num_timesteps, self.pbar.total) - self.pbar.n)
+        if self.num_timesteps > self.pbar.total:  # Rounds of whole episodes have no known length.
+            self.pbar.total = self.num_timesteps
+        self.pbar.update(self.num_timesteps - self.pbar.n)
         return True
 
     def _on_training_end(self) -> None:

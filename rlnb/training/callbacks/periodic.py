@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlnb import checks
+from rlnb.envs.step_results import success_in
 from rlnb.training.callbacks.base import BaseCallback, EventCallback
 from rlnb.training.control import Halt
 from rlnb.training.env_setup import shares_envs
@@ -163,8 +164,8 @@ class EvalCallback(EventCallback):
         def watch(step: dict[str, Any], _: Any) -> None:
             if may_leave and self.model._control.interrupted:
                 raise Halt
-            if step["done"] and step["info"].get("is_success") is not None:
-                successes.append(float(step["info"]["is_success"]))
+            if step["done"] and (success := success_in(step["info"])) is not None:
+                successes.append(success)
 
         if unwrap_vec_normalize(self.eval_env) is not None:
             sync_envs_normalization(self.training_env, self.eval_env)

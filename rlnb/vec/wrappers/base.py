@@ -80,7 +80,8 @@ class VecEnvWrapper(VecEnv):
         owners = [layer for layer in inner if name in vars(layer) or hasattr(type(layer), name)]
         if not owners:
             raise AttributeError(f"Neither {type(self).__name__} nor any vec env inside it has an attribute {name!r}.")
-        if len(owners) > 1:
+        # Each of SB3's wrappers has these, but the innermost env's are the ones in use.
+        if len(owners) > 1 and name not in ("metadata", "render_mode", "reset_infos"):
             names = " and ".join(type(owner).__name__ for owner in owners)
             raise AttributeError(f"{name!r} is ambiguous: {names} both have it. Reach the one you mean through .venv.")
-        return getattr(owners[0], name)
+        return getattr(owners[-1], name)

@@ -1,6 +1,7 @@
 """Recording episodes for a vec env whose envs cannot each be given a `Monitor`."""
 
 import os
+import sys
 import time
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from rlnb.envs.monitor import EpisodeFile, Monitor, take_keywords
 from rlnb.errors import notice
 from rlnb.spaces import Obs
-from rlnb.vec.base import VecEnv, VecEnvStepReturn, is_vecenv_wrapped
+from rlnb.vec.base import VecEnv, VecEnvStepReturn, is_vecenv_wrapped, layers
 from rlnb.vec.wrappers.base import VecEnvWrapper
 
 
@@ -38,7 +39,7 @@ class VecMonitor(VecEnvWrapper):
         self.episode_lengths += 1
         infos = list(infos)
         for index in dones.nonzero()[0]:
-            if "reset_step" in infos[index]:
+            if "reset_step" in infos[index] and "terminal_observation" not in infos[index]:
                 self.episode_lengths[index] = 0
                 continue
             episode = {"r": float(self.episode_returns[index]), "l": int(self.episode_lengths[index])}
@@ -53,7 +54,10 @@ class VecMonitor(VecEnvWrapper):
 
 def is_monitored(env: Any) -> bool:
     """Whether every finished episode comes with `info["episode"]`."""
+    classes = [Monitor]
+    if not isinstance(layers(env)[-1], VecEnv):  # Another library's vec env does not take SB3's Monitor for rlnb's.
+        classes.append(getattr(sys.modules.get("stable_baselines3.common.monitor"), "Monitor", Monitor))
     try:
-        return is_vecenv_wrapped(env, VecMonitor) or all(env.env_is_wrapped(Monitor))
+        return is_vecenv_wrapped(env, VecMonitor) or any(all(env.env_is_wrapped(each)) for each in classes)
     except (AttributeError, NotImplementedError):
         return False

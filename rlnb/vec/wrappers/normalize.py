@@ -1,9 +1,11 @@
 """Normalising observations and rewards by their running statistics."""
 
+import os
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -11,9 +13,10 @@ from gymnasium import spaces
 from rlnb import checks
 from rlnb.checkpoints.archive import File, open_zip, read_state, reading, write_archive
 from rlnb.compat.sb3_files.normalizer_pickle import sb3_normalizer_state
+from rlnb.envs.make import counts_as
 from rlnb.errors import UsageError, notice, suggest
 from rlnb.spaces import Obs, is_image_space, layout, map_arrays
-from rlnb.vec.base import VecEnv, VecEnvStepReturn, layers, unwrap_vec_wrapper
+from rlnb.vec.base import VecEnv, VecEnvStepReturn, layers
 from rlnb.vec.finite import FiniteCheck
 from rlnb.vec.gym_vector import adapted
 from rlnb.vec.running_mean_std import RunningMeanStd
@@ -204,6 +207,10 @@ class VecNormalize(VecEnvWrapper):
             raise UsageError("There is no observation yet. Call reset() first.")
         return map_arrays(np.array, self.old_obs)
 
+    def _raw_last(self, env: int, normalized: Obs) -> Obs:
+        """The last observation of this env's latest episode, as the env gave it."""
+        return self._raw_terminal.get(env)
+
     def get_original_reward(self) -> np.ndarray:
         """The latest rewards, as the env gave them."""
         return self.old_reward.copy()
@@ -263,9 +270,13 @@ class VecNormalize(VecEnvWrapper):
         theirs = {name: getattr(source, name) for name in ("norm_obs", "norm_obs_keys", "clip_obs", "epsilon")}
         if changed := [f"{name}={value!r}" for name, value in theirs.items() if getattr(self, name) != value]:
             notice(f"This VecNormalize now has {', '.join(changed)}, which the model was trained with.")
-        vars(self).update(theirs, obs_rms=None, observation_space=self._raw_space)
+        self._assign(theirs | {"obs_rms": None, "observation_space": self._raw_space})
         self._copy_statistics(source)
         self._declare_observations()
+
+    def _assign(self, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            setattr(self, name, value)
 
     def _copy_statistics(self, source: "VecNormalize") -> None:
         source._require_fit(self._raw_space)
@@ -298,6 +309,54 @@ class VecNormalize(VecEnvWrapper):
         return self._from_state, (self._state(),)
 
 
+class _Sb3View(VecNormalize):
+    """SB3's `VecNormalize` behind rlnb's interface. SB3's object goes on stepping the env, and holds all the state."""
+
+    _views: ClassVar[weakref.WeakValueDictionary[int, "_Sb3View"]] = weakref.WeakValueDictionary()
+    _from_state = VecNormalize._from_state  # type: ignore[assignment]
+
+    def __init__(self, theirs: Any) -> None:
+        vars(self).update(_theirs=theirs, _raw_space=theirs.venv.observation_space, _resets=1)
+
+    @classmethod
+    def of(cls, layer: Any) -> "_Sb3View | None":
+        """The layer's one view, unless it is something else or a subclass that normalises in its own way."""
+        owners = (getattr(type(layer), name, None) for name in ("normalize_obs", "_normalize_obs"))
+        if counts_as(layer, VecNormalize) and all(each.__module__.startswith("stable_baselines3.") for each in owners):
+            return cls._views.get(id(layer)) or cls._views.setdefault(id(layer), cls(layer))
+        return None
+
+    def __getattr__(self, name: str) -> Any:
+        value = vars(self._theirs).get(name) if name in ("obs_rms", "old_obs") else getattr(self._theirs, name)
+        return _recast(value, RunningMeanStd) if name in ("obs_rms", "ret_rms") else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_statistics = name in ("obs_rms", "ret_rms")
+        setattr(self._theirs, name, _recast(value, type(self._theirs.ret_rms)) if is_statistics else value)
+
+    def reset(self) -> Obs:
+        return self._theirs.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        return self._theirs.step_wait()
+
+    def _raw_last(self, env: int, normalized: Obs) -> Obs:
+        return self.unnormalize_obs(normalized)  # SB3 keeps no copy, so what it clipped is lost.
+
+    def save(self, save_path: File) -> None:
+        """Write SB3's file where it can, since both libraries read that."""
+        (self._theirs if isinstance(save_path, str | os.PathLike) else super()).save(save_path)
+
+
+def _recast(statistics: Any, cls: type) -> Any:
+    """Either library's `RunningMeanStd`, or a dict of them, as a `cls` with the very same attributes."""
+    if statistics is None or isinstance(statistics, dict):
+        return statistics and {key: _recast(part, cls) for key, part in statistics.items()}
+    twin: Any = object.__new__(cls)
+    twin.__dict__ = vars(statistics)
+    return twin
+
+
 def _clipped(values: Any, limit: float) -> np.ndarray:
     return np.minimum(np.maximum(values, -limit), limit).astype(np.float32)
 
@@ -318,14 +377,23 @@ def _box_keys(space: spaces.Dict, keys: list[str] | None) -> list[str]:
     return chosen
 
 
+def as_normalizer(layer: Any) -> VecNormalize | None:
+    return layer if isinstance(layer, VecNormalize) else _Sb3View.of(layer)
+
+
+def normalizers(env: VecEnv) -> list[VecNormalize]:
+    """Each `VecNormalize` around `env`, rlnb's or SB3's, outermost first."""
+    return [each for each in map(as_normalizer, layers(env)) if each is not None]
+
+
 def unwrap_vec_normalize(env: VecEnv) -> VecNormalize | None:
     """The `VecNormalize` around `env`, if there is one."""
-    return unwrap_vec_wrapper(env, VecNormalize)
+    return next(iter(normalizers(env)), None)
 
 
 def sync_envs_normalization(env: VecEnv, eval_env: VecEnv) -> None:
     """Copy the statistics of `env` into `eval_env`."""
-    sources, targets = ([layer for layer in layers(e) if isinstance(layer, VecNormalize)] for e in (env, eval_env))
+    sources, targets = normalizers(env), normalizers(eval_env)
     if len(sources) != len(targets):
         raise UsageError(
             f"The training env has {len(sources)} VecNormalize and the evaluation env has {len(targets)}. "

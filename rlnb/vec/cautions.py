@@ -1,0 +1,61 @@
+"""What a model cannot honour or keep about a vec env. Each finding is the text of a notice."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import gymnasium as gym
+
+from rlnb.envs.space_warnings import MASKS_ARE_IGNORED
+from rlnb.vec.base import VecEnv, layers
+from rlnb.vec.wrappers.normalize import as_normalizer, normalizers
+
+
+def on_statistics(env: VecEnv) -> Iterator[str]:
+    """A model keeps the statistics of the outermost `VecNormalize`, and of no other wrapper."""
+    if len(found := normalizers(env)) > 1:
+        yield (
+            f"This env is in {len(found)} VecNormalize, but a model keeps only the outermost, so act, save and export "
+            "leave out the statistics of the rest. Use one, which can normalise both observations and rewards."
+        )
+    if name := _other_normalizer(env):
+        yield (
+            f"{name} normalises observations with statistics that the model cannot keep, so act, save and export "
+            "leave them out, and a new env starts without them. Use rlnb.VecNormalize in its place."
+        )
+
+
+def _other_normalizer(env: VecEnv) -> str | None:
+    core: Any = layers(env)[-1]
+    parts = [layer for layer in layers(env) if as_normalizer(layer) is None]
+    vector_env: Any = getattr(core, "vector_env", None)
+    for inner in (vector_env, *getattr(getattr(vector_env, "unwrapped", core), "envs", [])[:1]):
+        while isinstance(inner, gym.Wrapper | gym.vector.VectorWrapper):
+            parts.append(inner)
+            inner = inner.env
+    names = [type(part).__name__ for part in parts if "obs_rms" in dir(part)]
+    return names[0] if names else "A wrapper of the env" if _envs_have(env, "obs_rms") else None
+
+
+def on_training(env: VecEnv) -> Iterator[str]:
+    if _envs_have(env, "action_masks"):
+        yield MASKS_ARE_IGNORED
+    yield from on_window(env)
+
+
+def on_window(env: VecEnv) -> Iterator[str]:
+    if getattr(layers(env)[-1], "render_mode", None) == "human":
+        yield (
+            "The env has render_mode='human', so it opens a window, which can hang a notebook, and runs no faster than "
+            "its frame rate. Make it with render_mode='rgb_array', and watch with rlnb.play or rlnb.record."
+        )
+
+
+def has_time_limit(env: VecEnv) -> bool:
+    return _envs_have(env, "_max_episode_steps")
+
+
+def _envs_have(env: VecEnv, name: str) -> bool:
+    with suppress(Exception):  # A user's own vec env may not support this.
+        return bool(layers(env)[-1].has_attr(name))
+    return False
