@@ -73,7 +73,11 @@ class TorchEngine:
         return self._evaluate(function, arguments)
 
     def _evaluate(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        with torch.set_grad_enabled(False), sampling_with(self._generator), self._thread_choice.for_batch(arguments[0])():
+        with (
+            torch.set_grad_enabled(False),
+            sampling_with(self._generator),
+            self._thread_choice.for_batch(arguments[0])(),
+        ):
             return as_arrays(function(*as_tensors(arguments, self._device)))
 
     def move_targets(self, tau: float) -> None:

@@ -45,4 +45,10 @@ def _array(leaf: Any) -> Any:
 
 
 def as_arrays(tree: Any) -> Any:
-    return tuple(map(as_arrays, tree)) if type(tree) is tuple else _array(tree) if type(tree) is Tensor else map_tree(_array, tree)
+    return (
+        tuple(map(as_arrays, tree))
+        if type(tree) is tuple
+        else _array(tree)
+        if type(tree) is Tensor
+        else map_tree(_array, tree)
+    )

@@ -4,10 +4,12 @@ A checkpoint holds these and not the values, which may be large or secret.
 """
 
 import dis
+import inspect
 import json
 import zlib
 from contextlib import suppress
 from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -18,11 +20,11 @@ _LARGEST = 10_000
 
 def digests(env: Any, scalars_only: bool = False) -> dict[str, int]:
     """By name, for each attribute that is plain data and is not part of an episode's state."""
-    ignored, found = _state_names(type(env)) | {"metadata", "render_mode"}, {}  # type: ignore[arg-type]
+    found = {}
     # Not vars(env): once Python has built an object's __dict__, every later attribute look-up on it is slower.
-    for name in dir(env):
-        if name[0] != "_" and name not in ignored and not hasattr(getattr(type(env), name, None), "__get__"):
-            value = getattr(env, name, None)
+    for name in _setting_names(type(env)):  # type: ignore[arg-type]
+        with suppress(AttributeError):
+            value = object.__getattribute__(env, name)
             if (isinstance(value, _SCALARS) or not scalars_only) and (digest := _digest(value)) is not None:
                 found[name] = digest
     return found
@@ -43,14 +45,22 @@ def _plain(value: Any) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _state_names(cls: type) -> frozenset[str]:
-    """The attributes that are assigned in `reset`, `step` and `render`, or in the methods that those call."""
-    assigned, seen, pending = set(), set(), ["reset", "step", "render"]
+def _setting_names(cls: type) -> list[str]:
+    """The public names in the class's code, without those that `reset`, `step`, `render` or their helpers assign."""
+    methods: dict[str, list[CodeType]] = {}
+    for base in cls.__mro__:
+        for name, member in vars(base).items():
+            if isinstance(function := getattr(member, "fget", member), FunctionType):
+                methods.setdefault(name, []).extend(_with_nested(inspect.unwrap(function).__code__))
+    names = {name for codes in methods.values() for code in codes for name in code.co_names}
+    pending = ["reset", "step", "render"]
     while pending:
-        if (name := pending.pop()) not in seen:
-            seen.add(name)
-            for base in cls.__mro__:
-                if (code := getattr(vars(base).get(name), "__code__", None)) is not None:
-                    assigned |= {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_ATTR"}
-                    pending += code.co_names
-    return frozenset(assigned)
+        for code in methods.pop(pending.pop(), ()):
+            names -= {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_ATTR"}
+            pending += code.co_names
+    names -= {"metadata", "render_mode"}
+    return sorted(name for name in names if name[0] != "_" and not hasattr(getattr(cls, name, None), "__get__"))
+
+
+def _with_nested(code: CodeType) -> list[CodeType]:
+    return [code, *(each for part in code.co_consts if isinstance(part, CodeType) for each in _with_nested(part))]

@@ -26,15 +26,16 @@ def on_statistics(env: VecEnv) -> Iterator[str]:
 
 
 def _other_normalizer(env: VecEnv) -> str | None:
-    core: Any = layers(env)[-1]
-    parts = [layer for layer in layers(env) if as_normalizer(layer) is None]
-    vector_env: Any = getattr(core, "vector_env", None)
-    for inner in (vector_env, *getattr(getattr(vector_env, "unwrapped", core), "envs", [])[:1]):
-        while isinstance(inner, gym.Wrapper | gym.vector.VectorWrapper):
-            parts.append(inner)
-            inner = inner.env
-    names = [type(part).__name__ for part in parts if "obs_rms" in dir(part)]
-    return names[0] if names else "A wrapper of the env" if _envs_have(env, "obs_rms") else None
+    """Normalisers are known by their `obs_rms`, as Gymnasium's and SB3's all have."""
+    for layer in layers(env):
+        if "obs_rms" in vars(layer) and as_normalizer(layer) is None:
+            return type(layer).__name__
+    inner: Any = getattr(layers(env)[-1], "vector_env", None)
+    while isinstance(inner, gym.vector.VectorWrapper) and not hasattr(inner, "obs_rms"):
+        inner = inner.env
+    if hasattr(inner, "obs_rms") or _envs_have(env, "obs_rms"):
+        return "A wrapper such as Gymnasium's NormalizeObservation"
+    return None
 
 
 def on_training(env: VecEnv) -> Iterator[str]:

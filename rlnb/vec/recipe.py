@@ -170,10 +170,8 @@ def with_missing_wrappers(env: VecEnv, recipe: Recipe) -> VecEnv:
     own = recipe_of(env)
 
     def missing(kind: str, known: Any) -> list[Any]:
-        present = {name for name, _ in own[kind]} | {"VecNormalize"}
-        return [
-            [name, given] for name, given in recipe[kind] if name in known and name not in present and given is not None
-        ]
+        wanted = {*known} - {"VecNormalize", *(name for name, _ in own[kind])}
+        return [[name, given] for name, given in recipe[kind] if name in wanted and given is not None]
 
     if (wrappers := missing("wrappers", _WRAPPERS)) and isinstance(env, DummyVecEnv):
         # The monitor goes inside, since the wrappers may clip rewards or end episodes early.

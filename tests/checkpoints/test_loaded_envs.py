@@ -58,7 +58,40 @@ def test_statistics_go_back_inside_a_frame_stack():
     env = reloaded(model, rlnb.VecFrameStack(rlnb.make_vec_env("CartPole-v1"), 2)).env
     np.testing.assert_array_equal(env.venv.obs_rms.mean, model.env.obs_rms.mean)
     with pytest.raises(rlnb.UsageError, match=r"VecFrameStack\(n_stack=2\) then, no VecFrameStack now"):
-        reloaded(model, "CartPole-v1")
+        reloaded(model, "Acrobot-v1")
+
+
+class Road(NoiseEnv):
+    def __init__(self):
+        super().__init__()
+        self.config, self.key, self.laps = {"lanes": 4}, "", 0
+
+    def step(self, action):
+        self.count_lap()
+        return super().step(action)
+
+    def count_lap(self):
+        self.laps += 1
+
+
+@pytest.mark.parametrize(
+    ("env_id", "before", "during", "changed"),
+    [
+        ("Road-v0", {}, {}, None),
+        ("Road-v0", {"config": {"lanes": 2}, "key": "secret"}, {}, "config, key"),
+        ("Road-v0", {}, {"limit": 3}, "limit"),
+        ("CartPole-v1", {"gravity": 20}, {}, "gravity"),
+        *((name, {}, {}, None) for name in ("CartPole-v1", "Taxi-v4", "LunarLander-v3", "HalfCheetah-v5")),
+    ],
+)
+def test_an_env_that_is_made_again_names_the_settings_that_it_lost(env_id, before, during, changed, monkeypatch):
+    monkeypatch.setitem(gym.registry, "Road-v0", gym.envs.registration.EnvSpec("Road-v0", Road))
+    env = gym.make(env_id)
+    vars(env.unwrapped).update(before)
+    model = small("A2C", env, engine="torch").learn(10, lambda *_: vars(env.unwrapped).update(during))
+    said = warnings_from(lambda: reloaded(model).learn(0))
+    assert [each.partition("training in: ")[2].partition(".")[0] for each in said] == [changed] * bool(changed)
+    assert "secret" not in str(model._env_recipe)
 
 
 def test_an_env_that_cannot_be_made_again_is_asked_for(buttons):

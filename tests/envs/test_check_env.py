@@ -32,7 +32,20 @@ def observing(obs, space=VECTOR):
 
 def goal_env(compute_reward):
     obs = {"observation": GOOD, "achieved_goal": GOOD, "desired_goal": GOOD + 1}
-    return patched(GOALS, step=lambda _: (obs, -3.0, False, False, {}), compute_reward=compute_reward)
+    return patched(GOALS, step=lambda _: (obs, -3.0, False, True, {}), compute_reward=compute_reward)
+
+
+def long_episodes(last=None, middle=GOOD):
+    """Episodes of 300 steps, whose last step has these changes."""
+    env = NoiseEnv()
+
+    def step(_):
+        env.time += 1
+        result = {"obs": middle if env.time > 100 else GOOD, "reward": 0.0, "ends": False, "cut": False, "info": {}}
+        return tuple((result | {"ends": True} | (last or {}) if env.time == 300 else result).values())
+
+    env.step = step
+    return env
 
 
 def findings(env, **options):
@@ -61,6 +74,12 @@ BROKEN = [
     (NoiseEnv, "an env that is made"),
     (rlnb.make_vec_env("CartPole-v1"), "is a vec env"),
     (patched(action_space=None), "no action_space"),
+    (patched(action_space=3), r"action_space is 3, which is not a space.*Discrete\(3\)"),
+    (patched(action_space=["left", "right"]), r"Discrete\(2\)"),
+    (patched(observation_space={"a": VECTOR}), r"observation_space is .*spaces.Dict"),
+    (long_episodes({"obs": GOOD[:2]}), r"at an episode's end.*shape \(2,\)"),
+    (long_episodes({"obs": GOOD + 3}), "at an episode's end.*outside -2.0 to 2.0"),
+    (long_episodes({"reward": None}), "the reward None"),
     (patched(reset=lambda: (GOOD, {})), r"old gym API.*takes no seed.*super\(\).reset"),
     (patched(reset=lambda seed=None: GOOD), r"old gym API.*no info.*\(observation, info\)"),
     (stepping(GOOD, 0.0, False, {}), "old gym API.*four values.*terminated, truncated"),
@@ -98,7 +117,7 @@ def test_a_broken_contract_raises(env, message):
 
 def unseeded(method):
     generator = np.random.default_rng(0)
-    rest = ({},) if method == "reset" else (0.0, False, False, {})
+    rest = ({},) if method == "reset" else (0.0, False, True, {})
     return patched(time=0, **{method: lambda *_, **__: (generator.random(3, np.float32), *rest)})
 
 
@@ -114,6 +133,9 @@ HINDERED = [
     (NoiseEnv(GOALS), ["needs compute_reward"]),
     (NoiseEnv(spaces.Dict(desired_goal=VECTOR)), ["both of the keys"]),
     (CountingEnv(), ["An observation changed.*Return a copy", "An info changed"]),
+    (long_episodes(middle=GOOD + 3), ["After 101 steps.*outside -2.0 to 2.0"]),
+    (observing(GOOD), ["No episode ended in .* random steps.*TimeLimit"]),
+    (patched(reset=lambda seed=None: (GOOD, {}), step=lambda _: (GOOD, 0, True, False, {})), ["takes no options"]),
     (unseeded("reset"), [r"two different observations.*super\(\).reset"]),
     (unseeded("step"), ["same seed and actions"]),
 ]

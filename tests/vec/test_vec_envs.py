@@ -86,12 +86,12 @@ def test_arrays_that_are_reused_deep_inside_are_copied(kind):
 
 
 def returning(obs, space, when="step", reward=0.0):
-    """An env that gives `obs` from `reset`, from `step`, or as the last of an episode."""
+    """An env that gives `obs` from `reset`, from `step`, or as the last of a truncated episode."""
     env = NoiseEnv(space)
     if when == "reset":
         env.reset = lambda seed=None: (obs, {})
     else:
-        env.step = lambda _: (obs, reward, when == "last", False, {})
+        env.step = lambda _: (obs, reward, False, when == "last", {})
     return env
 
 
@@ -119,7 +119,7 @@ def test_an_observation_that_does_not_fit_is_shown_beside_what_was_expected(kind
 @given(*[array_shapes(min_dims=0, max_dims=3, max_side=3)] * 2)
 def test_no_shape_is_broadcast_to_another(declared, actual):
     env = rlnb.DummyVecEnv([partial(returning, np.ones(actual), spaces.Box(0, 1, declared), "reset")])
-    if declared == actual or np.prod(declared) == np.prod(actual) == 1:
+    if np.empty(declared).squeeze().shape == np.empty(actual).squeeze().shape:
         np.testing.assert_array_equal(env.reset(), np.ones((1, *declared), np.float32), strict=True)
     else:
         with pytest.raises(rlnb.UsageError, match=re.escape(f"of shape {actual}")):

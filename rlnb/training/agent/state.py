@@ -42,6 +42,8 @@ class AgentState(HasHyperparameters):
     num_timesteps: int
     _n_updates: int
     _budget: Budget
+    # The step at which the latest run will end. It passes the budget where the last round does.
+    _planned_total = 0
     _control: Control
     _report: Reporter
     _collector: Collector
