@@ -12,6 +12,7 @@ from rlnb.vec.base import VecEnv, is_vecenv_wrapped, layers
 from rlnb.vec.make import as_vec_env
 from rlnb.vec.recipe import under_statistics
 from rlnb.vec.wrappers.normalize import VecNormalize, unwrap_vec_normalize
+from rlnb.vec.wrappers.observations import VecFrameStack
 from rlnb.vec.wrappers.transpose import VecTransposeImage, has_channels_last
 
 # Older envs wrote float32's largest number where today's write infinity.
@@ -46,7 +47,9 @@ def first_mismatch(
 ) -> tuple[str, spaces.Space, spaces.Space] | None:
     """The kind of space in which the env differs, with the model's and the env's."""
     for kind, ours, theirs in _pairs(observation_space, action_space, env):
-        if _choices(ours) != _choices(theirs) or (compare_bounds and not _same_bounds(ours, theirs)):
+        # SB3 declares the bounds of a frame stack in another order than its values, and than rlnb does.
+        any_order = kind == "Observation" and is_vecenv_wrapped(env, VecFrameStack)
+        if _choices(ours) != _choices(theirs) or (compare_bounds and not _same_bounds(ours, theirs, any_order)):
             return kind, ours, theirs
     return None
 
@@ -59,13 +62,14 @@ def _choices(space: spaces.Space) -> Any:
     return layout(space), {path: np.ravel(getattr(leaf, "start", 0)).tolist() for path, leaf in leaves(space)}
 
 
-def _same_bounds(ours: spaces.Space, theirs: spaces.Space) -> bool:
+def _same_bounds(ours: spaces.Space, theirs: spaces.Space, any_order: bool) -> bool:
     """Wherever the model's space has any."""
     others = dict(leaves(theirs))
     for path, leaf in leaves(ours):
         for side in ("low", "high") if isinstance(leaf, spaces.Box) else ():
             own, other = getattr(leaf, side), getattr(others[path], side, np.nan)
-            if not (np.isclose(own, other) | (np.abs(own.astype(float)) >= UNBOUNDED)).all():
+            bounded = np.abs(own.astype(float)) < UNBOUNDED
+            if not np.isclose(own, other)[bounded].all() and not (any_order and np.isin(own[bounded], other).all()):
                 return False
     return True
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlnb import checks
 from rlnb.buffers.replay import ReplayBuffer
-from rlnb.errors import UsageError
+from rlnb.errors import UsageError, notice
 from rlnb.overrides import is_overridden
 from rlnb.spaces import Obs, map_arrays, pick
 from rlnb.training.callbacks.base import StepLocals
@@ -62,7 +62,11 @@ class ReplayStorage:
 
     def is_complete(self) -> bool:
         frequency, unit = self.train_freq
-        return (self.steps if unit == "step" else self.episodes) >= frequency
+        if unit == "step":
+            return self.steps >= frequency
+        if self.steps == 10_000 and not self.episodes:
+            notice("train_freq waits for an episode to end, and none has in 10,000 steps. Give the env a TimeLimit.")
+        return self.episodes >= frequency
 
     def store(
         self,

@@ -133,3 +133,9 @@ def test_a_window_in_an_evaluation_gets_a_notice_only_in_a_notebook(monkeypatch)
     with notices() as said:
         rlnb.evaluate_policy(model, env, 1)
     assert said == []
+
+
+def test_updates_that_wait_for_an_endless_episode_get_a_notice():
+    model = small("DQN", CountingEnv(10_001), train_freq=(1, "episode"), learning_starts=20_000)
+    with pytest.warns(UserWarning, match="train_freq waits for an episode"):
+        model.learn(10)
