@@ -58,5 +58,7 @@ def has_time_limit(env: VecEnv) -> bool:
 
 def _envs_have(env: VecEnv, name: str) -> bool:
     with suppress(Exception):  # A user's own vec env may not support this.
-        return bool(layers(env)[-1].has_attr(name))
+        core = layers(env)[-1]
+        # A stub of get_attr answers to every name.
+        return bool(core.has_attr(name)) and not core.has_attr("no_env_has_this")
     return False

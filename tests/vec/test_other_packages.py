@@ -163,3 +163,16 @@ def test_a_wrapper_around_sb3s_wrappers_has_the_interfaces_attributes():
 def test_a_pettingzoo_env_is_called_one(make, use):
     with pytest.raises(rlnb.UsageError, match="is a PettingZoo env.*supersuit"):
         use(make())
+
+
+def test_off_policy_training_goes_on_with_a_stack_outside_sb3s_normalizer():
+    with pytest.warns(UserWarning, match="Make VecNormalize the outermost"):
+        model = small("SAC", sb3.VecFrameStack(sb3.VecNormalize(short_pendulums()), 2), engine="torch")
+    assert model.learn(12).replay_buffer.size() == 6
+
+
+def test_a_stub_of_get_attr_gets_no_false_notice():
+    stub = type("Stub", (rlnb.DummyVecEnv,), {"has_attr": lambda *_: True})([CountingEnv])
+    with notices() as said:
+        small("A2C", stub).learn(5)
+    assert said == []

@@ -101,12 +101,24 @@ class HasEnv(AgentState):
 
     def _attach(self, env: VecEnv, keep_place: bool = False) -> None:
         self._collector.attach(conforming(env), keep_place)
-        self._normalizer, self.n_envs = unwrap_vec_normalize(env), env.num_envs
+        self._normalizer, self.n_envs = self._normalizer_to_keep(env), env.num_envs
         self._env_recipe, self._cautions = recipe_of(env), tuple(cautions.on_training(env))
         for caution in cautions.on_statistics(env):
             notice(caution)
         if not getattr(layers(env)[-1], "_was_seeded", True):
             env.seed((self.seed or 0) + self.num_timesteps)
+
+    def _normalizer_to_keep(self, env: VecEnv) -> VecNormalize | None:
+        found = unwrap_vec_normalize(env)
+        if found is None or found in layers(env) or not hasattr(self, "replay_buffer"):
+            return found
+        if found.norm_obs and not found._fits(env.observation_space):
+            notice(
+                "A wrapper outside SB3's VecNormalize reshapes the observations, so the replay buffer stores them "
+                "normalised, and act, save and export leave the statistics out. Make VecNormalize the outermost."
+            )
+            return None
+        return found
 
     def _note_env_settings(self) -> None:
         if self.env is not None:
