@@ -2,6 +2,7 @@
 
 import io
 import sys
+from contextlib import closing
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +12,7 @@ from stable_baselines3.common import vec_env as sb3
 from stable_baselines3.common.env_util import make_vec_env as sb3_make_vec_env
 
 import rlnb
+from rlnb.notebook.stepping.env_runner import EnvRunner
 
 from helpers import CountingEnv, NoiseEnv, Odd, notices, small
 
@@ -47,7 +49,7 @@ def test_training_and_the_monitors_file_have_those_episodes_too(tmp_path):
 def test_a_lost_life_ends_no_episode():
     class Lives(gym.Wrapper):
         def step(self, action):
-            obs, reward, terminated, truncated, info = self.env.step(action)
+            obs, reward, _, truncated, info = self.env.step(action)
             self.between = obs[0] % 2 == 0 and not truncated
             return obs, reward, self.between, truncated, info
 
@@ -85,6 +87,10 @@ def test_a_bare_env_gets_the_models_frame_stack(stack):
     right = rlnb.evaluate_policy(model, stack(make), 2)
     assert rlnb.evaluate_policy(model, make(), 2) == pytest.approx(right)
     model.save(file := io.BytesIO())
+    runner = EnvRunner(make(), rlnb.load(file))
+    with closing(runner), runner.exclusive():
+        runner.reset()
+        assert runner.obs.shape == (1, *model.observation_space.shape)
     loaded = rlnb.load(file, make())
     assert rlnb.evaluate_policy(loaded, loaded.env, 2) == pytest.approx(right)
     loaded.learn(5, callback := rlnb.EvalCallback(make(), None, None, 2, 1, verbose=0))

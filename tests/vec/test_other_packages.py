@@ -161,7 +161,7 @@ def test_a_wrapper_around_sb3s_wrappers_has_the_interfaces_attributes():
     "use", [rlnb.check_env, lambda env: small("PPO", env), lambda env: rlnb.make_vec_env(lambda: env)]
 )
 def test_a_pettingzoo_env_is_called_one(make, use):
-    with pytest.raises(rlnb.UsageError, match="is a PettingZoo env.*supersuit"):
+    with pytest.raises(rlnb.UsageError, match=r"is a PettingZoo env.*supersuit"):
         use(make())
 
 

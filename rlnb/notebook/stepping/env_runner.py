@@ -166,7 +166,9 @@ class EnvRunner:
                 self._release()
                 wrapped, statistics = wrap_like(self._copy(model.env, requested=True), model.env, statistics), None
         if not _spaces_match(wrapped, model):
-            model._fitted_env(given)  # Raises an error that says how the spaces differ.
+            model._fitted_env(given)  # Raises an error that says how the spaces differ, unless wrappers can fix that.
+            fitted = model._fitted_env(wrapped)
+            wrapped, statistics = wrap_like(layers(fitted)[-1], fitted, statistics), None
         return updating_statistics(statistics, wrapped)
 
     def _advance_env(self, function: Callable[..., Any], *arguments: Any) -> Any:
