@@ -345,7 +345,8 @@ class _Sb3View(VecNormalize):
 
     def save(self, save_path: File) -> None:
         """Write SB3's file where it can, since both libraries read that."""
-        (self._theirs if isinstance(save_path, str | os.PathLike) else super()).save(save_path)
+        save = self._theirs.save if isinstance(save_path, str | os.PathLike) else super().save
+        save(save_path)
 
 
 def _recast(statistics: Any, cls: type) -> Any:
