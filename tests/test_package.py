@@ -38,7 +38,7 @@ POLICY_NAMES = {
     (package, name): template.format(algorithm)
     for package, algorithm in {"dqn": "DQN", "sac": "SAC", "td3": "TD3", "ddpg": "TD3"}.items()
     for name, template in {"CnnPolicy": "{}CnnPolicy", "MultiInputPolicy": "MultiInput{}Policy"}.items()
-}
+} | {("sac", "Actor"): "GaussianActor", ("td3", "Actor"): "DeterministicActor"}
 
 
 @pytest.mark.parametrize("path", SB3_PATHS)

@@ -19,7 +19,7 @@ from rlnb.buffers.prioritized import PrioritizedReplayBuffer
 from rlnb.buffers.replay import ReplayBufferSamples, td_targets
 from rlnb.checks import Count, Flag, Fraction, Limit, NonNegative, Period, Whole
 from rlnb.engines.protocol import Engine
-from rlnb.errors import UsageError
+from rlnb.errors import UsageError, notice
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.q_networks import DQNCnnPolicy, DQNPolicy, MultiInputDQNPolicy, QNetwork
 from rlnb.schedules import LinearSchedule, Rate
@@ -98,6 +98,7 @@ class DQN(OffPolicyAlgorithm):
         "MultiInputPolicy": MultiInputDQNPolicy,
     }
     exploration_rate: float
+    _scheduled_rate = 0.0
     learn = learn_with_defaults(log_interval=4, tb_log_name="DQN")
 
     def loss(self, batch: ReplayBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
@@ -120,7 +121,7 @@ class DQN(OffPolicyAlgorithm):
 
     def _explore(self, engine: Engine, obs: Obs, steps_this_round: int) -> np.ndarray:
         if (chance := self.exploration_schedule(self._current_progress_remaining)) != self.exploration_rate:
-            self.exploration_rate = chance
+            self._follow_schedule(chance)
         if self.num_timesteps < self.learning_starts:
             chance = 1.0
         elif self._has_own_predict:
@@ -130,6 +131,14 @@ class DQN(OffPolicyAlgorithm):
             if (draw := self._generator.random()) < chance:
                 actions[env] = draw / chance * self._choices  # Below `chance` a draw is still uniform.
         return actions
+
+    def _follow_schedule(self, rate: float) -> None:
+        if self.exploration_rate != self._scheduled_rate:
+            notice(
+                "Training takes exploration_rate from a schedule, so the value that was set is replaced. Set "
+                "exploration_initial_eps and exploration_final_eps, or exploration_schedule."
+            )
+        vars(self).update(exploration_rate=rate, _scheduled_rate=rate)
 
     def _stepped(self, engine: Engine, ended: list[int]) -> None:
         vec_steps = (self._steps_before + self.num_timesteps) // self.n_envs
@@ -157,9 +166,17 @@ class DQN(OffPolicyAlgorithm):
     def q_net(self) -> QNetwork:
         return self.policy.q_net
 
+    @q_net.setter
+    def q_net(self, network: Any) -> None:
+        self.policy.q_net = network
+
     @property
     def q_net_target(self) -> QNetwork:
         return self.policy.q_net_target
+
+    @q_net_target.setter
+    def q_net_target(self, network: Any) -> None:
+        self.policy.q_net_target = network
 
     def _policy_arguments(self) -> dict[str, Any]:
         if not isinstance(self.action_space, spaces.Discrete):
@@ -175,11 +192,18 @@ class DQN(OffPolicyAlgorithm):
     def _setting_changed(self, name: str) -> None:
         super()._setting_changed(name)
         if name.startswith("exploration_"):
-            ends = self.exploration_initial_eps, self.exploration_final_eps
-            self.exploration_schedule = LinearSchedule(*ends, self.exploration_fraction)
+            self.exploration_schedule = self._stock_schedule()
+
+    def _stock_schedule(self) -> LinearSchedule:
+        return LinearSchedule(self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction)
 
     def _gauges(self) -> dict[str, float]:
         return {"rollout/exploration_rate": self.exploration_rate}
+
+    def _users_attributes(self, exclude: set[str], include: set[str]) -> dict[str, Any]:
+        if self.exploration_schedule != self._stock_schedule():
+            notice("A checkpoint does not hold an exploration_schedule of your own. Set it again after loading.")
+        return super()._users_attributes(exclude, include)
 
     def _loop_state(self) -> dict[str, Any]:
         return super()._loop_state() | {"steps_before": self._steps_before, "exploration_rate": self.exploration_rate}
@@ -187,3 +211,4 @@ class DQN(OffPolicyAlgorithm):
     def _restore_loop(self, state: dict[str, Any]) -> None:
         super()._restore_loop(state)
         self._steps_before, self.exploration_rate = state["steps_before"], state["exploration_rate"]
+        self._scheduled_rate = self.exploration_rate

@@ -94,6 +94,10 @@ class TD3(ContinuousAlgorithm):
     def actor_target(self) -> DeterministicActor:
         return self.policy.actor_target
 
+    @actor_target.setter
+    def actor_target(self, network: Any) -> None:
+        self.policy.actor_target = network
+
 
 class DDPG(TD3):
     """Deep Deterministic Policy Gradient: `TD3` without its three guards. The arguments are TD3's."""

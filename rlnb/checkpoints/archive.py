@@ -68,6 +68,8 @@ def write_archive(target: File, kind: str, state: dict[str, Any]) -> None:
         )
     with replacing(target) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("manifest.json", manifest)
+        if kind == "model":  # huggingface_sb3's package_to_hub copies this member to the repository's config.json.
+            archive.writestr("data", json.dumps({"algorithm": state["algorithm"], "load_with": "rlnb.load"}))
         for index, array in enumerate(arrays):
             with archive.open(f"arrays/{index}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)

@@ -20,7 +20,10 @@ HOMES = {
     "buffers.returns": "explained_variance",
     "buffers.rollout": "RolloutBuffer RolloutBufferSamples DictRolloutBufferSamples",
     "commands.doctor": "doctor",
-    "sb3_aliases": (f"{_TYPES} VecEnvObs constant_fn get_linear_fn get_schedule_fn"),
+    "sb3_aliases": (
+        f"{_TYPES} VecEnvObs constant_fn get_linear_fn get_schedule_fn update_learning_rate "
+        "get_parameters_by_name get_actor_critic_arch maybe_transpose rolling_window window_func"
+    ),
     "devices": "get_device get_system_info",
     "envs.atari": (
         "AtariWrapper ClipRewardEnv EpisodicLifeEnv FireResetEnv MaxAndSkipEnv NoopResetEnv StickyActionEnv WarpFrame"
@@ -41,14 +44,15 @@ HOMES = {
     "metrics.sinks": "KVWriter CSVOutputFormat HumanOutputFormat JSONOutputFormat",
     "metrics.tensorboard_sink": "TensorBoardOutputFormat",
     "nets.actor_critic": "ActorCriticPolicy ActorCriticCnnPolicy MultiInputActorCriticPolicy",
-    "nets.base_policy": "BasePolicy",
+    "nets.base_policy": "BasePolicy BaseModel",
     "nets.continuous": (
-        "ContinuousCritic SACPolicy SACCnnPolicy MultiInputSACPolicy TD3Policy TD3CnnPolicy MultiInputTD3Policy"
+        "ContinuousCritic SACPolicy SACCnnPolicy MultiInputSACPolicy TD3Policy TD3CnnPolicy MultiInputTD3Policy "
+        "GaussianActor DeterministicActor"
     ),
     "nets.extractors": "BaseFeaturesExtractor FlattenExtractor NatureCNN CombinedExtractor MlpExtractor create_mlp",
     "nets.inputs": "obs_as_tensor preprocess_obs",
     "nets.noise": "ActionNoise NormalActionNoise OrnsteinUhlenbeckActionNoise VectorizedActionNoise",
-    "nets.q_networks": "DQNPolicy DQNCnnPolicy MultiInputDQNPolicy",
+    "nets.q_networks": "DQNPolicy DQNCnnPolicy MultiInputDQNPolicy QNetwork",
     "nets.rmsprop": "RMSpropTFLike",
     "nets.targets": "polyak_update",
     "notebook.dashboard.train": "train",
@@ -108,8 +112,8 @@ _DQN, _SAC, _TD3 = (
 )
 _SAMPLES = "RolloutBufferSamples DictRolloutBufferSamples ReplayBufferSamples DictReplayBufferSamples"
 _VEC_ENV_MODULES = (
-    "base wrappers.base wrappers.check_nan dummy wrappers.monitor wrappers.normalize wrappers.observations remote.subproc "
-    "wrappers.transpose wrappers.video"
+    "base wrappers.base wrappers.check_nan dummy wrappers.monitor wrappers.normalize wrappers.observations "
+    "remote.subproc wrappers.transpose wrappers.video"
 )
 
 # SB3's module -> the names found there. `A=B` serves rlnb's B under the name A.
@@ -122,7 +126,7 @@ SB3_PATHS = {
     "ddpg.policies": _TD3,
     "dqn": f"DQN {_DQN}",
     "dqn.dqn": "DQN",
-    "dqn.policies": _DQN,
+    "dqn.policies": f"{_DQN} QNetwork",
     "her": HOMES["buffers.hindsight"],
     "her.goal_selection_strategy": "GoalSelectionStrategy",
     "her.her_replay_buffer": "HerReplayBuffer",
@@ -131,10 +135,10 @@ SB3_PATHS = {
     "ppo.policies": _ACTOR_CRITIC,
     "sac": f"SAC {_SAC}",
     "sac.sac": "SAC",
-    "sac.policies": _SAC,
+    "sac.policies": f"{_SAC} Actor=GaussianActor",
     "td3": f"TD3 {_TD3}",
     "td3.td3": "TD3",
-    "td3.policies": _TD3,
+    "td3.policies": f"{_TD3} Actor=DeterministicActor",
     "common": "",
     "common.atari_wrappers": HOMES["envs.atari"],
     "common.base_class": "BaseAlgorithm",
@@ -152,16 +156,19 @@ SB3_PATHS = {
     "common.noise": HOMES["nets.noise"],
     "common.off_policy_algorithm": "OffPolicyAlgorithm",
     "common.on_policy_algorithm": "OnPolicyAlgorithm",
-    "common.policies": f"BasePolicy ContinuousCritic {HOMES['nets.actor_critic']} {HOMES['nets.extractors']}",
-    "common.preprocessing": f"preprocess_obs {HOMES['spaces']}",
-    "common.results_plotter": "load_results plot_results ts2xy X_EPISODES X_TIMESTEPS X_WALLTIME",
+    "common.policies": f"BaseModel BasePolicy ContinuousCritic {HOMES['nets.actor_critic']} {HOMES['nets.extractors']}",
+    "common.preprocessing": f"preprocess_obs maybe_transpose {HOMES['spaces']}",
+    "common.results_plotter": (
+        "load_results plot_results ts2xy rolling_window window_func X_EPISODES X_TIMESTEPS X_WALLTIME"
+    ),
     "common.running_mean_std": "RunningMeanStd",
     "common.sb2_compat": "",
     "common.sb2_compat.rmsprop_tf_like": "RMSpropTFLike",
-    "common.torch_layers": HOMES["nets.extractors"],
+    "common.torch_layers": f"{HOMES['nets.extractors']} get_actor_critic_arch",
     "common.type_aliases": f"TrainFreq TrainFrequencyUnit {_SAMPLES} {_TYPES}",
     "common.utils": (
         "check_for_correct_spaces explained_variance get_device get_latest_run_id obs_as_tensor safe_mean "
+        "update_learning_rate get_parameters_by_name "
         f"constant_fn get_linear_fn get_schedule_fn get_system_info polyak_update set_random_seed {HOMES['schedules']}"
     ),
     "common.vec_env": " ".join(HOMES[f"vec.{module}"] for module in _VEC_ENV_MODULES.split()),

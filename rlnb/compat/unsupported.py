@@ -1,7 +1,5 @@
 """The SB3 names that rlnb does not support, each with the advice that its ImportError gives."""
 
-_OWN_POLICY = "Give policy_kwargs a features_extractor_class, or subclass the policy and replace its networks"
-
 # Whole modules.
 MODULES = {
     "common.distributions": "Use policy.get_distribution(obs), whose .distribution is a torch.distributions object",
@@ -14,28 +12,22 @@ MODULES = {
 _NAMES = {
     "HER": "Pass replay_buffer_class=HerReplayBuffer to DQN, SAC, TD3 or DDPG",
     "KEY_TO_GOAL_STRATEGY": "Use GoalSelectionStrategy(name)",
-    "Actor QNetwork": _OWN_POLICY,
-    "BaseModel": "Subclass torch.nn.Module, or BasePolicy",
     "BaseBuffer": "Subclass ReplayBuffer or RolloutBuffer",
     "CloudpickleWrapper": "Give SubprocVecEnv the function itself, or use cloudpickle",
     "StackedObservations": "Use VecFrameStack",
     "ResultsWriter": "Give Monitor or VecMonitor a filename",
     "SeqWriter filter_excluded_keys": "Subclass KVWriter",
     "configure_logger": "Use configure(folder, formats) and model.set_logger",
-    "update_learning_rate": "Set model.learning_rate",
-    "get_parameters_by_name": "Use model.policy.state_dict()",
     "zip_strict": "Use zip(..., strict=True)",
     "maybe_make_env": "Use make_vec_env",
-    "rolling_window window_func": "Use pandas.Series.rolling, or rlnb.plot_curves, which smooths by itself",
     "plot_curves": "Use plot_results, or rlnb.plot_curves, which takes models and log folders",
     "get_obs_shape": "Use the space's own shape",
     "check_for_nested_spaces": "Leave the call out: nested spaces train as they are",
     "check_shape_equal": "Use check_for_correct_spaces",
     "PolicyPredictor": "Annotate with BaseAlgorithm or BasePolicy",
-    "maybe_transpose is_vectorized_observation is_vectorized_box_observation is_vectorized_dict_observation "
+    "is_vectorized_observation is_vectorized_box_observation is_vectorized_dict_observation "
     "is_vectorized_discrete_observation is_vectorized_multibinary_observation "
     "is_vectorized_multidiscrete_observation": "Use policy.obs_to_tensor(obs), which also says whether it was a batch",
     "RolloutReturn should_collect_more_steps": "Steer collection with train_freq and callbacks",
-    "get_actor_critic_arch": "Give net_arch=dict(pi=[...], qf=[...])",
 }
 NAMES = {name: advice for names, advice in _NAMES.items() for name in names.split()}

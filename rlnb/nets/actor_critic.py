@@ -1,6 +1,7 @@
 """The policy of PPO and A2C: an actor that gives a distribution over actions, and a critic that gives a value."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,7 +15,6 @@ from rlnb.nets.distributions import Bernoulli, Categorical, Distribution, Gaussi
 from rlnb.nets.extractors import BaseFeaturesExtractor, CombinedExtractor, MlpExtractor, NatureCNN, NetArch
 from rlnb.nets.sde import StateDependentNoise
 from rlnb.schedules import Schedule
-from rlnb.seeding import single_threaded_torch
 from rlnb.spaces import categories, get_action_dim
 
 
@@ -39,6 +39,9 @@ class ActorCriticPolicy(BasePolicy):
     """
 
     mlp_extractor: Any
+    action_net: Any
+    value_net: Any
+    _read_when_built = (*BasePolicy._read_when_built, "ortho_init", "log_std_init", "full_std", "use_expln")
 
     def __init__(
         self,
@@ -84,44 +87,57 @@ class ActorCriticPolicy(BasePolicy):
         self.log_std_init = checks.finite("log_std_init", log_std_init)
         self.share_features_extractor = checks.flag("share_features_extractor", share_features_extractor)
         self.use_sde = use_sde
+        self.full_std, self.use_expln = checks.flag("full_std", full_std), checks.flag("use_expln", use_expln)
 
         self.features_extractor = self.pi_features_extractor = self.make_features_extractor()
         shared = self.share_features_extractor
         self.vf_features_extractor = self.features_extractor if shared else self.make_features_extractor()
         self.features_dim = self.features_extractor.features_dim
+        self._build(lr_schedule)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Training reads `features_extractor` and `predict` reads `pi_features_extractor`, so they must agree."""
+        super().__setattr__(name, value)
+        if name.endswith("features_extractor") and isinstance(value, nn.Module) and "mlp_extractor" in self._modules:
+            parts = self._modules
+            if name == "features_extractor":
+                parts["pi_features_extractor"] = value
+                if self.share_features_extractor:
+                    parts["vf_features_extractor"] = value
+            elif name in ("pi_features_extractor", "vf_features_extractor"):
+                parts["features_extractor"] = parts["pi_features_extractor"]
+                self.share_features_extractor = parts["pi_features_extractor"] is parts["vf_features_extractor"]
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        """Make the networks after the feature extractor, initialise the weights, and make the optimiser."""
         self._build_mlp_extractor()
-        self._build_heads(checks.flag("full_std", full_std), checks.flag("use_expln", use_expln))
+        self._build_heads()
         if self.ortho_init:
-            self._make_orthogonal()
+            self._init_orthogonal()
         self.optimizer = self._make_optimizer(self.parameters(), lr_schedule(1.0))
 
     def _build_mlp_extractor(self) -> None:
         """Override this to set `mlp_extractor` to a module of your own with `MlpExtractor`'s methods and widths."""
         self.mlp_extractor = MlpExtractor(self.features_dim, self.net_arch, self.activation_fn)
 
-    def _build_heads(self, full_std: bool, use_expln: bool) -> None:
+    def _build_heads(self) -> None:
         space, latent = self.action_space, self.mlp_extractor.latent_dim_pi
         self._choices = categories(space).tolist() if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else []
         outputs = sum(self._choices) or get_action_dim(space)
         self.action_net = nn.Linear(latent, outputs)
         self.value_net = nn.Linear(self.mlp_extractor.latent_dim_vf, 1)
         if self.use_sde:
-            self._sde = StateDependentNoise(latent, outputs, full_std, use_expln)
+            self._sde = StateDependentNoise(latent, outputs, self.full_std, self.use_expln)
             self.log_std = self._sde.new_log_std(self.log_std_init)
         elif isinstance(space, spaces.Box):
             self.log_std = nn.Parameter(torch.full((outputs,), self.log_std_init))
 
-    def _make_orthogonal(self) -> None:
-        gains = dict.fromkeys(
-            [self.pi_features_extractor, self.vf_features_extractor, self.mlp_extractor], math.sqrt(2)
-        )
-        for part, gain in (gains | {self.action_net: 0.01, self.value_net: 1.0}).items():
-            for layer in part.modules():
-                if isinstance(layer, nn.Linear | nn.Conv2d):
-                    with single_threaded_torch():  # Or a seed's weights would depend on the number of threads.
-                        nn.init.orthogonal_(layer.weight, gain)
-                    if layer.bias is not None:
-                        nn.init.zeros_(layer.bias)
+    def _init_orthogonal(self) -> None:
+        self._materialize(self)
+        hidden = self.pi_features_extractor, self.vf_features_extractor, self.mlp_extractor
+        gains = dict.fromkeys(hidden, math.sqrt(2)) | {self.action_net: 0.01, self.value_net: 1.0}
+        for part, gain in gains.items():
+            part.apply(partial(self.init_weights, gain=gain))
 
     def extract_features(self, obs: Any, features_extractor: Any = None) -> Tensor | tuple[Tensor, Tensor]:
         """The features by the given extractor, or else by the shared one, or else the actor's and the critic's."""

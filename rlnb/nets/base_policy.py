@@ -1,26 +1,31 @@
 """What every policy has: spaces, a feature extractor, an optimiser, and `predict`."""
 
 import inspect
+import os
 from collections.abc import Iterable
+from copy import deepcopy
 from functools import cached_property
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from rlnb import checks
 from rlnb.errors import UsageError
+from rlnb.nets.edits import TracksEdits
 from rlnb.nets.extractors import BaseFeaturesExtractor, FlattenExtractor
 from rlnb.nets.inputs import as_batch, obs_as_tensor, preprocess_obs
 from rlnb.nets.outputs import ActionMap
 from rlnb.nets.targets import follow
 from rlnb.nets.threads import ThreadChoice
-from rlnb.spaces import Obs, map_arrays
+from rlnb.seeding import single_threaded_torch
+from rlnb.spaces import Obs, example_batch, map_arrays
 
 
-class BasePolicy(nn.Module):
+class BasePolicy(TracksEdits):
     """A torch module that chooses actions. A subclass builds its networks and defines `_predict`."""
 
     default_extractor: type[BaseFeaturesExtractor] = FlattenExtractor
@@ -36,6 +41,7 @@ class BasePolicy(nn.Module):
         optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
         optimizer_kwargs: dict[str, Any] | None = None,
         squash_output: bool = False,
+        features_extractor: BaseFeaturesExtractor | None = None,
     ) -> None:
         super().__init__()
         self.observation_space, self.action_space = observation_space, action_space
@@ -46,11 +52,19 @@ class BasePolicy(nn.Module):
         self.optimizer_class = checks.subclass_of(torch.optim.Optimizer)("optimizer_class", optimizer_class)
         self.optimizer_kwargs = checks.keywords("optimizer_kwargs", optimizer_kwargs)
         self.squash_output = checks.flag("squash_output", squash_output)
+        self.features_extractor: Any = features_extractor
         self._action_map = ActionMap(action_space, self.squash_output)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        name = "squash_output" if name == "_squash_output" else name  # SB3's subclasses set the private name.
+        super().__setattr__(name, value)
+        if name in ("action_space", "squash_output") and "_action_map" in vars(self):
+            self._action_map = ActionMap(self.action_space, self.squash_output)
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        parameter = next(self.parameters(), None)
+        return torch.device("cpu") if parameter is None else parameter.device
 
     @cached_property
     def _thread_choice(self) -> ThreadChoice:
@@ -62,6 +76,51 @@ class BasePolicy(nn.Module):
         if not self.normalize_images and "normalized_image" in inspect.signature(extractor).parameters:
             kwargs.setdefault("normalized_image", True)
         return extractor(self.observation_space, **kwargs)
+
+    def _update_features_extractor(
+        self, net_kwargs: dict[str, Any], features_extractor: BaseFeaturesExtractor | None = None
+    ) -> dict[str, Any]:
+        """A network's constructor arguments, completed with the given extractor or a new one."""
+        extractor = self.make_features_extractor() if features_extractor is None else features_extractor
+        return net_kwargs | {"features_extractor": extractor, "features_dim": extractor.features_dim}
+
+    def _network_arguments(self, net_arch: list[int]) -> dict[str, Any]:
+        shared = ("observation_space", "action_space", "activation_fn", "normalize_images")
+        return {name: getattr(self, name) for name in shared} | {"net_arch": net_arch}
+
+    @staticmethod
+    def init_weights(module: nn.Module, gain: float = 1) -> None:
+        """Orthogonal initialisation of one layer. Override it for another scheme."""
+        if isinstance(module, nn.Linear | nn.Conv2d) and not is_lazy(module.weight):
+            with single_threaded_torch():  # Otherwise a seed's weights would depend on the number of threads.
+                nn.init.orthogonal_(module.weight, gain)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
+
+    def _materialize(self, network: Any, *other_inputs: torch.Tensor) -> None:
+        """Give lazy layers their weights by one forward pass, before they are initialised, copied or counted."""
+        if any(map(is_lazy, network.state_dict(keep_vars=True).values())):
+            was_training, obs = network.training, obs_as_tensor(example_batch(self.observation_space, 1), self.device)
+            with torch.no_grad():
+                network.eval()(obs, *other_inputs)
+            network.train(was_training)
+
+    def _materialize_all(self) -> None:
+        """The same for every network, including any that a subclass has put in after `_build`."""
+        for network, target in self.target_pairs():
+            if any(map(is_lazy, target.state_dict(keep_vars=True).values())):
+                self._materialize(network, *self._other_inputs(network))
+                self._materialize(target, *self._other_inputs(network))
+                target.load_state_dict(network.state_dict())
+        self._materialize(self)
+
+    def _other_inputs(self, network: nn.Module) -> tuple[torch.Tensor, ...]:
+        """Examples of what a network's `forward` takes after the observations."""
+        return ()
+
+    def _target_of(self, network: Any) -> Any:
+        self._materialize(network, *self._other_inputs(network))
+        return deepcopy(network).eval()
 
     def _make_optimizer(self, parameters: Iterable[nn.Parameter], learning_rate: float) -> torch.optim.Optimizer:
         if "lr" in self.optimizer_kwargs:
@@ -92,7 +151,7 @@ class BasePolicy(nn.Module):
             follow(network, target, tau)
 
     def target_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
-        """Each network that has a slow copy, with that copy."""
+        """Each network that has a target network, with that target."""
         return []
 
     def train(self, mode: bool = True) -> Self:
@@ -129,20 +188,54 @@ class BasePolicy(nn.Module):
         """From [-1, 1] to the Box's bounds."""
         return self._action_map.unscale(scaled_action)
 
+    def is_vectorized_observation(self, observation: Obs) -> bool:
+        """Whether this is a batch of observations."""
+        return self.obs_to_tensor(observation)[1]
 
-class Network(nn.Module):
+    def parameters_to_vector(self) -> np.ndarray:
+        """A copy of all the weights, as one flat array."""
+        return nn.utils.parameters_to_vector(self.parameters()).numpy(force=True)
+
+    def load_from_vector(self, vector: np.ndarray) -> None:
+        """Set the weights from an array in the layout of `parameters_to_vector`."""
+        parameters, flat = list(self.parameters()), torch.as_tensor(vector).flatten()
+        sizes = [each.numel() for each in parameters]
+        if len(flat) != sum(sizes):
+            raise UsageError(f"The vector has {len(flat):,} numbers, and this policy has {sum(sizes):,} weights.")
+        with torch.no_grad():  # Copied in place, so that training never writes to the caller's array.
+            for parameter, values in zip(parameters, flat.split(sizes), strict=True):
+                parameter.copy_(values.view_as(parameter))
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        """What `save` stores: each constructor argument that is kept in an attribute of the same name."""
+        names: list[str] = []
+        for cls in (each for each in type(self).__mro__ if "__init__" in vars(each)):
+            parameters = inspect.signature(vars(cls)["__init__"]).parameters
+            names += parameters
+            if all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):
+                break
+        return {name: getattr(self, name) for name in names if name in vars(self)}
+
+    def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
+        """Write the weights and the constructor's arguments, as data. It holds no optimiser state and no normaliser."""
+        from rlnb.checkpoints.policy_file import write_policy
+
+        write_policy(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] | IO[bytes], device: torch.device | str = "auto") -> Self:
+        """Read what `save` wrote. No code from the file is run."""
+        from rlnb.checkpoints.policy_file import read_policy
+
+        return read_policy(cls, path, device)
+
+
+class BaseModel(BasePolicy):
     """An actor, a critic or a Q-network: a part of a policy that reads observations through its own extractor."""
-
-    optimizer: torch.optim.Optimizer
-
-    def __init__(self, policy: BasePolicy, shared_extractor: BaseFeaturesExtractor | None = None) -> None:
-        super().__init__()
-        self.observation_space, self.normalize_images = policy.observation_space, policy.normalize_images
-        self.features_extractor = policy.make_features_extractor() if shared_extractor is None else shared_extractor
 
     def extract_features(self, obs: Any, features_extractor: nn.Module | None = None) -> torch.Tensor:
         extractor = self.features_extractor if features_extractor is None else features_extractor
         return extractor(preprocess_obs(obs, self.observation_space, self.normalize_images))
 
-    def set_training_mode(self, mode: bool) -> None:
-        self.train(mode)
+    def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
+        raise UsageError(f"A {type(self).__name__} is saved with its policy. Use model.policy.save, or rlnb.export.")

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -42,7 +41,17 @@ def normal_noise(shape: tuple[int, ...], like: Tensor) -> Tensor:
     return noise.to(like)
 
 
+def _rows(actions: Tensor, parameters: Tensor) -> Tensor:
+    """Actions of any shape as (rows, components), to broadcast against (batch, components) parameters."""
+    return actions.reshape(-1, parameters.shape[1])
+
+
 class Distribution(ABC):
+    """`log_prob` broadcasts, so one observation's distribution takes many actions, and a batch takes one action."""
+
+    # Once `distribution` has been read or set it is the source of the parameters, so that edits to it take effect.
+    _torch: Any = None
+
     @abstractmethod
     def sample(self) -> Tensor: ...
 
@@ -56,10 +65,19 @@ class Distribution(ABC):
     def entropy(self) -> Tensor | None:
         """None where there is no closed form."""
 
-    @property
     @abstractmethod
+    def _as_torch(self) -> Any: ...
+
+    @property
     def distribution(self) -> Any:
-        """The same thing as a `torch.distributions` object, for its `probs`, `mean` or `stddev`."""
+        """The equivalent `torch.distributions` object, for its `probs`, `mean` or `stddev`. It can be replaced."""
+        if self._torch is None:
+            self._torch = self._as_torch()
+        return self._torch
+
+    @distribution.setter
+    def distribution(self, distribution: Any) -> None:
+        self._torch = distribution
 
     def get_actions(self, deterministic: bool = False) -> Tensor:
         return self.mode() if deterministic else self.sample()
@@ -69,35 +87,52 @@ class Categorical(Distribution):
     """One choice among n."""
 
     def __init__(self, logits: Tensor) -> None:
-        self.log_probs = logits.log_softmax(dim=1)
+        self._log_probs = logits.log_softmax(dim=1)
+
+    @property
+    def log_probs(self) -> Tensor:
+        return self._log_probs if self._torch is None else self._torch.logits.log_softmax(dim=1)
 
     def sample(self) -> Tensor:
         return self.quantile(uniform_noise((len(self.log_probs), 1), self.log_probs))
 
     def quantile(self, levels: Tensor) -> Tensor:
-        """The choice within whose share of [0, 1) each level falls."""
-        return (self.log_probs[:, :-1].exp().cumsum(dim=1) <= levels).sum(dim=1)
+        """The inverse of the cumulative distribution function, for levels in [0, 1)."""
+        if self._torch is None:
+            return (self._log_probs[:, :-1].exp().cumsum(dim=1) <= levels).sum(dim=1)
+        totals = self._torch.probs.cumsum(dim=1)  # Edited probabilities need not sum to 1.
+        return (totals[:, :-1] <= levels * totals[:, -1:]).sum(dim=1)
 
     def mode(self) -> Tensor:
-        return self.log_probs.argmax(dim=1)
+        return (self._log_probs if self._torch is None else self._torch.probs).argmax(dim=1)
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        return self.log_probs.gather(1, actions.long().reshape(-1, 1)).squeeze(1)
+        log_probs, choices = self.log_probs, actions.long()
+        if choices.shape in (log_probs.shape[:1], (log_probs.shape[0], 1)):
+            return log_probs.gather(1, choices.reshape(-1, 1)).squeeze(1)
+        log_probs, choices = torch.broadcast_tensors(log_probs, choices[..., None])
+        return log_probs.gather(-1, choices[..., :1]).squeeze(-1)
 
     def entropy(self) -> Tensor:
         # The clamp keeps a masked choice, with a logit of minus infinity, from giving 0 * inf.
         return -(self.log_probs.exp() * self.log_probs.clamp(min=-1e30)).sum(dim=1)
 
-    @property
-    def distribution(self) -> torch.distributions.Categorical:
+    def _as_torch(self) -> torch.distributions.Categorical:
         return torch.distributions.Categorical(logits=self.log_probs)
 
 
 class MultiCategorical(Distribution):
-    """Several choices at once, whose logits lie side by side."""
+    """Several independent choices, whose logits are concatenated."""
 
     def __init__(self, logits: Tensor, sizes: list[int]) -> None:
-        self.parts = [Categorical(part) for part in logits.split(sizes, dim=1)]
+        self._parts = [Categorical(part) for part in logits.split(sizes, dim=1)]
+
+    @property
+    def parts(self) -> list[Categorical]:
+        if self._torch is not None:
+            for part, distribution in zip(self._parts, self._torch, strict=True):
+                part.distribution = distribution
+        return self._parts
 
     def sample(self) -> Tensor:
         like = self.parts[0].log_probs
@@ -114,16 +149,21 @@ class MultiCategorical(Distribution):
     def entropy(self) -> Tensor:
         return torch.stack([part.entropy() for part in self.parts]).sum(dim=0)
 
-    @property
-    def distribution(self) -> list[torch.distributions.Categorical]:
+    def _as_torch(self) -> list[torch.distributions.Categorical]:
         return [part.distribution for part in self.parts]
 
 
-@dataclass
 class Bernoulli(Distribution):
-    """Switches that are each on or off."""
+    """Independent binary choices."""
 
-    logits: Tensor
+    __match_args__ = ("logits",)
+
+    def __init__(self, logits: Tensor) -> None:
+        self._logits = logits
+
+    @property
+    def logits(self) -> Tensor:
+        return self._logits if self._torch is None else self._torch.logits
 
     def sample(self) -> Tensor:
         return (uniform_noise(self.logits.shape, self.logits) < self.logits.sigmoid()).float()
@@ -132,23 +172,30 @@ class Bernoulli(Distribution):
         return (self.logits > 0).float()
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        return (actions.reshape(self.logits.shape) * self.logits - functional.softplus(self.logits)).sum(dim=1)
+        return (_rows(actions, self.logits) * self.logits - functional.softplus(self.logits)).sum(dim=1)
 
     def entropy(self) -> Tensor:
         return (functional.softplus(self.logits) - self.logits.sigmoid() * self.logits).sum(dim=1)
 
-    @property
-    def distribution(self) -> torch.distributions.Bernoulli:
+    def _as_torch(self) -> torch.distributions.Bernoulli:
         return torch.distributions.Bernoulli(logits=self.logits)
 
 
-@dataclass
 class Gaussian(Distribution):
     """A normal distribution with diagonal covariance. With gSDE, `offset()` is what a sample adds to the mean."""
 
-    mean: Tensor
-    log_std: Tensor
-    offset: Callable[[], Tensor] | None = None
+    __match_args__ = ("mean", "log_std")
+
+    def __init__(self, mean: Tensor, log_std: Tensor, offset: Callable[[], Tensor] | None = None) -> None:
+        self._mean, self._log_std, self.offset = mean, log_std, offset
+
+    @property
+    def mean(self) -> Tensor:
+        return self._mean if self._torch is None else self._torch.loc
+
+    @property
+    def log_std(self) -> Tensor:
+        return self._log_std if self._torch is None else self._torch.scale.log()
 
     def sample(self) -> Tensor:
         if self.offset is not None:
@@ -159,22 +206,29 @@ class Gaussian(Distribution):
         return self.mean
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        z = (actions.reshape(self.mean.shape) - self.mean) / self.log_std.exp()
+        z = (_rows(actions, self.mean) - self.mean) / self.log_std.exp()
         return (-0.5 * z * z - self.log_std - LOG_SQRT_2PI).sum(dim=1)
 
     def entropy(self) -> Tensor:
         return (self.log_std + 0.5 + LOG_SQRT_2PI).expand_as(self.mean).sum(dim=1)
 
-    @property
-    def distribution(self) -> torch.distributions.Normal:
+    def _as_torch(self) -> torch.distributions.Normal:
         return torch.distributions.Normal(self.mean, self.log_std.exp())
 
 
-@dataclass
 class Squashed(Distribution):
     """The tanh of a Gaussian (Haarnoja et al., 2018, appendix C)."""
 
-    gaussian: Gaussian
+    __match_args__ = ("gaussian",)
+
+    def __init__(self, gaussian: Gaussian) -> None:
+        self._gaussian = gaussian
+
+    @property
+    def gaussian(self) -> Gaussian:
+        if self._torch is not None:
+            self._gaussian.distribution = self._torch
+        return self._gaussian
 
     def sample(self) -> Tensor:
         return self.gaussian.sample().tanh()
@@ -189,7 +243,7 @@ class Squashed(Distribution):
 
     def log_prob(self, actions: Tensor) -> Tensor:
         edge = 1.0 - torch.finfo(actions.dtype).eps
-        return self._log_prob(actions.reshape(self.gaussian.mean.shape).clamp(-edge, edge).atanh())
+        return self._log_prob(_rows(actions, self.gaussian.mean).clamp(-edge, edge).atanh())
 
     def _log_prob(self, unsquashed: Tensor) -> Tensor:
         return self.gaussian.log_prob(unsquashed) - (1.0 - unsquashed.tanh() ** 2 + 1e-6).log().sum(dim=1)
@@ -197,6 +251,5 @@ class Squashed(Distribution):
     def entropy(self) -> None:
         return None
 
-    @property
-    def distribution(self) -> torch.distributions.Normal:
+    def _as_torch(self) -> torch.distributions.Normal:
         return self.gaussian.distribution

@@ -31,13 +31,25 @@ class ContinuousAlgorithm(OffPolicyAlgorithm):
     def actor(self) -> Any:
         return self.policy.actor
 
+    @actor.setter
+    def actor(self, network: Any) -> None:
+        self.policy.actor = network
+
     @property
     def critic(self) -> ContinuousCritic:
         return self.policy.critic
 
+    @critic.setter
+    def critic(self, network: Any) -> None:
+        self.policy.critic = network
+
     @property
     def critic_target(self) -> ContinuousCritic:
         return self.policy.critic_target
+
+    @critic_target.setter
+    def critic_target(self, network: Any) -> None:
+        self.policy.critic_target = network
 
     def _policy_arguments(self) -> dict[str, Any]:
         if not isinstance(self.action_space, spaces.Box):

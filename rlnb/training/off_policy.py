@@ -16,7 +16,6 @@ from rlnb.spaces import Obs, map_arrays
 from rlnb.training import replay_setup
 from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.agent.hyperparameters import FIXED
-from rlnb.training.agent.sb3_hooks import refuse_sb3_hooks
 from rlnb.training.callbacks.base import BaseCallback, StepLocals, may_read_logs
 from rlnb.training.collector import Actor, Columns
 from rlnb.training.control import Halt
@@ -67,7 +66,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     def _advance(self, callback: BaseCallback | None, step_locals: StepLocals) -> None:
         storage, has_own_train = self._storage, is_overridden(self, "train")
         self._fit_buffer()
-        self._has_own_predict, is_watched = is_overridden(self, "predict"), may_read_logs(callback)
+        self._has_own_predict, is_watched = self._explores_by_predict(), may_read_logs(callback)
         actor = Actor(
             self._start_episodes,
             self._act,
@@ -206,7 +205,6 @@ class OffPolicyAlgorithm(BaseAlgorithm):
 
     def _build(self) -> None:
         self.replay_buffer = self._new_buffer()
-        refuse_sb3_hooks(type(self.replay_buffer))
         self._storage = ReplayStorage()
         self._said: set[str] = set()
         self._restart()

@@ -160,7 +160,8 @@ class OnPolicyAlgorithm(BaseAlgorithm):
     def _finish_update(self) -> None:
         buffer = self.rollout_buffer
         buffer.generator = self._generator
-        rate = self._update_learning_rate(self.policy.optimizer)
+        self._update_learning_rate(self.policy.optimizer)
+        rate = self.policy.optimizer.param_groups[0]["lr"]
         try:
             stats = self._update()
         except DivergenceError:

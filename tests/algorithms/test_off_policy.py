@@ -220,7 +220,7 @@ def test_an_overridden_predict_chooses_the_actions(algorithm, action, stored):
     ("base", "hook", "argument"),
     [
         ("DQN", "collect_rollouts", "algorithm"),
-        ("DQNPolicy", "make_q_net", "policy"),
+        ("DQN", "_sample_action", "algorithm"),
         ("ReplayBuffer", "_get_samples", "replay_buffer_class"),
     ],
 )

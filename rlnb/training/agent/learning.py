@@ -76,6 +76,7 @@ class Learns(HasEnv):
                 self._restart()
                 self.num_timesteps = 0
                 self._collector.mark_stale()
+            callback = self._hooked_callback(callback, fresh)
             if control.on_start is not None:
                 control.on_start()
             buffers = {name: getattr(self, name) for name in ("rollout_buffer", "replay_buffer") if hasattr(self, name)}

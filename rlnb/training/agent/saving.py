@@ -172,7 +172,7 @@ class Saves(HasEnv):
         # The model was built with the replacements. These reach the parts that have been put back since.
         for name in (
             replacements.keys()
-            & {"gamma", "gae_lambda", "seed", "n_steps", "buffer_size", "rms_prop_eps"}
+            & {"gamma", "gae_lambda", "seed", "n_steps", "buffer_size", "rms_prop_eps", "learning_rate"}
             & cls._declared.keys()
         ):
             model._setting_changed(name)

@@ -1,5 +1,6 @@
 """What an agent holds, and the methods that an algorithm defines."""
 
+from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -8,9 +9,11 @@ from gymnasium import spaces
 
 from rlnb import checks
 from rlnb.checks import Count, Keywords
+from rlnb.devices import get_device
 from rlnb.engines.protocol import LossCall
 from rlnb.engines.selection import EngineChoice
 from rlnb.nets.base_policy import BasePolicy
+from rlnb.nets.learning_rates import LearningRates
 from rlnb.schedules import FloatSchedule, Schedule, scheduled, value_at
 from rlnb.training.agent.budget import Budget
 from rlnb.training.agent.hyperparameters import FIXED, HasHyperparameters
@@ -49,11 +52,15 @@ class AgentState(HasHyperparameters):
     _generator: np.random.Generator
     _normalizer: VecNormalize | None
     _env_recipe: Recipe | None
+    # The constructor's `device` and `engine`.
+    _requested: tuple[Any, str]
     _was_loaded: bool
     # Whether the caller may not know that observations need normalising. `predict` looks out for that.
     _unseen_statistics: bool
     # The attributes that the constructor set. Any other is the user's.
     _own_attributes: set[str]
+    # A subclass that calls `_update_learning_rate` itself may scale the result, and needs it written every time.
+    _subclass_sets_rates = False
 
     def _policy_arguments(self) -> dict[str, Any]:
         return dict(self.policy_kwargs or {})
@@ -64,6 +71,10 @@ class AgentState(HasHyperparameters):
 
     def _prepare(self, steps: int) -> None:
         """Get ready for so many more steps, or refuse them before anything has changed."""
+
+    def _hooked_callback(self, callback: Any, fresh: bool) -> Any:
+        """The callback of the run that is starting, after a subclass's `_setup_learn` has seen it."""
+        return callback
 
     def _advance(self, callback: BaseCallback | None, step_locals: StepLocals) -> None:
         """Train until the budget is spent, raising `Halt` at the first safe point after `_control.attention` is set."""
@@ -99,7 +110,9 @@ class AgentState(HasHyperparameters):
 
     @property
     def device(self) -> torch.device:
-        return self.policy.device
+        if "policy" in vars(self):
+            return self.policy.device
+        return get_device("cpu" if self._requested[0] == "auto" else self._requested[0])  # Before `_setup_model`.
 
     @property
     def lr_schedule(self) -> Schedule:
@@ -115,9 +128,17 @@ class AgentState(HasHyperparameters):
         total = self._budget.total
         return 1.0 - self.num_timesteps / total if self.num_timesteps < total else 0.0 if total else 1.0
 
+    @cached_property
+    def _rates(self) -> LearningRates:
+        return LearningRates()
+
     def _update_learning_rate(self, optimizers: Any) -> float:
-        rate = value_at("learning_rate", self.learning_rate, self._current_progress_remaining)
+        setting = self.learning_rate
+        rate = value_at("learning_rate", setting, self._current_progress_remaining)
         for optimizer in optimizers if isinstance(optimizers, list) else [optimizers]:
-            for group in optimizer.param_groups:
-                group["lr"] = rate
+            if self._subclass_sets_rates:
+                for group in optimizer.param_groups:
+                    group["lr"] = rate
+            else:
+                self._rates.apply(optimizer, rate, setting)
         return rate

@@ -1,0 +1,42 @@
+"""The file of `policy.save`: a policy's class, constructor arguments and weights, as data."""
+
+from typing import Any
+
+import torch
+
+from rlnb.checkpoints.archive import File, read_archive, write_archive
+from rlnb.checkpoints.values import find_class, pack, unpack
+from rlnb.devices import best_device
+from rlnb.errors import UsageError
+from rlnb.nets.extractors import BaseFeaturesExtractor
+from rlnb.schedules import ConstantSchedule
+
+_BASES: dict[str, type] = {"features_extractor_class": BaseFeaturesExtractor, "optimizer_class": torch.optim.Optimizer}
+
+
+def write_policy(policy: Any, path: File) -> None:
+    arguments = {name: value for name, value in policy._get_constructor_parameters().items() if name != "lr_schedule"}
+    state = {"class": type(policy), "arguments": arguments, "weights": policy.state_dict()}
+    write_archive(path, "policy", {name: pack(value, name) for name, value in state.items()})
+
+
+def read_policy(cls: type, path: File, device: torch.device | str) -> Any:
+    state = read_archive(path, "policy")
+    arguments, weights = (unpack(state[name], name, _BASES, {}) for name in ("arguments", "weights"))
+    module, name = state["class"]["module"], state["class"]["name"]
+    if name not in [each.__qualname__ for each in cls.__mro__]:
+        try:
+            cls = find_class(module, name, cls, {})
+        except UsageError:
+            raise UsageError(f"This file holds a {name} from {module}. Import that, and use its load.") from None
+    try:
+        # The optimiser's rate is 0, as in SB3: the file holds no training state.
+        policy = cls(lr_schedule=ConstantSchedule(0.0), **arguments)
+        policy._materialize_all()
+        policy.load_state_dict(weights)
+    except (TypeError, RuntimeError) as error:
+        raise UsageError(
+            f"The stored {name} cannot be rebuilt. Its _get_constructor_parameters must return every argument of its "
+            f"constructor, and its layers must be those that the constructor makes. {error}"
+        ) from error
+    return policy.to(best_device(policy, device)).eval()
