@@ -1,7 +1,7 @@
 """Advantage Actor-Critic: the synchronous form of A3C (Mnih et al., 2016, arXiv:1602.01783).
 
 The critic learns what return to expect from each state. The actor makes an action more likely in proportion to how
-much better than that it turned out. Each short rollout serves for exactly one gradient step.
+much better than that it turned out: its advantage. Each short rollout is used for exactly one gradient step.
 """
 
 from typing import Any
@@ -39,7 +39,7 @@ class A2C(OnPolicyAlgorithm):
         n_steps: Steps of each env in one rollout, which is also the batch.
         gae_lambda: 1 gives plain n-step advantages.
         rms_prop_eps: Added to RMSprop's denominator.
-        use_rms_prop: False uses Adam. An `optimizer_class` in `policy_kwargs` comes before either.
+        use_rms_prop: False uses Adam. An `optimizer_class` in `policy_kwargs` overrides both.
         normalize_advantage: Standardise the advantages of each rollout.
 
     The other arguments are as in `PPO`.

@@ -1,8 +1,8 @@
 """Deep Q-Network (Mnih et al., 2015, Nature 518).
 
 An action's value is its reward plus the discounted value of the best action after it. A network is fitted to that
-equation on transitions drawn at random from memory. The right-hand side comes from a slow copy of the network, so that
-the target holds still. The agent takes the best action, or now and then a random one.
+Bellman equation on transitions sampled from a replay buffer. The right-hand side comes from a target network, a delayed
+copy that keeps the targets stable. The agent is epsilon-greedy: it takes the best action, or sometimes a random one.
 
 To try another loss, override `DQN.loss` in a subclass.
 """
@@ -34,40 +34,40 @@ def dqn_loss(
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """The loss of algorithm 1, with the paper's error clipping. The three tensors are (batch, actions).
 
-    `next_scores` choose the next action and `next_values` say what it is worth. Plain DQN takes both from the target
-    network. Double DQN chooses with the learning one (van Hasselt et al., 2016, eq. 4), and so overestimates less.
+    `next_scores` choose the next action and `next_values` evaluate it. Standard DQN takes both from the target
+    network. Double DQN chooses with the online network (van Hasselt et al., 2016, eq. 4), and so overestimates less.
     """
     best = next_scores.argmax(dim=1, keepdim=True)
     targets = td_targets(batch, next_values.gather(1, best), gamma)
     taken = values.gather(1, batch.actions.long())
     losses = functional.smooth_l1_loss(taken, targets, reduction="none")
-    weights = getattr(batch, "weights", 1.0)  # Prioritised replay's correction for its own bias.
+    weights = getattr(batch, "weights", 1.0)  # Prioritised replay's importance-sampling weights.
     return (weights * losses).mean(), {"td_error": taken - targets}
 
 
 class DQN(OffPolicyAlgorithm):
-    """Deep Q-Network: for Discrete actions, when env steps cost more than updates.
+    """Deep Q-Network: for Discrete actions, when env steps are expensive.
 
     Args:
         policy: "MlpPolicy", "CnnPolicy" for images, "MultiInputPolicy" for Dicts, or a policy class.
         env: An id, an env or a vec env.
         learning_rate: A number, or a function of the progress remaining, from 1 down to 0.
-        buffer_size: The most transitions to remember. Memory is taken as they come.
+        buffer_size: The replay buffer's capacity. Memory is allocated as it fills.
         learning_starts: Steps of random actions before the first update.
         batch_size: Transitions in one update.
-        tau: How far the target network moves towards the learning one each time. 1 copies it.
-        gamma: The discount.
+        tau: The target network's Polyak averaging coefficient. 1 copies the online network.
+        gamma: The discount factor.
         train_freq: Update after this many steps of the vec env, or after `(n, "episode")`.
         gradient_steps: How many updates to make then. -1 makes one for each transition collected.
         replay_buffer_class, replay_buffer_kwargs: `HerReplayBuffer`, `PrioritizedReplayBuffer`, or your own.
         optimize_memory_usage: Store each observation once rather than twice. Sampling is slower.
-        n_steps: Sum this many rewards before trusting the network's own estimate.
-        target_update_interval: Move the target network after this many env steps.
-        exploration_fraction: The share of the run over which the chance of a random action falls.
-        exploration_initial_eps, exploration_final_eps: That chance at the start, and from then on.
-        max_grad_norm: Gradients are scaled down to this norm.
+        n_steps: Use n-step returns: sum this many rewards before bootstrapping.
+        target_update_interval: Update the target network after this many env steps.
+        exploration_fraction: The fraction of the run over which epsilon, the chance of a random action, falls.
+        exploration_initial_eps, exploration_final_eps: Epsilon at the start, and after that fraction.
+        max_grad_norm: Gradients are clipped to this norm.
         double_q: Double DQN.
-        dueling: Learn each state's value and each action's advantage apart (Wang et al., 2016).
+        dueling: Learn each state's value and each action's advantage separately (Wang et al., 2016).
 
     The other arguments are as in `PPO`, and `policy_kwargs` go to `DQNPolicy`.
     """
@@ -98,7 +98,7 @@ class DQN(OffPolicyAlgorithm):
         "MultiInputPolicy": MultiInputDQNPolicy,
     }
     exploration_rate: float
-    _scheduled_rate = 0.0
+    _scheduled_rate: float | None = None
     learn = learn_with_defaults(log_interval=4, tb_log_name="DQN")
 
     def loss(self, batch: ReplayBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
@@ -133,7 +133,7 @@ class DQN(OffPolicyAlgorithm):
         return actions
 
     def _follow_schedule(self, rate: float) -> None:
-        if self.exploration_rate != self._scheduled_rate:
+        if self._scheduled_rate not in (None, self.exploration_rate):
             notice(
                 "Training takes exploration_rate from a schedule, so the value that was set is replaced. Set "
                 "exploration_initial_eps and exploration_final_eps, or exploration_schedule."
@@ -146,7 +146,7 @@ class DQN(OffPolicyAlgorithm):
             self._move_targets()
 
     def _restart(self) -> None:
-        # The target's timer runs on when a new run counts from 0.
+        # The interval between target updates continues when a new run counts from 0.
         self._steps_before += self.num_timesteps
         super()._restart()
 
@@ -186,6 +186,7 @@ class DQN(OffPolicyAlgorithm):
 
     def _build(self) -> None:
         self._choices, self._steps_before, self.exploration_rate = int(self.action_space.n), 0, 0.0
+        self._scheduled_rate = self.exploration_rate
         super()._build()
         self._setting_changed("exploration_fraction")
 

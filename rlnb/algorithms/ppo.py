@@ -1,8 +1,8 @@
 """Proximal Policy Optimization (Schulman et al., 2017, arXiv:1707.06347).
 
 A policy gradient makes actions that turned out better than expected more likely. It is valid only near the policy that
-gathered the data, so each rollout would serve for one step. PPO reuses a rollout for several epochs, and removes the
-incentive to stray: once an action's probability has moved by `clip_range` in the helpful direction, it earns no more.
+collected the data, so each rollout would allow only one gradient step. PPO reuses a rollout for several epochs, and
+clips the objective: once an action's probability ratio has improved by `clip_range`, its gradient is zero.
 
 To try another loss, override `PPO.loss` in a subclass.
 """
@@ -63,14 +63,14 @@ class PPO(OnPolicyAlgorithm):
         n_steps: Steps of each env in one rollout.
         batch_size: Transitions in one minibatch.
         n_epochs: Passes over each rollout.
-        gamma: The discount.
-        gae_lambda: Trades bias (0: trust the critic) against variance (1: trust the rewards) in advantages.
-        clip_range: How far a probability ratio may move from 1 and still earn. A number or a schedule.
+        gamma: The discount factor.
+        gae_lambda: GAE's trade-off between bias (0: one-step TD) and variance (1: Monte Carlo returns).
+        clip_range: The probability ratio is clipped to within this of 1. A number or a schedule.
         clip_range_vf: How far a value may move in one update, in units of reward. None sets no limit.
         normalize_advantage: Standardise the advantages in each minibatch.
         ent_coef: The weight of the entropy bonus, which keeps the policy exploring.
         vf_coef: The weight of the value loss.
-        max_grad_norm: Gradients are scaled down to this norm.
+        max_grad_norm: Gradients are clipped to this norm.
         use_sde: Explore with gSDE, for Box actions.
         sde_sample_freq: Draw new gSDE noise after this many steps. -1 draws once for each rollout.
         rollout_buffer_class, rollout_buffer_kwargs: A buffer of your own.

@@ -23,7 +23,7 @@ def preset(env_id: str, algo: str | type | None = None, **overrides: Any) -> Any
 
     Args:
         env_id: One of the envs that have a preset. An unknown one lists them.
-        algo: An algorithm's name or class, which may be a subclass of your own. By default, the quickest to learn.
+        algo: An algorithm's name or class, which may be a subclass of your own. By default, the fastest to learn.
         overrides: Arguments of the algorithm to change, and `n_envs`, `normalize` or `budget`, the steps to train for.
     """
     env_id = _known_env(env_id)

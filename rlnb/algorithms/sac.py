@@ -1,8 +1,8 @@
 """Soft Actor-Critic (Haarnoja et al., 2018, arXiv:1812.05905).
 
-The agent is paid for reward and for keeping its options open: entropy counts as reward, at the rate `ent_coef`.
-Critics learn that soft value from replayed transitions, and the least of them is believed, since an actor would exploit
-any one's errors. The actor climbs the critics. The rate adjusts itself to hold the entropy at a target.
+The agent maximises reward plus the policy's entropy, weighted by the temperature `ent_coef`. Critics learn that soft
+value from replayed transitions, and their minimum is used, since an actor would exploit any one critic's errors. The
+actor does gradient ascent on the critics. The temperature is tuned automatically to hold the entropy at a target.
 
 To try other losses, override `SAC.loss` in a subclass.
 """
@@ -49,7 +49,7 @@ def sac_critic_loss(
 
 
 def sac_actor_loss(values: Values, log_prob: Tensor, *, ent_coef: float | Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-    """Equation 9, for actions that the actor has just drawn."""
+    """Equation 9, for actions that the actor has just sampled."""
     return (ent_coef * log_prob[:, None] - least(values)).mean(), {"entropy": -log_prob.mean()}
 
 
@@ -75,10 +75,10 @@ class SAC(ContinuousAlgorithm):
     """Soft Actor-Critic: the first algorithm to try for Box actions when env steps are expensive.
 
     Args:
-        tau: How far the target critics move towards the learning ones each time.
+        tau: The target critics' Polyak averaging coefficient.
         action_noise: More noise for the actions, on top of the policy's own.
-        ent_coef: The worth of entropy, in reward. "auto" learns it, and "auto_0.1" learns it from 0.1.
-        target_update_interval: Move the target critics after this many updates.
+        ent_coef: The weight of the entropy bonus. "auto" learns it, and "auto_0.1" learns it from 0.1.
+        target_update_interval: Update the target critics after this many updates.
         target_entropy: The entropy that "auto" aims at. By default, minus the number of action components.
         use_sde: Explore with gSDE.
         sde_sample_freq: Draw new gSDE noise after this many steps. -1 draws once between updates.
@@ -154,7 +154,7 @@ class SAC(ContinuousAlgorithm):
 
     @property
     def ent_coef_tensor(self) -> Tensor:
-        """The entropy coefficient as it stands, whether it is fixed or learnt."""
+        """The entropy coefficient's current value, whether it is fixed or learnt."""
         return torch.as_tensor(self._ent_coef(), device=self.device)
 
     def _explore(self, engine: Engine, obs: Obs, steps_this_round: int) -> np.ndarray:

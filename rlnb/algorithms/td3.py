@@ -1,8 +1,8 @@
 """Twin Delayed DDPG (Fujimoto et al., 2018, arXiv:1802.09477), and DDPG itself (Lillicrap et al., 2016).
 
-DDPG is DQN for continuous actions. The best action cannot be found by listing them, so an actor learns to give it, by
-climbing the critic. An actor finds the critic's errors too. TD3 adds three guards: it believes the lesser of two
-critics, blurs the next action with noise, and moves the actor less often than the critics.
+DDPG is DQN for continuous actions. The best action cannot be found by enumeration, so an actor learns it by gradient
+ascent on the critic. The actor also exploits the critic's errors. TD3 adds three remedies: the minimum of two critics
+(clipped double Q-learning), noise on the next action (target policy smoothing), and delayed actor updates.
 
 To try other losses, override `TD3.loss` in a subclass.
 """
@@ -41,10 +41,10 @@ class TD3(ContinuousAlgorithm):
     """Twin Delayed DDPG: a deterministic policy for Box actions. Give it `action_noise`, or it will not explore.
 
     Args:
-        tau: How far the target networks move towards the learning ones each time.
+        tau: The target networks' Polyak averaging coefficient.
         action_noise: Added to actions, scaled to [-1, 1], while training: `NormalActionNoise(0, 0.1)`, say.
         policy_delay: Update the actor and the targets once in this many updates of the critics.
-        target_policy_noise, target_noise_clip: The spread and the largest size of the noise on the next action.
+        target_policy_noise, target_noise_clip: The standard deviation and the limit of the smoothing noise.
 
     The other arguments are as in `DQN`, and `policy_kwargs` go to `TD3Policy`.
     """
@@ -100,7 +100,7 @@ class TD3(ContinuousAlgorithm):
 
 
 class DDPG(TD3):
-    """Deep Deterministic Policy Gradient: `TD3` without its three guards. The arguments are TD3's."""
+    """Deep Deterministic Policy Gradient: `TD3` with one critic, no target policy smoothing and no delay."""
 
     policy_delay: Count = 1
     target_policy_noise: NonNegative = 0.0

@@ -29,7 +29,7 @@ class ActorCriticPolicy(BasePolicy):
         activation_fn: The class of the hidden activations.
         ortho_init: Start from orthogonal weights, with a nearly uniform policy.
         use_sde: Explore with gSDE. Set through the model's own `use_sde`.
-        log_std_init: The first log standard deviation of Box actions.
+        log_std_init: The initial log standard deviation of Box actions.
         full_std, use_expln: See `StateDependentNoise`.
         squash_output: With gSDE, keep actions in bounds by tanh rather than by clipping.
         features_extractor_class, features_extractor_kwargs: What turns observations into vectors.
@@ -78,7 +78,9 @@ class ActorCriticPolicy(BasePolicy):
         if use_sde and not isinstance(action_space, spaces.Box):
             raise UsageError(f"use_sde=True needs continuous actions, and these are {action_space}. Leave it out.")
         if not use_sde and (squash_output or use_expln or not full_std):
-            raise UsageError("squash_output, use_expln and full_std shape gSDE. Pass use_sde=True, or leave them out.")
+            raise UsageError(
+                "squash_output, use_expln and full_std are options of gSDE. Pass use_sde=True, or leave them out."
+            )
         if net_arch is None:
             net_arch = [] if self.features_extractor_class is NatureCNN else {"pi": [64, 64], "vf": [64, 64]}
         self.net_arch = net_arch

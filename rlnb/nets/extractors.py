@@ -28,7 +28,7 @@ class BaseFeaturesExtractor(nn.Module):
 
 
 class FlattenExtractor(BaseFeaturesExtractor):
-    """Lays the observation out as one vector."""
+    """Flattens the observation to one vector."""
 
     def __init__(self, observation_space: spaces.Space) -> None:
         super().__init__(observation_space, get_flattened_obs_dim(observation_space))
@@ -53,7 +53,7 @@ class NatureCNN(BaseFeaturesExtractor):
         super().__init__(observation_space, features_dim)
         if not is_image_space(observation_space, normalized_image=normalized_image):
             raise UsageError(
-                f"You should use NatureCNN only with images, and {observation_space} is none. Use 'MlpPolicy' for "
+                f"You should use NatureCNN only with images, and {observation_space} is not one. Use 'MlpPolicy' for "
                 "vectors. For channels-first images that are already scaled, as VecNormalize gives them, pass "
                 "policy_kwargs=dict(normalize_images=False)."
             )
@@ -78,7 +78,7 @@ class NatureCNN(BaseFeaturesExtractor):
 
 
 class CombinedExtractor(BaseFeaturesExtractor):
-    """For Dict and Tuple observations: a `NatureCNN` for each image, the rest flattened, all side by side."""
+    """For Dict and Tuple observations: a `NatureCNN` for each image, the rest flattened, all concatenated."""
 
     def __init__(
         self, observation_space: spaces.Space, cnn_output_dim: int = 256, normalized_image: bool = False

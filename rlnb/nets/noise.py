@@ -39,7 +39,7 @@ class NormalActionNoise(ActionNoise):
         return (self._mu + self._sigma * _standard_normal(self._mu, self._sigma)).astype(self._dtype)
 
     def _spread_over(self, size: int) -> None:
-        """Make a single mean and sigma serve an action of this size, with independent components."""
+        """Broadcast a single mean and sigma to an action of this size, with independent components."""
         if {np.size(self._mu), np.size(self._sigma)} - {1, size}:
             raise UsageError(f"{self!r} does not fit actions of {size} components. Give one value, or one for each.")
         if np.size(self._mu) == np.size(self._sigma) == 1:
@@ -53,7 +53,7 @@ class NormalActionNoise(ActionNoise):
 
 
 class OrnsteinUhlenbeckActionNoise(NormalActionNoise):
-    """A random walk that is pulled back to `mean` at the rate `theta`, so that it pushes one way for a while."""
+    """Temporally correlated noise: a random walk that reverts to `mean` at the rate `theta`."""
 
     def __init__(
         self,
@@ -70,8 +70,8 @@ class OrnsteinUhlenbeckActionNoise(NormalActionNoise):
         self.reset()
 
     def __call__(self) -> np.ndarray:
-        kick = self._sigma * np.sqrt(self._dt) * _standard_normal(self._mu, self._sigma)
-        self.noise_prev: Any = self.noise_prev + self._theta * self._dt * (self._mu - self.noise_prev) + kick
+        diffusion = self._sigma * np.sqrt(self._dt) * _standard_normal(self._mu, self._sigma)
+        self.noise_prev: Any = self.noise_prev + self._theta * self._dt * (self._mu - self.noise_prev) + diffusion
         return self.noise_prev.astype(self._dtype)
 
     def reset(self) -> None:
@@ -85,7 +85,7 @@ class OrnsteinUhlenbeckActionNoise(NormalActionNoise):
 
 
 class VectorizedActionNoise(ActionNoise):
-    """An independent copy of `base_noise` for each env. Models make one by themselves where they need it."""
+    """An independent copy of `base_noise` for each env. Models make one automatically for several envs."""
 
     def __init__(self, base_noise: ActionNoise, n_envs: int) -> None:
         self.base_noise, self.n_envs = base_noise, checks.count("n_envs", n_envs)

@@ -1,4 +1,4 @@
-"""RMSprop as TensorFlow computes it, which A2C's published results were reached with."""
+"""RMSprop as TensorFlow computes it, which A2C's published results used."""
 
 from typing import Any
 

@@ -1,7 +1,7 @@
 """Generalised state-dependent exploration, gSDE (Raffin, Kober and Stulp, 2021).
 
 Noise is a linear function of the policy's last hidden layer, with random weights that are kept for
-many steps. The same state then gets the same push, and exploration is smooth instead of jittery.
+many steps. The same state then gets the same noise, so exploration is smooth.
 """
 
 import torch
@@ -31,7 +31,7 @@ class StateDependentNoise:
         return nn.Parameter(torch.full(self._shape if self._full_std else (self._shape[0], 1), log_std_init))
 
     def reset(self, n_envs: int, like: Tensor) -> None:
-        """Draw into the same tensor as last time, so that a record which reads it stays valid."""
+        """Draw into the same tensor as last time, so that an engine's recording that reads it stays valid."""
         noise, kept = normal_noise((n_envs, *self._shape), like), self._by_count.get(n_envs)
         can_reuse = kept is not None and (kept.device, kept.dtype) == (noise.device, noise.dtype)
         self.draws = self._by_count[n_envs] = kept.copy_(noise) if kept is not None and can_reuse else noise

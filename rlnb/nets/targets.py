@@ -1,4 +1,4 @@
-"""Moving target networks towards the ones that learn."""
+"""Polyak averaging of target networks."""
 
 from collections.abc import Iterable
 

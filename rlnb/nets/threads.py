@@ -1,6 +1,6 @@
 """Keeping small networks to one torch thread, for the calling thread alone.
 
-`torch.set_num_threads(1)` would not do: any thread that first used torch meanwhile would keep that count for good.
+`torch.set_num_threads(1)` is unsuitable: any thread that first used torch meanwhile would keep that count.
 """
 
 import ctypes
@@ -13,13 +13,13 @@ import torch
 from rlnb.nets.extractors import BaseFeaturesExtractor
 from rlnb.spaces import Obs
 
-# With fewer multiplications than this in the largest product, more threads gain nothing. Beside a busy process they
+# With fewer multiplications than this in the largest product, more threads gain nothing. On a busy machine they
 # wait for one another, and a pass takes several times as long.
 THREADED_PRODUCT = 2**23
 
 
 def _setter(name: str) -> Any:
-    """A function of the libraries that torch has loaded. Where there is none to be found, as on Windows, a no-op."""
+    """A function of the libraries that torch has loaded. It is a no-op where it is missing, as on Windows."""
     try:
         return getattr(ctypes.PyDLL(torch._C.__file__), name)
     except (AttributeError, OSError):
@@ -46,7 +46,7 @@ class ThreadChoice:
     def __init__(self, policy: Any) -> None:
         parameters = list(policy.parameters())
         extractors = (each for each in policy.modules() if isinstance(each, BaseFeaturesExtractor))
-        # What a convolution or an extractor's own layers cost cannot be told from the number of their weights.
+        # The cost of a convolution or of an extractor's own layers does not follow from their number of weights.
         unknown = any(list(each.parameters()) for each in extractors) or any(
             torch.nn.parameter.is_lazy(each) or each.ndim > 2 for each in parameters
         )

@@ -1,5 +1,6 @@
 """The vec env that steps its envs one after another, in this process."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,12 @@ from rlnb.envs.step_results import holds_arrays
 from rlnb.spaces import Obs
 from rlnb.vec.base import VecEnvIndices, VecEnvStepReturn
 from rlnb.vec.group import EnvGroup, GroupedVecEnv, env_functions, new_batch, require_alike
+
+
+def _introduce_to_hub(cls: type) -> None:
+    """huggingface_sb3's `package_to_hub` accepts a vec env only if it is an instance of SB3's abstract class."""
+    if hub := sys.modules.get("huggingface_sb3.push_to_hub"):
+        hub.VecEnv.register(cls)
 
 
 class DummyVecEnv(GroupedVecEnv):
@@ -24,6 +31,7 @@ class DummyVecEnv(GroupedVecEnv):
         self.envs = self._group.envs
         require_alike(self._group.spaces())
         first = self.envs[0]
+        _introduce_to_hub(type(self))
         super().__init__(len(self.envs), first.observation_space, first.action_space)
         self.metadata = first.metadata
         self._rows = (self.num_envs,)

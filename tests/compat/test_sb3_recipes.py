@@ -1,7 +1,10 @@
 """What SB3's docs and maintainers tell people to do, with SB3's own answers as the reference."""
 
 import json
+import sys
 import zipfile
+from abc import ABC
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -110,3 +113,12 @@ def test_a_checkpoint_has_the_member_that_package_to_hub_reads(tmp_path):
     small("A2C").save(tmp_path / "model")
     with zipfile.ZipFile(tmp_path / "model.zip") as archive:
         assert json.loads(archive.read("data"))["algorithm"] == "A2C"
+
+
+def test_a_dummy_vec_env_passes_package_to_hubs_type_check(monkeypatch):
+    class VecEnv(ABC):  # noqa: B024  A stand-in, since registering with SB3's own would outlast the test.
+        pass
+
+    monkeypatch.setitem(sys.modules, "huggingface_sb3.push_to_hub", SimpleNamespace(VecEnv=VecEnv))
+    env = rlnb.make_vec_env("CartPole-v1")
+    assert isinstance(env, VecEnv) and not isinstance(rlnb.VecNormalize(env), VecEnv)
