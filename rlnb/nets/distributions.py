@@ -87,14 +87,14 @@ class Categorical(Distribution):
     """One choice among n."""
 
     def __init__(self, logits: Tensor) -> None:
-        self._log_probs = logits.log_softmax(dim=1)
+        self._log_probs, self._torch = logits.log_softmax(dim=1), None
 
     @property
     def log_probs(self) -> Tensor:
         return self._log_probs if self._torch is None else self._torch.logits.log_softmax(dim=1)
 
     def sample(self) -> Tensor:
-        return self.quantile(uniform_noise((len(self.log_probs), 1), self.log_probs))
+        return self.quantile(uniform_noise((len(self._log_probs), 1), self._log_probs))
 
     def quantile(self, levels: Tensor) -> Tensor:
         """The inverse of the cumulative distribution function, for levels in [0, 1)."""
@@ -187,7 +187,7 @@ class Gaussian(Distribution):
     __match_args__ = ("mean", "log_std")
 
     def __init__(self, mean: Tensor, log_std: Tensor, offset: Callable[[], Tensor] | None = None) -> None:
-        self._mean, self._log_std, self.offset = mean, log_std, offset
+        self._mean, self._log_std, self.offset, self._torch = mean, log_std, offset, None
 
     @property
     def mean(self) -> Tensor:
@@ -222,7 +222,7 @@ class Squashed(Distribution):
     __match_args__ = ("gaussian",)
 
     def __init__(self, gaussian: Gaussian) -> None:
-        self._gaussian = gaussian
+        self._gaussian, self._torch = gaussian, None
 
     @property
     def gaussian(self) -> Gaussian:
