@@ -83,6 +83,7 @@ class Learns(HasEnv):
                 self._restart()
                 self.num_timesteps = 0
                 self._collector.mark_stale()
+            callback = self._hooked_callback(callback, fresh)
             self._planned_total = self._last_step(budget.total)
             if control.on_start is not None:
                 control.on_start()
