@@ -81,7 +81,7 @@ def keywords(name: str, value: Any) -> dict[str, Any]:
 
 def folder(name: str, value: Any) -> str:
     if isinstance(value, str | os.PathLike):
-        return os.fspath(value)
+        return os.path.expanduser(value)
     raise UsageError(f"{name}={value!r} is not valid: it must be the path of a folder, such as 'runs'.")
 
 

@@ -4,23 +4,23 @@ import difflib
 import json
 import math
 import os
-import secrets
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import psutil
 from gymnasium import spaces
 
+from rlnb.checkpoints.consistency import check_model, check_normalizer, check_replay_buffer
+from rlnb.checkpoints.zips import MAX_MANIFEST_BYTES, RefusedFileError, is_unzipped, open_zip, read_array, zipped
 from rlnb.errors import MissingFileError, UsageError
+from rlnb.files import File as File
+from rlnb.files import replacing as replacing
 
 FORMAT_VERSION = 1
-MAX_MANIFEST_BYTES, MAX_UNPACKED_BYTES = 64 * 2**20, 256 * 2**30
-File = str | os.PathLike[str] | IO[bytes]
+_CHECKS = {"model": check_model, "normalizer": check_normalizer, "replay buffer": check_replay_buffer}
 
 # For each kind of space: its class, and the constructor arguments that rebuild it.
 _SPACES: dict[str, tuple[Any, Callable[[Any], dict[str, Any]]]] = {
@@ -33,10 +33,6 @@ _SPACES: dict[str, tuple[Any, Callable[[Any], dict[str, Any]]]] = {
 }
 
 
-class RefusedFileError(Exception):
-    """Says what is wrong with a file. `reading` puts the file's name in front."""
-
-
 def _unusual_dtype(space: spaces.Discrete) -> dict[str, str]:
     # Older Gymnasium releases have no such argument.
     return {} if space.dtype == np.int64 else {"dtype": str(space.dtype)}
@@ -44,18 +40,25 @@ def _unusual_dtype(space: spaces.Discrete) -> dict[str, str]:
 
 def path_to_write(path: File, suffix: str) -> File:
     """`suffix` is added to a name that has none, or that is a folder's."""
-    if isinstance(path, str | os.PathLike) and (not Path(path).suffix or Path(path).is_dir()):
+    if isinstance(path, str | os.PathLike) and (not Path(path).suffix or os.path.isdir(os.path.expanduser(path))):
         return f"{Path(path)}{suffix}"
     return path
 
 
 def path_to_read(path: File, suffix: str) -> File:
-    """The file that saving to `path` would have written, if it exists."""
-    if isinstance(path, str | os.PathLike):
-        longer = f"{Path(path)}{suffix}"
-        if os.path.isfile(longer) and not (Path(path).suffix and os.path.isfile(path)):
+    """The file that saving to `path` would have written, if it exists, or the folder that it was unzipped to."""
+    if not isinstance(path, str | os.PathLike):
+        return path
+    # Release 0.1 took "~" for the name of a folder.
+    for name in (os.path.expanduser(path), os.path.join(os.curdir, path)):
+        if os.path.isfile(longer := f"{Path(name).absolute()}{suffix}") and not (
+            Path(name).suffix and os.path.isfile(name)
+        ):
             return longer
-    return path
+        if os.path.isfile(name):
+            return name
+    folder = Path(os.path.expanduser(path).removesuffix(suffix))
+    return folder if is_unzipped(folder) else path
 
 
 def write_archive(target: File, kind: str, state: dict[str, Any]) -> None:
@@ -82,20 +85,27 @@ def read_archive(source: File, kind: str) -> dict[str, Any]:
 @contextmanager
 def reading(source: File, kind: str) -> Iterator[IO[bytes]]:
     """Open a file, and turn whatever goes wrong while it is parsed into an error that names it."""
-    is_path = isinstance(source, str | os.PathLike)
+    path = Path(os.path.expanduser(source)) if isinstance(source, str | os.PathLike) else None
     name = repr(os.fspath(source)) if isinstance(source, str | os.PathLike) else "The file"
-    if isinstance(source, str | os.PathLike) and not os.path.isfile(source):
-        raise MissingFileError(f"There is no file {name}. {_similar_files_hint(Path(source))}")
-    if not is_path and not hasattr(source, "read"):
+    if path is not None and not path.is_file() and not is_unzipped(path):
+        if path.is_dir():
+            raise MissingFileError(f"{name} is a folder, not a {kind}. {_similar_files_hint(path / path.name)}")
+        raise MissingFileError(f"There is no file {name}. {_similar_files_hint(path)}")
+    if path is None and not hasattr(source, "read"):
         raise UsageError(f"Give the path of a {kind}, or a file opened with 'rb'. This is {source!r}.")
-    with open(source, "rb") if isinstance(source, str | os.PathLike) else nullcontext(source) as file:
+    with ExitStack() as stack:
+        file: Any = source if path is None else None if path.is_dir() else stack.enter_context(open(path, "rb"))
         try:
-            yield file
+            yield (file := zipped(path) if path is not None and file is None else file)
         except RefusedFileError as error:
             raise UsageError(f"{name} {error}") from None
         except UsageError:
             raise
+        except MemoryError as error:
+            raise UsageError(f"{name} is damaged, or needs more memory than this machine has ({error}).") from None
         except Exception as error:  # Parsing damaged bytes can raise almost any exception.
+            if file is None:  # The folder could not be read.
+                raise
             file.seek(0)
             begins_as_zip = (
                 file.read(2) == b"PK" and isinstance(error, zipfile.BadZipFile) and "not a zip" in str(error)
@@ -117,28 +127,11 @@ def _similar_files_hint(path: Path) -> str:
     return f"The working folder is {os.getcwd()!r}."
 
 
-def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
-    """Open a zip unless it is too large. Declared sizes are safe to use: `zipfile` never reads beyond them."""
-    file.seek(0)
-    if file.read(1) == b"\x80":
-        raise RefusedFileError(
-            "is a pickle, as SB3's statistics and replay buffers are. Only VecNormalize.load reads one."
-        )
-    archive = zipfile.ZipFile(file)
-    limit = min(MAX_UNPACKED_BYTES, psutil.virtual_memory().total)
-    for member in archive.infolist():
-        if member.filename in ("manifest.json", "data") and member.file_size > MAX_MANIFEST_BYTES:
-            raise RefusedFileError(
-                f"has a manifest of {member.file_size:,} bytes, and the limit is {MAX_MANIFEST_BYTES:,}."
-            )
-    if (size := sum(member.file_size for member in archive.infolist())) > limit:
-        raise RefusedFileError(f"would unpack to {size:,} bytes, and the limit on this machine is {limit:,}.")
-    return archive
-
-
 def read_state(archive: zipfile.ZipFile, kind: str) -> dict[str, Any]:
     if "manifest.json" not in archive.namelist():
-        raise RefusedFileError(f"is a zip, but not a {kind} that rlnb can read. Check the path.")
+        inner = next((name for name in archive.namelist() if name.endswith((".zip", ".pkl"))), None)
+        fix = "Check the path." if inner is None else f"Unzip it to a folder, and load a file of it, such as {inner!r}."
+        raise RefusedFileError(f"is a zip, but not a {kind} that rlnb can read. {fix}")
     manifest = json.loads(archive.read("manifest.json"))
     if manifest["format"] > FORMAT_VERSION:
         raise RefusedFileError(
@@ -146,37 +139,15 @@ def read_state(archive: zipfile.ZipFile, kind: str) -> dict[str, Any]:
         )
     if manifest["kind"] != kind:
         raise RefusedFileError(f"holds a {manifest['kind']}, not a {kind}. Check the path.")
-    return _decode(manifest["state"], cache(partial(_read_array, archive)))
+    unread = set(archive.namelist())
 
+    def array(index: int) -> np.ndarray:
+        unread.remove(name := f"arrays/{index}.npy")  # Using one array twice would let a small file fill the memory.
+        return read_array(archive, name)
 
-def _read_array(archive: zipfile.ZipFile, index: int) -> np.ndarray:
-    with archive.open(f"arrays/{index}.npy") as member:
-        # Read through once first: the checksum is tested at the end, and NumPy must not parse damaged bytes.
-        while member.read(2**20):
-            pass
-        member.seek(0)
-        return np.lib.format.read_array(member, allow_pickle=False)
-
-
-@contextmanager
-def replacing(target: File) -> Iterator[IO[bytes]]:
-    """Write a file atomically: it replaces `target` only once it is complete and synced to disk."""
-    if not isinstance(target, str | os.PathLike):
-        yield target
-        return
-    path = Path(os.path.realpath(target))
-    if path.is_dir():
-        raise UsageError(f"{os.fspath(target)!r} is a folder. Give the path of a file.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".rlnb-{secrets.token_hex(6)}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    state = _decode(manifest["state"], array)
+    _CHECKS[kind](state)
+    return state
 
 
 def can_store(value: Any) -> bool:
@@ -224,7 +195,10 @@ def _decode(value: Any, array: Callable[[int], np.ndarray]) -> Any:
         case {"$dict": pairs}:
             return dict(_decode(pairs, array))
         case {"$space": [name, arguments]}:
-            return _SPACES[name][0](**_decode(arguments, array))
+            given = _decode(arguments, array)
+            if name == "Box" and not np.shape(given["low"]) == np.shape(given["high"]) == tuple(given["shape"]):
+                raise ValueError(f"a Box declares the shape {given['shape']}, which its bounds do not have")
+            return _SPACES[name][0](**given)
         case dict():
             return {key: _decode(item, array) for key, item in value.items()}
         case list():

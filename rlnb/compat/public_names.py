@@ -38,7 +38,8 @@ HOMES = {
     "metrics.monitor_files": (
         "get_monitor_files load_results ts2xy LoadMonitorResultsError X_EPISODES X_TIMESTEPS X_WALLTIME"
     ),
-    "metrics.sinks": "KVWriter CSVOutputFormat HumanOutputFormat JSONOutputFormat",
+    "metrics.csv_sink": "CSVOutputFormat",
+    "metrics.sinks": "KVWriter HumanOutputFormat JSONOutputFormat",
     "metrics.tensorboard_sink": "TensorBoardOutputFormat",
     "nets.actor_critic": "ActorCriticPolicy ActorCriticCnnPolicy MultiInputActorCriticPolicy",
     "nets.base_policy": "BasePolicy",

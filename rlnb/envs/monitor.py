@@ -1,16 +1,13 @@
 """Recording each episode's return, length and time."""
 
-import csv
-import json
 import os
 import time
-from pathlib import Path
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 
-from rlnb.envs import make
+from rlnb.envs.episode_file import EXT, EpisodeFile
 from rlnb.errors import UsageError
 
 
@@ -30,7 +27,7 @@ class Monitor(gym.Wrapper):
         override_existing: Overwrite the file. False appends to it.
     """
 
-    EXT = "monitor.csv"
+    EXT = EXT
 
     def __init__(
         self,
@@ -85,8 +82,17 @@ class Monitor(gym.Wrapper):
         episode = {"r": round(total, 6), "l": length, "t": round(seconds, 6), **self._reset_values}
         episode |= take_keywords(self.info_keywords, info)
         if self._file is not None:
-            self._file.append(episode)
+            self._file.add(episode)
+            self._file.flush()
         return episode
+
+    def _sync_file(self, saved_at: float | None) -> None:
+        if self._file is not None:
+            self._file.sync(saved_at)
+
+    def close(self) -> None:
+        super().close()
+        self._sync_file(None)
 
     def get_total_steps(self) -> int:
         return self.total_steps
@@ -99,33 +105,6 @@ class Monitor(gym.Wrapper):
 
     def get_episode_times(self) -> list[float]:
         return self.episode_times
-
-
-class EpisodeFile:
-    """A monitor's CSV: a comment line of JSON, a header, and a row for each episode."""
-
-    def __init__(
-        self,
-        name: str | os.PathLike[str],
-        t_start: float,
-        spec: Any,
-        extra_keys: tuple[str, ...],
-        overwrite: bool = True,
-    ) -> None:
-        path, self._columns = Path(name), ("r", "l", "t", *extra_keys)
-        if not path.name.endswith(Monitor.EXT):
-            path = path / Monitor.EXT if path.is_dir() else path.with_name(f"{path.name}.{Monitor.EXT}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._path = path.resolve()
-        if (overwrite and not make.is_restarted_worker) or not path.exists() or path.stat().st_size == 0:
-            header = json.dumps({"t_start": t_start, "env_id": getattr(spec, "id", None)})
-            path.write_text(f"#{header}\n", encoding="utf-8", newline="")
-            self.append({column: column for column in self._columns})
-
-    def append(self, episode: dict[str, Any]) -> None:
-        # Opened for each row, so the file is always complete and a monitor that is never closed leaks nothing.
-        with open(self._path, "a", newline="", encoding="utf-8") as file:
-            csv.writer(file, lineterminator="\n").writerow(episode[column] for column in self._columns)
 
 
 def take_keywords(

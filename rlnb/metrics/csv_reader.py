@@ -6,7 +6,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
@@ -14,10 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.csv_rows import from_cell
 from rlnb.errors import UsageError
 from rlnb.metrics.number_formats import AmbiguousNumberError, find_decimal_mark, parse_number, parse_plain_column
 
 _DELIMITERS = ",;\t|"
+MAX_CELLS_PER_BYTE = 16
 # Columns of integers, in which a dot or a comma before three digits can only be a thousands separator.
 _COUNTS = ("l", "train/n_updates", "time/total_timesteps", "time/fps", "time/iterations", "time/episodes")
 # Columns that never decrease.
@@ -70,7 +72,7 @@ class Table:
         try:
             numbers = self.numbers(name)
         except UnreadableLogError:
-            return self.cells[name].tolist()
+            return list(map(from_cell, self.cells[name]))
         return numbers.astype(np.int64) if all(re.fullmatch(r"-?\d{1,15}", word) for word in distinct) else numbers
 
     def is_empty(self, name: str) -> bool:
@@ -107,7 +109,9 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | No
     try:
         for line, delimiter, row, end in heapq.merge(*(_rows(text, d) for d in _DELIMITERS), key=lambda each: each[0]):
             if is_header(header := _column_names(row)):
-                preamble, body = " ".join(above[delimiter]), text[end:]
+                preamble, body = " ".join(above[delimiter]), text[end:].lstrip("\n")
+                line += len(text) - end - len(body)
+                _require_dense(path, body, delimiter, len(header))
                 if delimiter == "," and (columns := _parse_unedited(body, header)):
                     return Table(path, preamble, columns, line + 1 + np.arange(len(columns[header[0]])), ".")
                 return _read_as_text(path, preamble, header, line, delimiter, body)
@@ -125,14 +129,28 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | No
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, str, list[str], int]]:
     """Yields the line number, the delimiter, the cells, and the offset in `text` at which the row ends."""
     stream = io.StringIO(text, newline="")
-    for row in (reader := csv.reader(stream, delimiter=delimiter, skipinitialspace=True)):
-        yield reader.line_num, delimiter, [cell.strip() for cell in row], stream.tell()
+    # With the wrong delimiter a long header is one cell, which is more than the csv module takes.
+    with suppress(csv.Error) if delimiter != "," else nullcontext():
+        for row in (reader := csv.reader(stream, delimiter=delimiter, skipinitialspace=True)):
+            yield reader.line_num, delimiter, [cell.strip() for cell in row], stream.tell()
+
+
+def _require_dense(path: Path, body: str, delimiter: str, width: int) -> None:
+    """Every row is padded to the widest, so one wide row among many short ones would take quadratic memory."""
+    limit, rows = MAX_CELLS_PER_BYTE * len(body) + 2**22, 1 + body.count("\n") + body.count("\r")
+    if rows * max(width, body.count(delimiter)) <= limit:
+        return
+    lines = re.sub('"[^"]*"', "", body).splitlines()
+    if len(lines) * (width := max(width, *map(str.count, lines, repeat(delimiter)))) > limit:
+        raise UnreadableLogError(
+            f"{path} has {len(lines):,} rows and {width:,} columns, nearly all of them missing. Delete the stray cells."
+        )
 
 
 def _column_names(row: list[str]) -> list[str]:
     """The names in lower case if someone has capitalised the standard columns, and otherwise unchanged."""
     is_capitalised = any(cell != cell.lower() and cell.lower() in _COUNTS for cell in row)
-    return [cell.lower() for cell in row] if is_capitalised else row
+    return [from_cell(cell.lower() if is_capitalised else cell) for cell in row]
 
 
 def _parse_unedited(body: str, header: list[str]) -> dict[str, np.ndarray] | None:

@@ -106,6 +106,9 @@ class History(Mapping[str, tuple[np.ndarray, np.ndarray]]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._lock = threading.Lock()
+        for name, s in state["series"].items():
+            if not (0 < len(s["steps"]) == len(s["values"]) <= min(s["seen"], CAPACITY) and s["stride"] > 0):
+                raise ValueError(f"the steps and values of its {name} do not fit each other")
         self._series = {
             name: _Series(s["steps"].tolist(), list(s["values"]), s["seen"], s["stride"])
             for name, s in state["series"].items()

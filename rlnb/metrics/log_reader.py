@@ -1,5 +1,6 @@
 """Finding the runs in log files and folders, rlnb's or SB3's, and reading each into the form of a history."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -15,7 +16,7 @@ _STEPS = "time/total_timesteps"
 
 def read_runs(path: Path) -> dict[str, Curves]:
     """The runs under `path`, by name. A file is one run, and so is each folder that holds logs."""
-    if path.is_file():
+    if (path := Path(os.path.expanduser(path))).is_file():
         name = path.resolve().parent.name if path.name in ("progress.csv", "monitor.csv") else path.name
         return {name: _from_events(path) if "tfevents" in path.name else _from_csv([path])}
     if not path.is_dir():
@@ -41,7 +42,7 @@ def read_runs(path: Path) -> dict[str, Curves]:
 def _from_events(path: Path) -> Curves:
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    events = EventAccumulator(str(path), size_guidance={"scalars": 0}, purge_orphaned_data=False).Reload()
+    events = EventAccumulator(str(path), size_guidance={"scalars": 0}).Reload()
     points = {tag: [(event.step, event.value) for event in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
     return {tag: _in_order(*np.array(pairs).T) for tag, pairs in points.items()}
 
@@ -71,7 +72,7 @@ class _Progress(Mapping[str, tuple[np.ndarray, np.ndarray]]):
 
     def __init__(self, table: Table) -> None:
         self._table, self._steps = table, table.numbers(_STEPS)
-        self._names = [name for name in table.cells if not table.is_empty(name)]
+        self._names = dict.fromkeys(name for name in table.cells if not table.is_empty(name))
 
     def __getitem__(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         if name not in self._names:

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from rlnb import checks
-from rlnb.metrics.sinks import CSVOutputFormat, HumanOutputFormat, JSONOutputFormat, KVWriter
+from rlnb.files import writable_folder
+from rlnb.metrics.csv_sink import CSVOutputFormat
+from rlnb.metrics.sinks import HumanOutputFormat, JSONOutputFormat, KVWriter
 from rlnb.metrics.tensorboard_sink import TensorBoardOutputFormat
 
 DEBUG, INFO, WARN, ERROR, DISABLED = 10, 20, 30, 40, 50
@@ -22,6 +24,7 @@ class Logger:
 
     # Set by a model while it trains, so that what callbacks record reaches its history too.
     _on_dump: Callable[[int, dict[str, Any]], None] | None = None
+    _has_begun = False
 
     def __init__(self, folder: str | None, output_formats: list[KVWriter]) -> None:
         self.dir = folder
@@ -49,8 +52,8 @@ class Logger:
         try:
             if self._on_dump is not None:
                 self._on_dump(step, self.name_to_value)
-            for sink in self.output_formats if self.level < DISABLED else ():
-                sink.write(self.name_to_value, self.name_to_excluded, step)
+            if self.level < DISABLED:
+                self._each_sink(lambda sink: sink.write(self.name_to_value, self.name_to_excluded, step))
         finally:
             for record in (self.name_to_value, self.name_to_count, self.name_to_excluded):
                 record.clear()
@@ -80,16 +83,32 @@ class Logger:
         return self.dir
 
     def close(self) -> None:
+        self._each_sink(lambda sink: sink.close())
+
+    def _begin(self, step: int) -> None:
+        """A run starts at `step`. If that is not 0 and the files were only just opened, they are that run's."""
         for sink in self.output_formats:
-            sink.close()
+            if isinstance(sink, KVWriter):
+                sink._resume(step) if step and not self._has_begun else sink._flush()
+        self._has_begun = True
+
+    def _each_sink(self, call: Callable[[KVWriter], None]) -> None:
+        """One sink's full disk does not keep a row from the others."""
+        errors = []
+        for sink in self.output_formats:
+            try:
+                call(sink)
+            except OSError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
 
 
 def make_output_format(_format: str, log_dir: str | os.PathLike[str], log_suffix: str = "") -> KVWriter:
     """The sink for "stdout", "log", "csv", "json" or "tensorboard", writing into `log_dir`."""
     if checks.one_of("format", _format, FORMATS) == "stdout":
         return HumanOutputFormat(sys.stdout)
-    folder = Path(log_dir).resolve()
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = writable_folder("the logs", log_dir)
     if _format == "tensorboard":
         return TensorBoardOutputFormat(folder)
     if _format == "log":
@@ -110,6 +129,6 @@ def configure(folder: str | os.PathLike[str] | None = None, format_strings: Sequ
 
 def get_latest_run_id(log_path: str | os.PathLike[str] = "", log_name: str = "") -> int:
     """The highest N among the folders `log_name_N` in `log_path`, or 0."""
-    stem = Path(log_path, f"{log_name}_")
+    stem = Path(os.path.expanduser(log_path), f"{log_name}_")
     endings = (path.name.removeprefix(stem.name) for path in stem.parent.glob("*") if path.name.startswith(stem.name))
     return max((int(ending) for ending in endings if ending.isdecimal()), default=0)

@@ -34,7 +34,7 @@ def load_results(path: str | os.PathLike[str]) -> "pandas.DataFrame":
     The columns are `r` (return), `l` (length), `t` (seconds since the first monitor began), `index` (the episode's
     place in its own file), and any that the monitors were told to add.
     """
-    files = [path] if os.path.isfile(checks.folder("path", path)) else get_monitor_files(path)
+    files = [path] if os.path.isfile(path := checks.folder("path", path)) else get_monitor_files(path)
     if not files:
         raise LoadMonitorResultsError(
             f"No monitor files, named *monitor.csv, are in {os.fspath(path)!r}. "
@@ -54,12 +54,24 @@ def episodes_of(tables: Sequence[Table]) -> "pandas.DataFrame":
     frames = []
     for table, start in zip(tables, starts, strict=True):
         extras = {name: table.values(name) for name in table.cells if name not in ("r", "l", "t", "index")}
-        lengths, times = table.required_numbers("l").astype(np.int64), table.required_numbers("t")
+        lengths, times = table.required_numbers("l").astype(np.int64), _one_clock(table)
         columns = {"index": np.arange(len(times)), "r": table.required_numbers("r"), "l": lengths}
         frames.append(pandas.DataFrame(columns | {"t": times + (start - min(starts))} | extras))
     if not frames:
         return pandas.DataFrame({name: [] for name in ("index", "r", "l", "t")})
     return pandas.concat([f for f in frames if len(f)] or frames).sort_values("t", kind="stable", ignore_index=True)
+
+
+def _one_clock(table: Table) -> np.ndarray:
+    """The column t. Runs that SB3 appended to one file each count from 0, so each is moved behind the one before."""
+    times = table.required_numbers("t")
+    falls = np.flatnonzero(np.diff(times) < 0)
+    # Rows that were sorted, logs that were joined, and monitors that share a file give other patterns.
+    if (times[falls + 1] > times[falls] / 2).any() or (np.diff(table.lines) != 1).any():
+        return times
+    offsets = np.zeros(len(times))
+    offsets[falls + 1] = times[falls]
+    return times + np.cumsum(offsets)
 
 
 def _start_time(table: Table, needed: bool) -> float:

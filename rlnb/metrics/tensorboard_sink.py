@@ -17,11 +17,15 @@ class TensorBoardOutputFormat(KVWriter):
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         # Imported here because it takes most of a second.
-        from torch.utils.tensorboard import SummaryWriter
+        from rlnb.metrics.event_file import WholeEventWriter
 
-        self.writer: Any = SummaryWriter(os.fspath(folder))
+        self.writer: Any = WholeEventWriter(os.path.expanduser(folder))
 
     def write(self, key_values: dict[str, Any], key_excluded: Excluded, step: int = 0) -> None:
+        with self.writer.events.batch():
+            self._add(key_values, key_excluded, step)
+
+    def _add(self, key_values: dict[str, Any], key_excluded: Excluded, step: int) -> None:
         from tensorboard.compat.proto.summary_pb2 import Summary
         from torch.utils.tensorboard.summary import hparams
 
@@ -44,7 +48,13 @@ class TensorBoardOutputFormat(KVWriter):
             else:
                 self.writer.add_text(key, str(value), step)
         events.add_summary(summary, step)
+
+    def _flush(self) -> None:
         self.writer.flush()
+
+    def _resume(self, step: int) -> None:
+        self.writer.events.restart_after(step)
+        self._flush()
 
     def close(self) -> None:
         self.writer.close()

@@ -2,10 +2,11 @@
 
 import math
 import os
+import re
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from numbers import Real
 from operator import itemgetter
@@ -14,9 +15,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from rlnb.files import name_inside, writable_folder
 from rlnb.metrics.history import History
 from rlnb.metrics.logger import Logger, get_latest_run_id, make_output_format
-from rlnb.vec.wrappers.monitor import is_monitored
+from rlnb.vec.wrappers.monitor import is_monitored, sync_monitor_files
 from rlnb.vec.wrappers.normalize import VecNormalize
 
 # The history follows this many dimensions of each normalised observation. An image has tens of thousands.
@@ -49,6 +51,9 @@ class Reporter:
         self.run_folder: str | None = None
         self.episodes: deque[dict[str, Any]] = deque(maxlen=window)
         self.successes: deque[float] = deque(maxlen=window)
+        # When the model's checkpoint was saved, or 0 if it does not say. None once the model has trained again.
+        self._saved_at: float | None = None
+        self._has_failed_write = False
         self._own_names: set[str] = set()
         # Without a Monitor, the return and length of each env's episode are added up here.
         self.adds_up_episodes, self._totals = False, np.zeros((2, 0))
@@ -63,20 +68,29 @@ class Reporter:
 
     def begin(self, fresh: bool, step: int, verbose: int, tensorboard_log: str | None, name: str) -> None:
         """Start the clock and the logger for a `learn` or `resume`. A fresh run gets a new curve and a new folder."""
+        if not self.logger_is_users:
+            self._open_logger(fresh, step, verbose, tensorboard_log, name)
+        elif isinstance(self.logger, Logger):
+            self.logger._begin(step)
         self._seconds, self._first_step = 0.0, step
         if fresh:
             for record in (self.episodes, self.successes):
                 record.clear()
             self.history._clear()
-        if self.logger_is_users:
-            return
+
+    def _open_logger(self, fresh: bool, step: int, verbose: int, tensorboard_log: str | None, name: str) -> None:
+        self.logger.close()
         sinks, folder = [make_output_format("stdout", "")] if verbose else [], None
         if tensorboard_log is not None:
-            if fresh or self.run_folder is None or self.run_folder.rpartition("_")[0] != name:
+            writable_folder("tensorboard_log", tensorboard_log)
+            name = name_inside("tb_log_name", name)
+            is_same_run = not fresh and re.fullmatch(rf"{re.escape(name)}_\d+", self.run_folder or "")
+            if not is_same_run:
                 self.run_folder = f"{name}_{get_latest_run_id(tensorboard_log, name) + fresh}"
-            folder = os.path.join(tensorboard_log, self.run_folder)
+            folder = os.path.join(tensorboard_log, str(self.run_folder))
             sinks.append(make_output_format("tensorboard", folder))
-        self.logger.close()
+            if is_same_run and self._saved_at is not None:
+                sinks[-1]._resume(step)
         if fresh:
             self.logger = Logger(None, [])
         self.logger.dir, self.logger.output_formats = folder, sinks
@@ -84,16 +98,22 @@ class Reporter:
             self.logger.log(f"Logging to {folder}")
 
     @contextmanager
-    def listening(self) -> Iterator[None]:
-        """While training, let the history have the numbers that callbacks dump."""
-        logger = self.logger
-        logger._on_dump = self._record_dump
+    def listening(self, env: Any) -> Iterator[None]:
+        """While training, let the history have the numbers that callbacks dump, and see that the logs are complete."""
+        logger, saved_at = self.logger, self._saved_at if self._first_step else None
+        if saved_at is not None or self._has_failed_write:
+            sync_monitor_files(env, saved_at)
+        logger._on_dump, self._saved_at, self._has_failed_write = self._record_dump, None, False
         try:
             yield
+        except OSError:
+            self._has_failed_write = True
+            raise
         finally:
             logger._on_dump = None
             if not self.logger_is_users:
-                logger.close()
+                with suppress(OSError):  # The dump that failed has raised, and its events wait for the next run.
+                    logger.close()
 
     def _record_dump(self, step: int, values: dict[str, Any]) -> None:
         numbers = {k: v for k, v in values.items() if isinstance(v, Real) or getattr(v, "shape", None) == ()}
@@ -184,10 +204,15 @@ class Reporter:
             "episodes": [{"r": float(episode["r"]), "l": int(episode["l"])} for episode in self.episodes],
             "successes": [float(success) for success in self.successes],
             "run_folder": self.run_folder,
+            "saved_at": time.time(),
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: dict[str, Any] | None) -> None:
+        """SB3's files have no such state."""
+        self._saved_at = float((state or {}).get("saved_at", 0))
+        if state is None:
+            return
         self.history.__setstate__(state["history"])
-        self.episodes.extend(state["episodes"])
-        self.successes.extend(state["successes"])
+        self.episodes.extend({"r": float(each["r"]), "l": int(each["l"])} for each in state["episodes"])
+        self.successes.extend(map(float, state["successes"]))
         self.run_folder = state["run_folder"]

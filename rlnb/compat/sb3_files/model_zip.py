@@ -1,18 +1,17 @@
 """Reading a zip that Stable-Baselines3 wrote, from 0.x to 2.9, as if it were a checkpoint of rlnb's."""
 
 import base64
-import io
 import json
-import warnings
 import zipfile
-from typing import Any
+from collections.abc import Callable
+from typing import IO, Any
 
 import numpy as np
-import torch
 from gymnasium import spaces
 
 from rlnb.compat.sb3_files.safe_unpickle import Record, rebuild_allowed, unpickle
 from rlnb.compat.sb3_files.settings import as_setting
+from rlnb.compat.sb3_files.tensor_files import read_tensors
 from rlnb.compat.sb3_files.weights import convert_old_weights
 from rlnb.errors import UsageError
 from rlnb.spaces import leaves, pick
@@ -36,22 +35,44 @@ _CONTRIB = {
 }
 # Arguments of old releases that changed nothing in what was learnt, or that the model now holds itself.
 _OBSOLETE_ARGUMENTS = {"use_sde", "device", "online_sampling", "max_episode_length", "env"}
+# What SB3's own algorithms store, in any release. Other public attributes are the user's.
+_STOCK = """action_noise action_space actor_batch_norm_stats actor_batch_norm_stats_target batch_norm_stats
+batch_norm_stats_target batch_size buffer_size clip_range clip_range_vf critic_batch_norm_stats
+critic_batch_norm_stats_target device ent_coef env ep_info_buffer ep_success_buffer eval_env exploration_final_eps
+exploration_fraction exploration_initial_eps exploration_rate exploration_schedule gae_lambda gamma
+goal_selection_strategy gradient_steps her_ratio learning_rate learning_starts log_ent_coef lr_schedule
+max_episode_length max_grad_norm model_class n_envs n_episodes_rollout n_epochs n_sampled_goal n_steps
+normalize_advantage num_timesteps observation_space online_sampling optimize_memory_usage policy_class policy_delay
+policy_kwargs remove_time_limit_termination replay_buffer replay_buffer_class replay_buffer_kwargs rollout_buffer
+rollout_buffer_class rollout_buffer_kwargs sde_sample_freq seed start_time target_entropy target_kl target_noise_clip
+target_policy_noise target_update_interval tau tensorboard_log train_freq use_sde use_sde_at_warmup verbose vf_coef"""
+SB3_ATTRIBUTES = frozenset(_STOCK.split())
 
 
 def is_sb3_file(archive: zipfile.ZipFile) -> bool:
     return {"data", "policy.pth"} <= set(archive.namelist())
 
 
-def read_sb3_file(archive: zipfile.ZipFile) -> dict[str, Any]:
+def read_sb3_file(archive: zipfile.ZipFile, open_zip: Callable[[IO[bytes]], zipfile.ZipFile]) -> dict[str, Any]:
     """The recipe holds all of the file's fields, and whoever restores it takes those that the algorithm has."""
     data = {name: _field(value) for name, value in json.loads(archive.read("data")).items()}
     algorithm = _algorithm(data)
-    tensors = {
-        name.removesuffix(".pth"): _tensors(archive, name) for name in archive.namelist() if name.endswith(".pth")
-    }
+    tensors, notices = {}, list[str]()
+    for name in filter(lambda name: name.endswith(".pth"), dict.fromkeys(archive.namelist())):
+        try:
+            tensors[name.removesuffix(".pth")] = read_tensors(archive.read(name), open_zip)
+        except ValueError as error:
+            if name == "policy.pth":
+                raise ValueError(f"its weights cannot be read: {error}") from None
+            notices.append(f"The file's {name} is left out, and that part starts afresh, because {error}.")
     variables = tensors.pop("pytorch_variables", None) or tensors.pop("tensors", None) or {}
     recipe = {name: as_setting(value) for name, value in _with_modern_names(data).items()}
-    notices: list[str] = []
+    attributes = {name: value for name, value in data.items() if name[:1] != "_" and name not in SB3_ATTRIBUTES}
+    lost = [name for name, value in attributes.items() if not _is_data(value)]
+    lost += [name for name in ("replay_buffer", "rollout_buffer") if data.get(name) is not None]
+    lost += [name for name, value in variables.items() if value is not None and "ent_coef" not in name]
+    if lost:
+        notices.append(f"The file's {', '.join(lost)} cannot be read as data, and is left out. Set that again.")
     tensors["policy"] = convert_old_weights(tensors["policy"], recipe, notices)
 
     loop = {"exploration_rate": data["exploration_rate"]} if algorithm == "DQN" else {}
@@ -73,6 +94,7 @@ def read_sb3_file(archive: zipfile.ZipFile) -> dict[str, Any]:
         "n_updates": data.get("_n_updates", 0),
         "budget": {"total": total, "log_interval": 1 if "gae_lambda" in data else 4, "tb_log_name": algorithm},
         "loop": loop,
+        "attributes": {name: value for name, value in attributes.items() if name not in lost},
         "sb3": {"notices": notices, "was_normalized": _was_normalized(data)},
     }
 
@@ -87,15 +109,10 @@ def _field(value: Any) -> Any:
         return type("Unreadable", (Record,), {"name": str(value.get(":type:")), "made": []})()
 
 
-def _tensors(archive: zipfile.ZipFile, name: str) -> Any:
-    file = io.BytesIO(archive.read(name))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return torch.load(file, map_location="cpu", weights_only=True)
-    except Exception as error:
-        if name == "policy.pth":
-            raise ValueError(f"its weights are more than plain tensors: {type(error).__name__}") from None
-        return None  # An unreadable optimiser state is replaced by a fresh one.
+def _is_data(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_data, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, Record | type)
 
 
 def _algorithm(data: dict[str, Any]) -> str:

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.compat.sb3_files.pickle_limits import check_opcodes, check_unfolded
+
 
 class Record:
     """What a pickle asked for: `module.name(*args)`, then given `state`, `items` and `elements`."""
@@ -46,19 +48,28 @@ class Record:
 
 class _Reader(pickle.Unpickler):
     made: list[Record]
+    classes: dict[tuple[str, str], type[Record]]
 
     def find_class(self, module: str, name: str) -> type[Record]:
-        return type("Named", (Record,), {"module": module, "name": name, "made": self.made})
+        if (module, name) not in self.classes:
+            self.classes[module, name] = type("Named", (Record,), {"module": module, "name": name, "made": self.made})
+        return self.classes[module, name]
 
 
 def unpickle(data: bytes) -> Any:
     """Returns built-in values unchanged, a `Record` for any other object, and a `Record` subclass for any class."""
     reader = _Reader(io.BytesIO(data), encoding="latin1")
-    reader.made = []
+    reader.made, reader.classes = [], {}
     try:
-        return reader.load()
+        check_opcodes(data)
+        check_unfolded(value := reader.load(), len(data), _parts)
+        return value
     except Exception as error:  # Parsing damaged bytes can raise almost any exception.
         raise ValueError(f"its pickle cannot be read: {error}") from None
+
+
+def _parts(value: Any) -> tuple[Any, ...]:
+    return (value.args, value.state, value.items, value.elements) if isinstance(value, Record) else ()
 
 
 def rebuild_allowed(value: Any) -> Any:

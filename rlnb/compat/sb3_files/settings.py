@@ -1,6 +1,7 @@
 """Converting the classes, schedules and noise in an SB3 file from unpickled records to rlnb's serialized forms."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from rlnb.compat.sb3_files.safe_unpickle import Record, rebuild_allowed
@@ -16,6 +17,8 @@ _POLICIES = {
 _BUFFERS = {"DictReplayBuffer": "ReplayBuffer", "DictRolloutBuffer": "RolloutBuffer"}
 # The placeholder for a function, which an SB3 file holds only as bytecode.
 BYTECODE = {"@": "omitted", "repr": "a function"}
+# The function in which SB3 wraps a number is small, so a larger pickle is not searched for it.
+_MOST_PARTS = 50
 
 
 def as_setting(value: Any) -> Any:
@@ -71,7 +74,9 @@ def _by_value(record: Record) -> Any:
     if record.name == "_make_skeleton_class":
         return _class(record.args[3].get("__module__", "__main__"), record.args[1])
     # SB3 before 2.7 wraps even a plain number in a function of its own, where it is the only float.
-    atoms = list(_atoms([(each.args, each.state) for each in record.made]))
+    if len(record.made) > _MOST_PARTS:
+        return BYTECODE
+    atoms = list(islice(_atoms([(each.args, each.state) for each in record.made]), 100 * _MOST_PARTS))
     files = {atom.replace("\\", "/") for atom in atoms if isinstance(atom, str) and atom.endswith((".py", ">"))}
     sources = {file for file in files if "/" in file or file.startswith(("<ipython", "<string", "<stdin"))}
     numbers = {atom for atom in atoms if isinstance(atom, float)}
@@ -81,8 +86,8 @@ def _by_value(record: Record) -> Any:
 
 
 def _atoms(value: Any) -> Iterator[Any]:
+    """Every container yields too, so that a limit on the atoms is one on the work."""
+    yield value if isinstance(value, str | float) else None
     if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _atoms(item)
-    elif isinstance(value, str | float):
-        yield value

@@ -73,20 +73,20 @@ def _continuous(weights: Weights) -> dict[str, Any]:
     return shown
 
 
-def fitted_optimizer_state(optimizer: torch.optim.Optimizer, stored: dict[str, Any] | None) -> dict[str, Any]:
-    """`optimizer`'s own state dict, with the stored moments if they belong to the same parameters."""
+def fitted_optimizer_state(optimizer: torch.optim.Optimizer, stored: dict[str, Any] | None) -> dict[str, Any] | None:
+    """`optimizer`'s own state dict with the stored moments, or None if they belong to other parameters."""
     own = optimizer.state_dict()
-    if stored is None:
+    if stored is None or not stored["state"]:
         return own
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     # DQN's optimiser once also listed the target network, which comes last and has no moments.
     states = [stored["state"].get(key) for group in stored["param_groups"] for key in group["params"]]
     if any(states[len(parameters) :]) or len(states) < len(parameters):
-        return own
+        return None
     moments = {}
     for index, (parameter, state) in enumerate(zip(parameters, states, strict=False)):
         if state:
             moments[index] = state | {"step": torch.tensor(float(state["step"]))} if "step" in state else state
             if any(torch.is_tensor(v) and v.ndim and v.shape != parameter.shape for v in state.values()):
-                return own
+                return None
     return own | {"state": moments}

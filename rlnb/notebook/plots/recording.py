@@ -4,7 +4,6 @@ import base64
 import html
 import math
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
@@ -16,6 +15,7 @@ import PIL.Image
 
 from rlnb import checks
 from rlnb.errors import UsageError, notice
+from rlnb.files import replacing, writable_folder
 from rlnb.notebook.arguments import require_model
 from rlnb.notebook.formatting import format_score
 from rlnb.notebook.kernel import notebook_shell
@@ -51,14 +51,10 @@ def record(
         raise UsageError(
             f"rlnb.record would play a copy of the training env, but {reason}. Pass env=, a function that makes one."
         ) from None
-    path = Path(path)
+    path = Path(os.path.expanduser(path))
     with closing(runner):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Write beside the target and rename, so that a failure leaves no partial file.
-        with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-            draft = Path(folder, f"episode{path.suffix}")
-            _WRITERS[path.suffix.lower()](_episode(runner, seed, max_steps), draft, runner.fps)
-            draft.replace(path)
+        writable_folder("the recording", path.parent)
+        _WRITERS[path.suffix.lower()](_episode(runner, seed, max_steps), path, runner.fps)
     if not runner.endings[0]:
         notice(f"The episode had not ended after {max_steps:,} steps, so it was cut there. Raise max_steps for more.")
     if notebook_shell() is not None:
@@ -85,13 +81,18 @@ def _write_gif(frames: Iterator[PIL.Image.Image], path: Path, fps: float) -> Non
     kept = (frame.quantize(method=PIL.Image.Quantize.FASTOCTREE) for frame in islice(frames, 0, None, stride))
     # A GIF stores frame durations in hundredths of a second.
     duration = 10 * round(100 * stride / fps)
-    next(kept).save(path, "GIF", save_all=True, append_images=kept, duration=duration, loop=0, optimize=False)
+    with replacing(path) as file:
+        next(kept).save(file, "GIF", save_all=True, append_images=kept, duration=duration, loop=0, optimize=False)
 
 
 def _write_mp4(frames: Iterator[PIL.Image.Image], path: Path, fps: float) -> None:
-    with closing(Mp4Writer(path, fps)) as writer:
+    writer = Mp4Writer(path, fps)
+    try:
         for frame in frames:
             writer.add(np.asarray(frame))
+        writer.close()
+    finally:
+        writer.discard()
 
 
 _WRITERS = {".gif": _write_gif, ".mp4": _write_mp4}

@@ -80,7 +80,7 @@ class Learns(HasEnv):
                 control.on_start()
             buffers = {name: getattr(self, name) for name in ("rollout_buffer", "replay_buffer") if hasattr(self, name)}
             step_locals = StepLocals(self=self, total_timesteps=budget.total, env=self.env, **buffers)
-            with report.listening():
+            with report.listening(self.env):
                 if callback is not None:
                     callback.init_callback(self)
                 try:

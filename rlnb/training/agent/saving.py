@@ -1,6 +1,8 @@
 """`save` and `load`: a model as data, and back. docs/checkpoints.md describes the file."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, Self
 
@@ -12,14 +14,16 @@ from rlnb.buffers.rollout import RolloutBuffer
 from rlnb.checkpoints.archive import (
     File,
     can_store,
-    open_zip,
     path_to_read,
     path_to_write,
     read_state,
     reading,
     write_archive,
 )
+from rlnb.checkpoints.consistency import check_model, check_rollout
 from rlnb.checkpoints.values import class_names, pack, pack_setting, unpack
+from rlnb.checkpoints.weight_limit import TooManyWeightsError, building_at_most
+from rlnb.checkpoints.zips import open_zip
 from rlnb.compat.sb3_files.model_zip import is_sb3_file, read_sb3_file
 from rlnb.devices import get_device, get_system_info
 from rlnb.errors import UsageError, notice, suggest
@@ -29,6 +33,7 @@ from rlnb.nets.extractors import BaseFeaturesExtractor
 from rlnb.training.agent import sb3_import
 from rlnb.training.agent.budget import Budget
 from rlnb.training.agent.environment import HasEnv
+from rlnb.training.callbacks.counters import counters_of
 from rlnb.training.env_setup import StoredSpaces
 from rlnb.vec.wrappers.normalize import VecNormalize
 
@@ -40,6 +45,7 @@ _BASES: dict[str, type] = {
     "rollout_buffer_class": RolloutBuffer,
     "replay_buffer_class": ReplayBuffer,
 }
+_MOMENTS = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq", "square_avg", "grad_avg", "momentum_buffer"}
 
 
 class WeightsMismatchError(UsageError, RuntimeError):
@@ -69,6 +75,7 @@ class Saves(HasEnv):
         attributes = self._users_attributes(exclude, include)
         with self._control.hold():
             normalizer, collector = self._normalizer, self._collector
+            is_training = self._control._trainer is not None
             state = {
                 "system": get_system_info(print_info=False)[1],
                 "algorithm": algorithm_name(type(self)),
@@ -86,6 +93,8 @@ class Saves(HasEnv):
                 "num_timesteps": self.num_timesteps,
                 "n_updates": self._n_updates,
                 "budget": self._budget.state(),
+                "callbacks": self._budget.counters
+                or counters_of(self._budget.callback, self.num_timesteps, self.n_envs, is_training),
                 "generator": self._generator.bit_generator.state,
                 "report": self._report.state(),
                 "cursor": {"obs": collector.obs, "episode_starts": collector.episode_starts},
@@ -166,7 +175,8 @@ class Saves(HasEnv):
         replacements, classes = _sort_custom_objects(custom_objects or {}, state, cls)
         replacements |= overrides
         model = cls._construct(state, replacements, classes, device)
-        model._put_back(state, reseeded="seed" in replacements)
+        with _as_damage():
+            model._put_back(state, reseeded="seed" in replacements)
         if env is not None:
             model.set_env(env, force_reset)
         # The model was built with the replacements. These reach the parts that have been put back since.
@@ -187,13 +197,29 @@ class Saves(HasEnv):
         stored = sb3_import.own_recipe(cls, state) if "sb3" in state else state["recipe"]
         stored = {name: value for name, value in stored.items() if name not in replacements}
         stored = sb3_import.without_code(cls, stored, state) if "sb3" in state else stored
-        recipe = {name: unpack(value, name, _BASES, classes, name) for name, value in stored.items()} | replacements
-        policy_class = recipe.pop("policy_class")
-        stand_in = StoredSpaces(recipe.pop("observation_space"), recipe.pop("action_space"), recipe.pop("n_envs"))
+        with _as_damage():
+            recipe = {name: unpack(value, name, _BASES, classes, name) for name, value in stored.items()} | replacements
+            policy_class = recipe.pop("policy_class")
+            stand_in = StoredSpaces(recipe.pop("observation_space"), recipe.pop("action_space"), recipe.pop("n_envs"))
+            if "gae_lambda" in cls._declared:
+                check_rollout(stand_in.observation_space, recipe.get("n_steps", 1), stand_in.num_envs)
         for name in [name for name in recipe if name not in cls._signature.parameters]:
             notice(f"{cls.__name__} has no {name}, so it is left out. {state['class']['name']}.load would keep it.")
             del recipe[name]
-        return cls(policy_class, stand_in, device=device, **recipe)  # type: ignore[call-arg]
+        # Code of the user's may build a large network and keep only a part of it.
+        parts = (cls, policy_class, (recipe.get("policy_kwargs") or {}).get("features_extractor_class") or cls)
+        spare = 2**20 if all(str(getattr(each, "__module__", "")).startswith("rlnb.") for each in parts) else 2**29
+        try:
+            with building_at_most(state["parameters"]["policy"], spare):
+                return cls(policy_class, stand_in, device=device, **recipe)  # type: ignore[call-arg]
+        except (TooManyWeightsError, MemoryError, RuntimeError, TypeError) as error:
+            is_size = isinstance(error, TooManyWeightsError | MemoryError) or re.search("alloc|[oO]verflow", str(error))
+            if isinstance(error, UsageError) or not (is_size or spare == 2**20):
+                raise
+            raise WeightsMismatchError(
+                f"The settings do not fit this checkpoint's weights, or this machine ({error}). Check any "
+                "policy_kwargs or n_steps given to load. Otherwise the file is damaged: try another copy."
+            ) from error
 
     def _put_back(self, state: dict[str, Any], reseeded: bool) -> None:
         parameters = self._parameters_in(state)
@@ -202,22 +228,23 @@ class Saves(HasEnv):
                 notice(f"The stored {name} is not the one that these settings make, so it starts afresh.")
                 del parameters[name]
         # An override such as SAC's ent_coef can add an optimiser or take one away.
+        if unused := sorted(parameters.keys() - self._stateful_parts().keys()):
+            notice(f"The file's {', '.join(unused)} is left out, as this model has no such part.")
         self._set_parameters({name: parameters.get(name, own) for name, own in self.get_parameters().items()}, True)
         self.num_timesteps, self._n_updates = state["num_timesteps"], state["n_updates"]
-        self._budget, self.budget = Budget(**state["budget"]), state.get("preset_budget")
+        counters = [[name, {k: v + 0 for k, v in each.items()}] for name, each in state.get("callbacks", ())]
+        self._budget, self.budget = Budget(**state["budget"], counters=counters), state.get("preset_budget")
         self._env_recipe = state.get("env")
-        vars(self).update(
-            {
-                k: v
-                for k, v in state.get("attributes", {}).items()
-                if k not in self._own_attributes and not hasattr(type(self), k)
-            }
-        )
+        attributes = state.get("attributes", {})
+        taken = [k for k in attributes if k[0] == "_" or k in self._own_attributes or hasattr(type(self), k)]
+        vars(self).update({k: v for k, v in attributes.items() if k not in taken})
+        if taken and "sb3" not in state:
+            notice(f"The file's attributes {', '.join(taken)} are left out, as {type(self).__name__} has its own.")
         self._restore_loop(self._loop_state() | state["loop"])
+        self._report.restore(state.get("report"))
         if "sb3" not in state:
             if not reseeded:
                 self._generator.bit_generator.state = state["generator"]
-            self._report.restore(state["report"])
             self._collector.obs, self._collector.episode_starts = (
                 state["cursor"]["obs"],
                 state["cursor"]["episode_starts"],
@@ -266,11 +293,24 @@ class Saves(HasEnv):
 
 def read_checkpoint(path: File, normalizer: File | None = None) -> dict[str, Any]:
     with reading(path_to_read(path, ".zip"), "model") as file, open_zip(file) as archive:
-        state = read_sb3_file(archive) if is_sb3_file(archive) else read_state(archive, "model")
-        for name in ("algorithm", "class", "recipe", "parameters", "num_timesteps", "n_updates", "budget", "loop"):
-            if name not in state:
-                raise ValueError(f"it lacks its {name}")
+        if is_sb3_file(archive):
+            check_model(state := read_sb3_file(archive, open_zip))
+        else:
+            state = read_state(archive, "model")
     return state if normalizer is None else state | {"normalizer": VecNormalize._read(normalizer)._state()}
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    """Where only a file's values are handled, any error but rlnb's own means that one is not what it should be."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except MemoryError as error:
+        raise UsageError(f"This checkpoint is damaged, or needs more memory than there is ({error}).") from None
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise UsageError(f"This checkpoint is damaged ({type(error).__name__}: {error}). Try another copy.") from error
 
 
 def _suits(optimizer: torch.optim.Optimizer, stored: dict[str, Any]) -> bool:
@@ -314,5 +354,9 @@ def _load_parts(parts: dict[str, Any], states: dict[str, Any], strict: bool) -> 
     for name, state in states.items():
         if isinstance(parts[name], torch.optim.Optimizer):
             parts[name].load_state_dict(state)
+            for parameter, moments in parts[name].state.items():  # torch does not check these.
+                for key in moments.keys() & _MOMENTS if torch.is_tensor(parameter) else ():
+                    if torch.is_tensor(moments[key]) and moments[key].shape != parameter.shape:
+                        raise ValueError(f"The {key} of {name} has another shape than its parameter.")
         else:
             parts[name].load_state_dict(state, strict=strict)

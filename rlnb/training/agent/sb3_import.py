@@ -38,12 +38,16 @@ def without_code(cls: Any, stored: dict[str, Any], state: dict[str, Any]) -> dic
 
 
 def parameters_for(parts: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: fitted_optimizer_state(part, stored.get(name))
-        if isinstance(part, torch.optim.Optimizer)
-        else stored[name]
-        for name, part in parts.items()
-    }
+    fitted = {}
+    for name, part in parts.items():
+        is_optimizer = isinstance(part, torch.optim.Optimizer)
+        fitted[name] = fitted_optimizer_state(part, stored.get(name)) if is_optimizer else stored[name]
+        if fitted[name] is None:
+            fitted[name] = part.state_dict()
+            notice(f"The moments of the file's {name} belong to other parameters, so the optimiser starts afresh.")
+    if unused := sorted(stored.keys() - parts.keys()):
+        notice(f"The file's {', '.join(unused)} is left out, as this model has no such part.")
+    return fitted
 
 
 def report(normalizer: VecNormalize | None, findings: dict[str, Any]) -> None:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from rlnb import checks
+from rlnb.files import name_inside, real_path, writable_folder
 from rlnb.training.callbacks.base import BaseCallback, EventCallback
+from rlnb.training.callbacks.evaluation_files import best_score, read_evaluations, write_evaluations
 from rlnb.training.control import Halt
 from rlnb.training.env_setup import shares_envs
 from rlnb.training.evaluation import evaluate_policy
@@ -61,27 +63,36 @@ class CheckpointCallback(BaseCallback):
         super().__init__(verbose)
         self.save_freq = checks.count("save_freq", save_freq)
         self.save_path = checks.folder("save_path", save_path)
-        self.name_prefix = name_prefix
+        self.name_prefix = name_inside("name_prefix", str(name_prefix))
         self.save_replay_buffer = save_replay_buffer
         self.save_vecnormalize = save_vecnormalize
+        self._unsaved_at: int | None = None
 
     def _init_callback(self) -> None:
-        # A folder that cannot be made should fail now, not an hour into the run.
-        os.makedirs(self.save_path, exist_ok=True)
+        writable_folder("save_path", self.save_path)
+
+    def _on_training_start(self) -> None:
+        if self._unsaved_at == self.num_timesteps:  # The disk was full.
+            self._save()
 
     def _path(self, part: str, suffix: str) -> str:
         return os.path.join(self.save_path, f"{self.name_prefix}_{part}{self.num_timesteps}_steps.{suffix}")
 
     def _on_step(self) -> bool:
         if self.n_calls % self.save_freq == 0:
-            self.model.save(self._path("", "zip"))
-            if self.save_replay_buffer and hasattr(self.model, "replay_buffer"):
-                self.model.save_replay_buffer(self._path("replay_buffer_", "pkl"))
-            if self.save_vecnormalize and (normalizer := self.model.get_vec_normalize_env()) is not None:
-                normalizer.save(self._path("vecnormalize_", "pkl"))
-            if self.verbose >= 2:
-                print(f"Saved {self._path('', 'zip')}")
+            self._save()
         return True
+
+    def _save(self) -> None:
+        self._unsaved_at = self.num_timesteps
+        self.model.save(self._path("", "zip"))
+        if self.save_replay_buffer and hasattr(self.model, "replay_buffer"):
+            self.model.save_replay_buffer(self._path("replay_buffer_", "pkl"))
+        if self.save_vecnormalize and (normalizer := self.model.get_vec_normalize_env()) is not None:
+            normalizer.save(self._path("vecnormalize_", "pkl"))
+        self._unsaved_at = None
+        if self.verbose >= 2:
+            print(f"Saved {self._path('', 'zip')}")
 
 
 class EvalCallback(EventCallback):
@@ -116,7 +127,7 @@ class EvalCallback(EventCallback):
         self.callback_on_new_best = self._adopt(callback_on_new_best)
         self.n_eval_episodes = checks.count("n_eval_episodes", n_eval_episodes)
         self.eval_freq = checks.Number(-1, whole=True)("eval_freq", eval_freq)
-        self.log_path = None if log_path is None else os.path.join(log_path, "evaluations")
+        self.log_path = None if log_path is None else os.path.join(checks.folder("log_path", log_path), "evaluations")
         self.best_model_save_path = checks.optional(checks.folder)("best_model_save_path", best_model_save_path)
         self.deterministic, self.render, self.warn = deterministic, render, warn
         self.best_mean_reward = self.last_mean_reward = -np.inf
@@ -125,35 +136,77 @@ class EvalCallback(EventCallback):
         self.evaluations_length: list[list[int]] = []
         self.evaluations_successes: list[list[float]] = []
         self._due = False
+        # What an evaluation still owes if the disk was full: its files, and the calls of the child callbacks.
+        self._unwritten_at: int | None = None
+        self._is_best = self._has_events = False
 
     def _children(self) -> Sequence[Any]:
         return [child for child in (self.callback_on_new_best, self.callback) if child is not None]
 
     def _init_callback(self) -> None:
-        for folder in (self.best_model_save_path, self.log_path and os.path.dirname(self.log_path)):
-            if folder:
-                os.makedirs(folder, exist_ok=True)
+        if self.best_model_save_path is not None:
+            writable_folder("best_model_save_path", self.best_model_save_path)
+        if self.log_path is not None:
+            writable_folder("log_path", os.path.dirname(self.log_path))
+
+    def _on_training_start(self) -> None:
+        if self._unwritten_at == self.num_timesteps:
+            self._write_files()
+        elif self.num_timesteps and not self.evaluations_timesteps:
+            self._take_over_files()
+
+    def _columns(self) -> dict[str, list[Any]]:
+        return {
+            "timesteps": self.evaluations_timesteps,
+            "results": self.evaluations_results,
+            "ep_lengths": self.evaluations_length,
+            "successes": self.evaluations_successes,
+        }
+
+    def _take_over_files(self) -> None:
+        """The run began under another callback, whose evaluations and best model still count."""
+        best = -np.inf
+        if self.log_path is not None:
+            stored, best = read_evaluations(real_path(f"{self.log_path}.npz"), self.num_timesteps)
+            for name, rows in stored.items():
+                self._columns()[name][:] = rows
+        if self.best_model_save_path is not None:
+            best = best_score(real_path(self.best_model_save_path) / "best_model.zip", best)
+        self.best_mean_reward = max(self.best_mean_reward, best)
+        if self.verbose and best > -np.inf:
+            print(f"The best return of this run so far is {best:.2f}.")
 
     def _on_step(self) -> bool:
         self._due |= self.eval_freq > 0 and self.n_calls % self.eval_freq == 0
         if not self._due:
-            return True
+            return not self._has_events or self._call_children()
         try:
             returns, lengths, successes = self._evaluate()
         except Halt:
             return True  # An interrupt does not wait for the episodes. They are played when training goes on.
         self._due = False
         self.last_mean_reward = float(np.mean(returns))
-        self._log(returns, lengths, successes)
-        keep_going = True
-        if self.last_mean_reward > self.best_mean_reward:
+        self._is_best, self._has_events = self.last_mean_reward > self.best_mean_reward, True
+        self._unwritten_at = self.num_timesteps
+        if self._is_best:
             self.best_mean_reward = self.last_mean_reward
-            if self.verbose:
-                print("That is the best so far.")
-            if self.best_model_save_path is not None:
-                self.model.save(os.path.join(self.best_model_save_path, "best_model.zip"))
-            keep_going = self.callback_on_new_best is None or self.callback_on_new_best.on_step()
-        return keep_going and self._on_event()
+        self._log(returns, lengths, successes)
+        if self._is_best and self.verbose:
+            print("That is the best so far.")
+        self._write_files()
+        return self._call_children()
+
+    def _write_files(self) -> None:
+        if self._is_best and self.best_model_save_path is not None:
+            self.model.save(os.path.join(self.best_model_save_path, "best_model.zip"))
+        if self.log_path is not None:
+            write_evaluations(real_path(f"{self.log_path}.npz"), self._columns())
+        self._unwritten_at = None
+
+    def _call_children(self) -> bool:
+        self._has_events = False
+        on_best = self.callback_on_new_best if self._is_best else None
+        return (on_best is None or on_best.on_step()) and self._on_event()
 
     def _evaluate(self) -> tuple[Any, Any, list[float]]:
         successes = []
@@ -185,9 +238,5 @@ class EvalCallback(EventCallback):
             self.logger.record("eval/success_rate", float(np.mean(successes)))
         if self.verbose:
             print(f"At {self.num_timesteps:,} steps: return {self.last_mean_reward:.2f} +/- {np.std(returns):.2f}")
-        if self.log_path is not None:
-            columns: dict[str, Any] = {"successes": self.evaluations_successes} if self.evaluations_successes else {}
-            columns |= {"results": self.evaluations_results, "ep_lengths": self.evaluations_length}
-            np.savez(self.log_path, timesteps=self.evaluations_timesteps, **columns)
         self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
         self.logger.dump(self.num_timesteps)

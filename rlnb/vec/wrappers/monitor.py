@@ -2,14 +2,16 @@
 
 import os
 import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from rlnb.envs.monitor import EpisodeFile, Monitor, take_keywords
+from rlnb.envs.episode_file import EpisodeFile
+from rlnb.envs.monitor import Monitor, take_keywords
 from rlnb.errors import notice
 from rlnb.spaces import Obs
-from rlnb.vec.base import VecEnv, VecEnvStepReturn, is_vecenv_wrapped
+from rlnb.vec.base import VecEnv, VecEnvStepReturn, is_vecenv_wrapped, layers
 from rlnb.vec.wrappers.base import VecEnvWrapper
 
 
@@ -47,8 +49,25 @@ class VecMonitor(VecEnvWrapper):
             self.episode_returns[index] = self.episode_lengths[index] = 0
             self.episode_count += 1
             if self._file is not None:
-                self._file.append(episode)
+                self._file.add(episode)
+        if self._file is not None:
+            self._file.flush()
         return obs, rewards, dones, infos
+
+    def close(self) -> None:
+        super().close()
+        if self._file is not None:
+            self._file.flush()
+
+
+def sync_monitor_files(env: Any, saved_at: float | None) -> None:
+    """`EpisodeFile.sync` for every monitor of a vec env."""
+    for layer in layers(env):
+        if isinstance(layer, VecMonitor) and layer._file is not None:
+            layer._file.sync(saved_at)
+    with suppress(AttributeError, NotImplementedError):  # Another library's Monitor or vec env may lack these.
+        if all(env.env_is_wrapped(Monitor)):
+            env.env_method("_sync_file", saved_at)
 
 
 def is_monitored(env: Any) -> bool:

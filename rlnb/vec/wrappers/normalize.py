@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from rlnb import checks
 from rlnb.checkpoints.archive import File, open_zip, read_state, reading, write_archive
+from rlnb.checkpoints.consistency import check_normalizer
 from rlnb.compat.sb3_files.normalizer_pickle import sb3_normalizer_state
 from rlnb.errors import UsageError, notice, suggest
 from rlnb.spaces import Obs, is_image_space, layout, map_arrays
@@ -222,7 +223,8 @@ class VecNormalize(VecEnvWrapper):
         with reading(path, "normalizer") as file:
             data = file.read()
             if data.startswith(b"\x80"):  # A pickle's first byte.
-                return cls._from_state(sb3_normalizer_state(data))
+                check_normalizer(state := sb3_normalizer_state(data))
+                return cls._from_state(state)
             return cls._from_state(read_state(open_zip(file), "normalizer"))
 
     def _copy_around(self, venv: VecEnv) -> Self:

@@ -3,17 +3,21 @@
 import hashlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
+from rlnb.files import replacing
+
 # What numba passes for a raw pointer, which is indexed like an array and checks no bounds.
 Floats = Any
 Words = Any
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_SIGNATURE = "int64(int64)"
 # They own the machine code.
 _dispatchers: list[Any] = []
 
@@ -53,6 +57,36 @@ class _Announcer(event.Listener):
 def entry_point(function: Callable[[int], int], releases_gil: bool = True) -> Callable[[int], int]:
     """Compile a function of one address that Python calls, or load it from the disk."""
     with event.install_listener("numba:compile", _Announcer()):
-        dispatcher = numba.njit("int64(int64)", cache=True, nogil=releases_gil, **_OPTIONS)(function)
+        try:
+            dispatcher = _through_cache(numba.njit(cache=True, nogil=releases_gil, **_OPTIONS)(function))
+        except Exception:  # No folder can be written, say. An error in the kernels themselves is raised again here.
+            dispatcher = numba.njit(_SIGNATURE, nogil=releases_gil, **_OPTIONS)(function)
     _dispatchers.append(dispatcher)
     return dispatcher.get_overload(dispatcher.signatures[0])  # There is one signature, so no need to look it up.
+
+
+def _through_cache(dispatcher: Any) -> Any:
+    """Compile or load. numba would run a damaged file's machine code, so its files count only if their digest fits."""
+    folder, name = Path(dispatcher.stats.cache_path), dispatcher.__name__
+    seal = folder / f"{name}.sha256"
+
+    def files() -> list[Path]:
+        return sorted(folder.glob(f"*.{name}-*.nb[ic]"))
+
+    def digest() -> bytes:
+        return hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in files())).digest()
+
+    if not seal.is_file() or seal.read_bytes() != digest():
+        for path in files():
+            path.unlink(missing_ok=True)
+    try:
+        dispatcher.compile(_SIGNATURE)
+    except OSError as error:
+        if not dispatcher.signatures:
+            raise
+        print(f"rlnb: {folder} cannot be written ({error.strerror}), so it will compile again.", file=sys.stderr)
+        return dispatcher
+    if dispatcher.stats.cache_misses:
+        with suppress(OSError), replacing(seal) as file:
+            file.write(digest())
+    return dispatcher
