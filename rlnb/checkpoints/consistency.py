@@ -12,6 +12,7 @@ from rlnb.spaces import leaves, pick
 
 MAX_ENVS = 2**16
 _MODEL = {"algorithm": str, "class": dict, "recipe": dict, "parameters": dict, "budget": dict, "loop": dict}
+_LOOP = {"iteration": int, "episodes": int, "due": int, "collector": dict, "explorer": dict | None}
 _RECIPE = {"policy_class": dict, "observation_space": spaces.Space, "action_space": spaces.Space, "n_envs": int}
 
 
@@ -41,14 +42,16 @@ def check_model(state: dict[str, Any]) -> None:
         return
     _require(state, {"system": str, "generator": dict, "report": dict, "cursor": dict})
     _require(state["report"], {"history": dict, "episodes": list, "successes": list, "run_folder": str | None})
-    _require(state["cursor"], {"obs": object, "episode_starts": np.ndarray})
+    _require(state["cursor"], {"obs": np.ndarray | dict | tuple | list | None, "episode_starts": np.ndarray})
     _require(recipe := state["recipe"], _RECIPE)
     if not 0 < recipe["n_envs"] <= max(MAX_ENVS, len(state["cursor"]["episode_starts"])):
         raise ValueError(f"it declares {recipe['n_envs']:,} envs")
+    _require(state["loop"], {name: kind for name, kind in _LOOP.items() if name in state["loop"]})
     if "shape" in state["loop"]:
         check_rollout(recipe["observation_space"], *state["loop"]["shape"])
     if state.get("env") is not None:
         _require(env := state["env"], {"id": str | None, "arguments": dict, "wrappers": list, "vec_wrappers": list})
+        _require(env, {"other_arguments": list})
         for name, arguments in env["wrappers"] + env["vec_wrappers"]:
             frames = (arguments or {}).get("n_stack", (arguments or {}).get("stack_size", 0))
             if frames > max(1000, _numbers(recipe["observation_space"])):
@@ -71,6 +74,9 @@ def check_rollout(space: spaces.Space, n_steps: int, n_envs: int) -> None:
 
 def check_normalizer(state: dict[str, Any]) -> None:
     _require(state, {"settings": dict, "raw_space": spaces.Space, "obs_rms": dict, "ret_rms": dict})
+    _require(
+        state["settings"], dict.fromkeys(("clip_obs", "clip_reward", "gamma", "epsilon"), float | int | np.ndarray)
+    )
     for key, moments in state["obs_rms"].items():
         shape = pick(state["raw_space"], () if key is None else (key,)).shape
         _check_moments(moments, shape, "observation statistics")

@@ -36,7 +36,7 @@ _CONTRIB = {
 # Arguments of old releases that changed nothing in what was learnt, or that the model now holds itself.
 _OBSOLETE_ARGUMENTS = {"use_sde", "device", "online_sampling", "max_episode_length", "env"}
 # What SB3's own algorithms store, in any release. Other public attributes are the user's.
-_STOCK = """action_noise action_space actor_batch_norm_stats actor_batch_norm_stats_target batch_norm_stats
+_STOCK = """action_noise action_space actor actor_batch_norm_stats actor_batch_norm_stats_target batch_norm_stats
 batch_norm_stats_target batch_size buffer_size clip_range clip_range_vf critic_batch_norm_stats
 critic_batch_norm_stats_target device ent_coef env ep_info_buffer ep_success_buffer eval_env exploration_final_eps
 exploration_fraction exploration_initial_eps exploration_rate exploration_schedule gae_lambda gamma

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from rlnb import checks
@@ -21,6 +22,7 @@ from rlnb.checkpoints.archive import (
     write_archive,
 )
 from rlnb.checkpoints.consistency import check_model, check_rollout
+from rlnb.checkpoints.exploration import exploration_state, restore_exploration
 from rlnb.checkpoints.values import class_names, pack, pack_setting, unpack
 from rlnb.checkpoints.weight_limit import TooManyWeightsError, building_at_most
 from rlnb.checkpoints.zips import open_zip
@@ -98,6 +100,8 @@ class Saves(HasEnv):
                 "generator": self._generator.bit_generator.state,
                 "report": self._report.state(),
                 "cursor": {"obs": collector.obs, "episode_starts": collector.episode_starts},
+                "exploration": exploration_state(self),
+                "discounted_returns": None if normalizer is None else vars(normalizer).get("returns"),
                 "loop": {
                     k: v for k, v in self._loop_state().items() if k != "rollout" or "rollout_buffer" not in exclude
                 },
@@ -179,6 +183,9 @@ class Saves(HasEnv):
             model._put_back(state, reseeded="seed" in replacements)
         if env is not None:
             model.set_env(env, force_reset)
+            returns = state.get("discounted_returns")
+            if not force_reset and model._unseen_statistics and np.shape(returns) == (model.n_envs,):
+                model._normalizer.returns[:] = returns
         # The model was built with the replacements. These reach the parts that have been put back since.
         for name in (
             replacements.keys()
@@ -206,8 +213,9 @@ class Saves(HasEnv):
         for name in [name for name in recipe if name not in cls._signature.parameters]:
             notice(f"{cls.__name__} has no {name}, so it is left out. {state['class']['name']}.load would keep it.")
             del recipe[name]
+        policy_kwargs = checks.keywords("policy_kwargs", recipe.get("policy_kwargs"))
         # Code of the user's may build a large network and keep only a part of it.
-        parts = (cls, policy_class, (recipe.get("policy_kwargs") or {}).get("features_extractor_class") or cls)
+        parts = (cls, policy_class, policy_kwargs.get("features_extractor_class") or cls)
         spare = 2**20 if all(str(getattr(each, "__module__", "")).startswith("rlnb.") for each in parts) else 2**29
         try:
             with building_at_most(state["parameters"]["policy"], spare):
@@ -249,6 +257,8 @@ class Saves(HasEnv):
                 state["cursor"]["obs"],
                 state["cursor"]["episode_starts"],
             )
+        if "exploration" in state and not reseeded:
+            restore_exploration(self, state["exploration"])
         if state.get("normalizer") is not None:
             self._normalizer, self._unseen_statistics = VecNormalize._from_state(state["normalizer"]), True
         if state.get("replay_buffer") is not None:
@@ -324,7 +334,9 @@ def _sort_custom_objects(
     custom_objects: dict[str, Any], state: dict[str, Any], cls: Any
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Split them into values that replace stored ones, and classes by name."""
-    given, names = dict(custom_objects), set(class_names([state["class"], state["recipe"]]))
+    with _as_damage():
+        names = set(class_names([state["class"], state["recipe"]]))
+    given = dict(custom_objects)
     # SB3's users pass zeros here to get round schedules that would not unpickle.
     dummies = [name for name in ("lr_schedule", "clip_range") if name in given and _is_zero(given[name])]
     if dummies:
