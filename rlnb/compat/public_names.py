@@ -148,7 +148,9 @@ SB3_PATHS = {
     "common.envs.identity_env": HOMES["envs.toys"].replace(" SimpleMultiObsEnv", ""),
     "common.envs.multi_input_envs": "SimpleMultiObsEnv",
     "common.evaluation": "evaluate_policy",
-    "common.logger": " ".join(HOMES[f"metrics.{name}"] for name in ("logger", "media", "sinks", "tensorboard_sink")),
+    "common.logger": " ".join(
+        HOMES[f"metrics.{name}"] for name in ("logger", "media", "sinks", "csv_sink", "tensorboard_sink")
+    ),
     "common.monitor": "Monitor get_monitor_files load_results LoadMonitorResultsError",
     "common.noise": HOMES["nets.noise"],
     "common.off_policy_algorithm": "OffPolicyAlgorithm",

@@ -1,5 +1,6 @@
 """Finding the runs in log files and folders, rlnb's or SB3's, and reading each into the form of a history."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -42,7 +43,14 @@ def read_runs(path: Path) -> dict[str, Curves]:
 def _from_events(path: Path) -> Curves:
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    events = EventAccumulator(str(path), size_guidance={"scalars": 0}).Reload()
+    def is_news(record: logging.LogRecord) -> bool:
+        return "Purging expired events" not in record.getMessage()  # A resumed run asks for that.
+
+    logging.getLogger("tensorboard").addFilter(is_news)
+    try:
+        events = EventAccumulator(str(path), size_guidance={"scalars": 0}).Reload()
+    finally:
+        logging.getLogger("tensorboard").removeFilter(is_news)
     points = {tag: [(event.step, event.value) for event in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
     return {tag: _in_order(*np.array(pairs).T) for tag, pairs in points.items()}
 

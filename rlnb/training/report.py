@@ -44,6 +44,10 @@ def means(rows: Iterable[dict[str, Any]]) -> dict[str, float]:
 
 
 class Reporter:
+    # When the model's checkpoint was saved, or 0 if it does not say. None once the model has trained again.
+    _saved_at: float | None = None
+    _has_failed_write = False
+
     def __init__(self, window: int) -> None:
         self.history = History()
         self.logger = Logger(None, [])
@@ -51,9 +55,6 @@ class Reporter:
         self.run_folder: str | None = None
         self.episodes: deque[dict[str, Any]] = deque(maxlen=window)
         self.successes: deque[float] = deque(maxlen=window)
-        # When the model's checkpoint was saved, or 0 if it does not say. None once the model has trained again.
-        self._saved_at: float | None = None
-        self._has_failed_write = False
         self._own_names: set[str] = set()
         # Without a Monitor, the return and length of each env's episode are added up here.
         self.adds_up_episodes, self._totals = False, np.zeros((2, 0))

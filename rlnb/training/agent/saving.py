@@ -209,7 +209,9 @@ class Saves(HasEnv):
             policy_class = recipe.pop("policy_class")
             stand_in = StoredSpaces(recipe.pop("observation_space"), recipe.pop("action_space"), recipe.pop("n_envs"))
             if "gae_lambda" in cls._declared:
-                check_rollout(stand_in.observation_space, recipe.get("n_steps", 1), stand_in.num_envs)
+                check_rollout(
+                    stand_in.observation_space, checks.count("n_steps", recipe.get("n_steps", 1)), stand_in.num_envs
+                )
         for name in [name for name in recipe if name not in cls._signature.parameters]:
             notice(f"{cls.__name__} has no {name}, so it is left out. {state['class']['name']}.load would keep it.")
             del recipe[name]
