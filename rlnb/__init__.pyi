@@ -80,8 +80,8 @@ from rlnb.metrics.monitor_files import LoadMonitorResultsError as LoadMonitorRes
 from rlnb.metrics.monitor_files import X_EPISODES as X_EPISODES
 from rlnb.metrics.monitor_files import X_TIMESTEPS as X_TIMESTEPS
 from rlnb.metrics.monitor_files import X_WALLTIME as X_WALLTIME
+from rlnb.metrics.csv_sink import CSVOutputFormat as CSVOutputFormat
 from rlnb.metrics.sinks import KVWriter as KVWriter
-from rlnb.metrics.sinks import CSVOutputFormat as CSVOutputFormat
 from rlnb.metrics.sinks import HumanOutputFormat as HumanOutputFormat
 from rlnb.metrics.sinks import JSONOutputFormat as JSONOutputFormat
 from rlnb.metrics.tensorboard_sink import TensorBoardOutputFormat as TensorBoardOutputFormat
