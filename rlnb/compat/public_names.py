@@ -41,7 +41,8 @@ HOMES = {
     "metrics.monitor_files": (
         "get_monitor_files load_results ts2xy LoadMonitorResultsError X_EPISODES X_TIMESTEPS X_WALLTIME"
     ),
-    "metrics.sinks": "KVWriter CSVOutputFormat HumanOutputFormat JSONOutputFormat",
+    "metrics.csv_sink": "CSVOutputFormat",
+    "metrics.sinks": "KVWriter HumanOutputFormat JSONOutputFormat",
     "metrics.tensorboard_sink": "TensorBoardOutputFormat",
     "nets.actor_critic": "ActorCriticPolicy ActorCriticCnnPolicy MultiInputActorCriticPolicy",
     "nets.base_policy": "BasePolicy BaseModel",
@@ -151,7 +152,9 @@ SB3_PATHS = {
     "common.envs.identity_env": HOMES["envs.toys"].replace(" SimpleMultiObsEnv", ""),
     "common.envs.multi_input_envs": "SimpleMultiObsEnv",
     "common.evaluation": "evaluate_policy",
-    "common.logger": " ".join(HOMES[f"metrics.{name}"] for name in ("logger", "media", "sinks", "tensorboard_sink")),
+    "common.logger": " ".join(
+        HOMES[f"metrics.{name}"] for name in ("logger", "media", "sinks", "csv_sink", "tensorboard_sink")
+    ),
     "common.monitor": "Monitor get_monitor_files load_results LoadMonitorResultsError",
     "common.noise": HOMES["nets.noise"],
     "common.off_policy_algorithm": "OffPolicyAlgorithm",
