@@ -16,15 +16,15 @@ from pathlib import Path
 from rlnb.errors import UsageError
 
 
-class Hindrance(Exception):
+class NonFatalError(Exception):
     """Something is missing that rlnb can do without."""
 
 
 def run(name: str, folder: str) -> None:
     try:
         result = "ok", globals()[name](Path(folder))
-    except Hindrance as hindrance:
-        result = "warning", str(hindrance)
+    except NonFatalError as error:
+        result = "warning", str(error)
     except Exception as error:
         summary = str(error).strip().partition("\n")[0]
         result = "PROBLEM", summary if type(error) is UsageError else f"{type(error).__name__}: {summary}"
@@ -57,7 +57,7 @@ def fused(_: Path) -> str:
     model = PPO("MlpPolicy", "CartPole-v1", n_steps=64, n_epochs=1, seed=0, device="cpu").learn(64)
     engine, reason = model._describe_engine()
     if engine != "fused":
-        raise Hindrance(f"Training works, but slowly: it is {reason}.")
+        raise NonFatalError(f"Training works, but slowly: it is {reason}.")
     return "compiled, and trained PPO for 64 steps"
 
 
@@ -77,7 +77,7 @@ def widgets(_: Path) -> str:
     folders = import_module("jupyter_core.paths").jupyter_path("labextensions")
     for extension in ("@jupyter-widgets/jupyterlab-manager", "anywidget"):
         if not any(Path(folder, extension).is_dir() for folder in folders):
-            raise Hindrance(f"A JupyterLab started from this Python lacks the extension {extension}.")
+            raise NonFatalError(f"A JupyterLab started from this Python lacks the extension {extension}.")
     return "made in Python, and JupyterLab has their extensions"
 
 

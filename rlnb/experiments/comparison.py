@@ -98,7 +98,7 @@ class Comparison:
         self.folder = None if folder is None else Folder(folder, "comparison")
         self._missing: Iterator[Job] = iter(())
 
-    def take_up(self) -> None:
+    def resume(self) -> None:
         """Load the runs that an earlier call has finished, and queue the rest."""
         if self.folder is not None:
             self._load_runs(self.folder)
@@ -108,7 +108,7 @@ class Comparison:
                     self.finished(self._jobs[label, seed], record)
         self._missing = iter([job for job in self._jobs.values() if self._record(job).state == "waiting"])
 
-    def keep_for_next_call(self) -> None:
+    def cache_finished_runs(self) -> None:
         if self.folder is None:
             _interrupted.clear()
             _interrupted[self._identity] = self.records

@@ -20,7 +20,7 @@ class Failure(NamedTuple):
     traceback: str
 
 
-class Findings:
+class BaseResults:
     def __init__(self, records: Records, conditions: dict[str, Any], folder: Folder | None) -> None:
         self._records, self._conditions, self._folder = records, conditions, folder
 

@@ -119,7 +119,7 @@ class Search:
         self.trials: dict[int, Trial] = {}
         self._asked: dict[int, Any] = {}
 
-    def take_up(self) -> None:
+    def resume(self) -> None:
         """Open the study, with the trials of earlier calls."""
         optuna = self._optuna
         self._storage = _interrupted.pop(self._identity, None) if self.folder is None else self._journal(self.folder)
@@ -166,7 +166,7 @@ class Search:
         except (AssertionError, LookupError, TypeError, ValueError) as error:
             raise UsageError(f"{str(path)!r} is damaged ({error}). Try another copy, or another folder.") from error
 
-    def keep_for_next_call(self) -> None:
+    def cache_finished_runs(self) -> None:
         if self.folder is None:
             _interrupted.clear()
             _interrupted[self._identity] = self._storage

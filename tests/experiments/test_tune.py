@@ -123,7 +123,7 @@ def test_a_space_may_refuse_a_combination(tmp_path):
 
 def test_a_verdict_stands_however_often_a_score_is_reported(monkeypatch):
     search = Search("PPO", Dial, 1, 64, rates, None, 0, 2)
-    search.take_up()
+    search.resume()
     job = search.next_job()
     monkeypatch.setattr(optuna.Trial, "should_prune", lambda trial: True)
     reports = [jobs.Record("running", stage_scores=scores) for scores in ([], [1.0], [1.0], [])]

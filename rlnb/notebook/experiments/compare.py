@@ -10,13 +10,13 @@ from rlnb.errors import UsageError, notice
 from rlnb.experiments.backends import Backend, choose_backend
 from rlnb.experiments.comparison import Comparison
 from rlnb.experiments.jobs import Record, Variant
-from rlnb.experiments.results import Findings, title_of
+from rlnb.experiments.results import BaseResults, title_of
 from rlnb.notebook.experiments.execution import resumable, run_with_progress
 from rlnb.notebook.experiments.failures import failures_html, failures_of
 from rlnb.notebook.experiments.progress import Progress, comparison_progress
 
 
-class Results(Findings):
+class Results(BaseResults):
     """The scores of a comparison, with their statistics, plots and models. `Results.load(folder)` reads stored ones."""
 
     def plot(self, kind: str | None = None, ax: Any = None) -> Any:
@@ -89,7 +89,7 @@ def compare(
 
 
 def run_comparison(comparison: Comparison, backend: Backend) -> Results:
-    comparison.take_up()
+    comparison.resume()
     results = Results(comparison.records, comparison.conditions, comparison.folder)
 
     def picture(now: Progress) -> bytes:

@@ -68,7 +68,7 @@ def resumable(*plans: Any) -> Iterator[list[Any]]:
         yield kept
     except BaseException as error:
         for plan in kept:
-            plan.keep_for_next_call()
+            plan.cache_finished_runs()
         if isinstance(error, KeyboardInterrupt):
             where = "until this Python ends" if plans[0].folder is None else f"in {plans[0].folder}"
             error.args = (line := f"Interrupted. The finished runs are kept {where}, and the same call does the rest.",)

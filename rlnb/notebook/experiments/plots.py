@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from rlnb.experiments.results import Findings
+from rlnb.experiments.results import BaseResults
 from rlnb.notebook.experiments.progress import GREY, TRAINING_RETURN, Progress, curve_steps, line_styles, mean_curve
 from rlnb.notebook.figures import LEGEND, as_png, escape_math, static_figure, style_axes
 from rlnb.notebook.palette import BLUE, ORANGE, TEXT_COLOR
@@ -24,7 +24,7 @@ def _short(label: str) -> str:
     return escape_math(label if len(label) <= 24 else f"{label[:11]}\N{HORIZONTAL ELLIPSIS}{label[-12:]}")
 
 
-def draw_curves(axes: Axes, results: Findings) -> None:
+def draw_curves(axes: Axes, results: BaseResults) -> None:
     total, handles = results._conditions["total_timesteps"], []
     for label, (color, dashed) in line_styles(results._records).items():
         runs = [record for record in results._records[label].values() if record.state == "finished"]
@@ -51,7 +51,7 @@ def _interval(axes: Axes, row: int, estimate: Any, color: str) -> None:
     axes.plot(estimate.value, row, "|", color=TEXT_COLOR, markersize=14, markeredgewidth=1.8, zorder=3)
 
 
-def draw_scores(axes: Axes, results: Findings) -> None:
+def draw_scores(axes: Axes, results: BaseResults) -> None:
     for row, (label, (color, _)) in enumerate(line_styles(results._records).items()):
         scores = results._known_scores(label)
         _interval(axes, row, results.iqm(label), color)
@@ -61,7 +61,7 @@ def draw_scores(axes: Axes, results: Findings) -> None:
     _rows(axes, "Score: IQM and 95% interval", "mean return in evaluation", list(map(_short, results._records)))
 
 
-def pairs(results: Findings) -> list[tuple[str, str]]:
+def pairs(results: BaseResults) -> list[tuple[str, str]]:
     """The (better, worse) pairs to plot. With many variants, only the best is paired with each of the others."""
     scored = [label for label in results._records if results._known_scores(label)]
     ranked = sorted(scored, key=lambda label: -results.iqm(label).value)
@@ -69,7 +69,7 @@ def pairs(results: Findings) -> list[tuple[str, str]]:
     return found if len(ranked) <= _MAX_VARIANTS_FOR_ALL_PAIRS else found[: len(ranked) - 1]
 
 
-def draw_probabilities(axes: Axes, results: Findings) -> None:
+def draw_probabilities(axes: Axes, results: BaseResults) -> None:
     shown, style = pairs(results), line_styles(results._records)
     for row, (better, worse) in enumerate(shown):
         _interval(axes, row, results.probability(better, worse), style[better][0])
@@ -82,7 +82,7 @@ def draw_probabilities(axes: Axes, results: Findings) -> None:
 KINDS = {"curves": draw_curves, "scores": draw_scores, "probability": draw_probabilities}
 
 
-def rows_height(results: Findings) -> float:
+def rows_height(results: BaseResults) -> float:
     return AROUND_ROWS + ROW * max(len(results._records), 1.2 * len(pairs(results)))
 
 
@@ -104,7 +104,7 @@ def _framed(new_figure: Any, heights: list[float], above: list[str], below: list
     return figure, parts
 
 
-def comparison_figure(new_figure: Any, results: Findings, above: list[str]) -> Figure:
+def comparison_figure(new_figure: Any, results: BaseResults, above: list[str]) -> Figure:
     figure, (upper, lower) = _framed(new_figure, [CURVES, rows_height(results)], above, results._cautions())
     draw_curves(upper.add_subplot(), results)
     drawers = [draw_scores, draw_probabilities] if pairs(results) else [draw_scores]
@@ -174,7 +174,7 @@ def search_figure(
     return figure
 
 
-def final_picture(progress: Progress, results: Findings | None = None) -> bytes:
+def final_picture(progress: Progress, results: BaseResults | None = None) -> bytes:
     """The PNG that replaces the scoreboard: of a comparison if `results` is given, and otherwise of a search."""
 
     def new_figure(height: float) -> Figure:

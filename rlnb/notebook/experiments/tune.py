@@ -109,7 +109,7 @@ def tune(
 
     with choose_backend(backend, n_workers, ray_options) as chosen, quiet_optuna():
         chosen.require_sendable("The algorithm or the env's function", (search.algorithm, env))
-        search.take_up()
+        search.resume()
         with resumable(search) as unfinished:
             run_with_progress(search, chosen, partial(search_progress, search), picture)
             forward_warnings(("In the trials", trial.record) for trial in search.trials.values())
