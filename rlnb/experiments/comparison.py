@@ -11,7 +11,7 @@ from rlnb import checks
 from rlnb.errors import UsageError
 from rlnb.experiments.fingerprints import differences, env_text, fingerprint, fingerprints_differ
 from rlnb.experiments.folders import Folder
-from rlnb.experiments.jobs import Job, Record, Variant, build, check_env_argument
+from rlnb.experiments.jobs import Job, Record, Variant, build, check_env_argument, failed
 from rlnb.experiments.run_settings import settings_of
 from rlnb.seeding import generators_put_back
 
@@ -119,7 +119,7 @@ class Comparison:
         if folder.exists():
             with folder.manifest() as manifest:
                 planned, last_conditions = dict(manifest["seeds"]), dict(manifest["conditions"])
-        examined = set()
+        errors: dict[tuple[str, str], str] = {}
         kept = dict.fromkeys(planned, False)
         for label, seed, record, origin in folder.read_runs():
             if record.state != "finished":
@@ -129,10 +129,12 @@ class Comparison:
             # A run's own fingerprints may be of an older method, and the manifest's are from the last call.
             require_same(folder, last_conditions, self.conditions)
             code = self._codes.get(label, origin["code"])
-            if label in self._codes and (label, origin["code"]) not in examined:
-                examined.add((label, origin["code"]))
-                self._require_same_model(folder, label, seed, record, same_code=code == origin["code"])
-            if fingerprints_differ(code, origin["code"]):
+            if label in self._codes and (label, origin["code"]) not in errors:
+                errors[label, origin["code"]] = self._rebuild(folder, label, seed, record, code == origin["code"])
+            if error := errors.get((label, origin["code"])):
+                record.notes.append(note := f"now raises {error}, so its stored runs could not be checked against it")
+                record.warnings.append(f"It {note}.")
+            elif fingerprints_differ(code, origin["code"]):
                 record.warnings = [*record.warnings, CHANGED_CODE]
             if (label, seed) in self._jobs:
                 self.records[label][seed] = record
@@ -140,14 +142,17 @@ class Comparison:
         seeds |= {label: list(records) for label, records in self.records.items()}
         folder.write_manifest(conditions=self.conditions, seeds=seeds)
 
-    def _require_same_model(self, folder: Folder, label: str, seed: int, record: Record, same_code: bool) -> None:
-        """Compare the model's settings too: code may change only to fix a crash, or may read a file that changed."""
+    def _rebuild(self, folder: Folder, label: str, seed: int, record: Record, same_code: bool) -> str:
+        """Build a stored run's model again, and require the same settings. Returns the variant's error, if it raises.
+
+        Fingerprints are not enough: code may change only to fix a crash, or may read a file that changed.
+        """
         job = next(job for job in self._jobs.values() if job.label == label)
         try:
             with generators_put_back(), warnings.catch_warnings(action="ignore"), ExitStack() as cleanup:
-                then, now = record.settings, settings_of(build(replace(job, seed=seed), cleanup))
-        except Exception:
-            return  # Its runs will fail in the same way, and say so.
+                then, now = record.settings, settings_of(build(replace(job, seed=seed), cleanup)[0])
+        except (Exception, SystemExit) as error:
+            return failed(error).error[:200]
         if same_code:  # The fingerprints in the settings came from a worker, and the code is known to match.
             then, now = ({name: text for name, text in each.items() if " #" not in text} for each in (then, now))
         if changes := differences(then, now):
@@ -155,6 +160,7 @@ class Comparison:
                 f"{folder} holds runs of {label!r} that were made with other settings ({changes}). Give the variant a "
                 f"new label, give another folder, or delete {str(folder.run_file(label, seed).parent)!r}."
             )
+        return ""
 
     def _record(self, job: Job) -> Record:
         return self.records[job.label][job.seed]
@@ -167,7 +173,7 @@ class Comparison:
         return True
 
     def finished(self, job: Job, record: Record) -> None:
-        last = self._record(job)
+        last, record.code = self._record(job), self._codes[job.label]
         if not record.curve:  # A process that has died sends nothing.
             record.steps, record.curve = max(record.steps, last.steps), last.curve
         if self.folder is not None:

@@ -16,16 +16,19 @@ import numpy as np
 
 from rlnb.devices import get_system_info
 from rlnb.envs.make import make_env
-from rlnb.envs.old_gym import adapt, is_env
+from rlnb.envs.old_gym import is_env
 from rlnb.errors import UsageError
 from rlnb.experiments.blas_threads import single_threaded_blas
-from rlnb.experiments.run_settings import observation_wrappers, scores_changed_rewards, settings_of
+from rlnb.experiments.fairness import GivenEnv, ignores_env, reward_note, unwrapped_returns
+from rlnb.experiments.fingerprints import fingerprint
+from rlnb.experiments.run_settings import settings_of
 from rlnb.seeding import set_random_seed, single_threaded_torch
 from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.callbacks.base import BaseCallback
 from rlnb.training.evaluation import evaluate_policy
 from rlnb.vec.make import as_vec_env, make_vec_env
 from rlnb.vec.remote.worker_errors import users_traceback
+from rlnb.vec.transforms import missing_transforms
 from rlnb.vec.wrappers.normalize import sync_envs_normalization, unwrap_vec_normalize
 
 CURVE_POINTS = 40
@@ -60,7 +63,8 @@ class Job:
 class Record:
     """A run's state and results so far.
 
-    `curve` is the mean return of the training episodes in each of `CURVE_POINTS` equal parts of the budget.
+    `curve` is the mean return of the training episodes in each of `CURVE_POINTS` equal parts of the budget. `notes`
+    are for the table. `code` and `weights` are fingerprints of the variant and of the trained network.
     """
 
     state: str = "waiting"  # Then "running", and then "finished", "pruned" or "failed".
@@ -73,6 +77,9 @@ class Record:
     error: str = ""
     traceback: str = ""
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    code: str = ""
+    weights: str = ""
     model_seed: int | None = None
     settings: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
@@ -106,28 +113,6 @@ def check_env_argument(name: str, env: Any) -> None:
         )
 
 
-class _EnvAndFactory(gym.Wrapper):
-    """An env that `make_vec_env` takes too, so that a variant can treat it as it would an id."""
-
-    def __init__(self, env: Any, make: Callable[..., Any]) -> None:
-        if not is_env(env):
-            raise UsageError(f"{make!r} returned {env!r}. It must return a gymnasium.Env.")
-        super().__init__(adapt(env))
-        self._make, self._is_open = make, True
-
-    def __call__(self, **kwargs: Any) -> gym.Env:
-        return self._make(**kwargs)
-
-    @property
-    def spec(self) -> Any:  # type: ignore[override]
-        return self.env.spec
-
-    def close(self) -> None:
-        if self._is_open:
-            self._is_open = False
-            super().close()
-
-
 def vec_env_of(env: Any, n_envs: int = 1, seed: int | None = None) -> Any:
     """`make_vec_env`, which here also takes a function that makes a whole vec env."""
     if not callable(env):
@@ -141,13 +126,13 @@ def vec_env_of(env: Any, n_envs: int = 1, seed: int | None = None) -> Any:
     return as_vec_env(first)
 
 
-def build(job: Job, cleanup: ExitStack) -> Any:
-    """Build the job's model. Its envs are closed when `cleanup` exits."""
+def build(job: Job, cleanup: ExitStack) -> tuple[BaseAlgorithm, Any]:
+    """The job's model, and the env that its variant was given. The envs are closed when `cleanup` exits."""
     # A variant that ignores its seed is then still repeatable, and differs from seed to seed.
     set_random_seed(job.seed)
     env = job.env
     if not isinstance(env, str) and not hasattr(job.variant, "makes_its_envs"):
-        env = made if hasattr(made := env(), "num_envs") else cleanup.enter_context(_EnvAndFactory(made, env))
+        env = made if hasattr(made := env(), "num_envs") else cleanup.enter_context(GivenEnv(made, env))
     model = job.variant(env, job.seed)
     if not isinstance(model, BaseAlgorithm) or model.env is None:
         raise UsageError(
@@ -155,7 +140,7 @@ def build(job: Job, cleanup: ExitStack) -> Any:
             "lambda env, seed: rlnb.PPO('MlpPolicy', env, seed=seed) does."
         )
     cleanup.callback(model.env.close)
-    return model
+    return model, env
 
 
 def perform(job: Job, on_progress: ProgressCallback) -> Record:
@@ -165,7 +150,7 @@ def perform(job: Job, on_progress: ProgressCallback) -> Record:
         try:
             on_progress(Record("running"))
             with ExitStack() as cleanup:
-                _train_and_score(job, build(job, cleanup), record, on_progress)
+                _train_and_score(job, *build(job, cleanup), record, on_progress)
         except (Exception, SystemExit) as error:
             failed(error, record)
     record.warnings = list(dict.fromkeys(str(warning.message) for warning in caught))[:10]
@@ -173,8 +158,12 @@ def perform(job: Job, on_progress: ProgressCallback) -> Record:
     return record
 
 
-def _train_and_score(job: Job, model: Any, record: Record, on_progress: ProgressCallback) -> None:
+def _train_and_score(job: Job, model: BaseAlgorithm, given: Any, record: Record, on_progress: ProgressCallback) -> None:
     record.settings, record.model_seed = settings_of(model), model.seed
+    if not hasattr(job.variant, "makes_its_envs") and ignores_env(
+        model.env, (model._env_recipe or {}).get("id"), given
+    ):
+        record.notes.append(f"ignores the env that it was given, and trains on a {model._env_name()} of its own")
     report_lock = threading.Lock()
 
     def report() -> bool:
@@ -183,15 +172,12 @@ def _train_and_score(job: Job, model: Any, record: Record, on_progress: Progress
             return on_progress(Record("running", record.steps, record.curve, list(record.stage_scores)))
 
     with ExitStack() as cleanup:
+        env = model.env
         if job.eval_env is not None:
             cleanup.callback((env := vec_env_of(job.eval_env)).close)
-            _require_fit(model, env)
-        elif scores_changed_rewards(env := model.env):
-            warnings.warn(
-                "Its score counts the rewards as its wrappers change them. To score on the env's own, pass eval_env=, "
-                "or wrap with make_vec_env(env, wrapper_class=...).",
-                stacklevel=1,
-            )
+            model._fitted_env(env)  # Before training, so that a mismatch does not waste the run.
+            if missing := missing_transforms(env, model._env_recipe, model.action_space):
+                record.notes.append(f"trains under {', '.join(missing)}, which eval_env lacks")
 
         def at_stage() -> bool:
             record.stage_scores.append(float(np.mean(_returns(model, env, job.seed, -(-job.n_eval_episodes // 2)))))
@@ -206,22 +192,23 @@ def _train_and_score(job: Job, model: Any, record: Record, on_progress: Progress
         if job.keep_model:  # Before the evaluation, which may fail.
             model.save(file := io.BytesIO())
             record.checkpoint = file.getvalue()
-        record.returns = _returns(model, env, job.seed, job.n_eval_episodes)
+        record.weights = fingerprint(model)
+        if job.eval_env is not None:
+            record.returns = _returns(model, env, job.seed, job.n_eval_episodes)
+        else:
+            with unwrapped_returns(env, given) as unwrapped:
+                record.returns = _returns(model, env, job.seed, job.n_eval_episodes)
+            if note := reward_note(env, record.returns, unwrapped):
+                record.notes.append(note)
+                warnings.warn(
+                    f"It is {note}. To score on the env's own, pass eval_env=, or wrap with "
+                    "make_vec_env(env, wrapper_class=...).",
+                    stacklevel=1,
+                )
     record.score, record.state = float(np.mean(record.returns)), "finished"
 
 
-def _require_fit(model: Any, eval_env: Any) -> None:
-    """Check `eval_env` before training, so that a mismatch does not waste the run."""
-    model._fitted_env(eval_env)
-    if missing := sorted(observation_wrappers(model.env) - observation_wrappers(eval_env)):
-        warnings.warn(
-            f"It trains under {', '.join(missing)}, which eval_env lacks, so it is scored on observations of another "
-            "kind. Wrap eval_env in the same way, or leave it out.",
-            stacklevel=1,
-        )
-
-
-def _returns(model: Any, env: Any, seed: int, n_episodes: int) -> list[float]:
+def _returns(model: BaseAlgorithm, env: Any, seed: int, n_episodes: int) -> list[float]:
     def watch(step: dict[str, Any], _: Any) -> None:
         if step["steps"][step["i"]] > LONGEST_EPISODE:
             raise UsageError(
@@ -240,7 +227,7 @@ def _returns(model: Any, env: Any, seed: int, n_episodes: int) -> list[float]:
     return returns
 
 
-def _curve(model: Any, total: int) -> list[float]:
+def _curve(model: BaseAlgorithm, total: int) -> list[float]:
     """The learning curve up to the current step. It is NaN before the first episode ends."""
     if "episode/return" not in model.history:
         return []

@@ -10,6 +10,7 @@ from rlnb.errors import UsageError
 from rlnb.experiments import statistics
 from rlnb.experiments.comparison import CHANGED_CODE, Records, read_comparison
 from rlnb.experiments.folders import Folder
+from rlnb.experiments.jobs import Record
 from rlnb.experiments.statistics import Estimate
 
 
@@ -97,7 +98,14 @@ class BaseResults:
         return load(file, **load_kwargs)
 
     def _notes(self, label: str) -> list[str]:
-        runs, notes = self._records[label], []
+        runs = self._records[label]
+        notes = list(dict.fromkeys(note for record in runs.values() for note in record.notes))
+        twins = [other for other, theirs in self._records.items() if other == label or _identical(runs, theirs)]
+        if len(twins) > 1:
+            notes.append(
+                f"identical variants ({' = '.join(twins)}); if they are lambdas made in a loop, bind its variable, "
+                "as in lambda env, seed, x=x"
+            )
         for states, words in ((("failed",), "failed"), (("waiting", "running"), "not done yet")):
             if seeds := [str(seed) for seed, record in runs.items() if record.state in states]:
                 notes.append(f"seed{'s' * (len(seeds) > 1)} {', '.join(seeds)} {words}, and not counted")
@@ -125,6 +133,19 @@ class BaseResults:
         table = self.table().drop(columns="note").to_string(float_format="{:.4g}".format, na_rep="-", index_names=False)
         errors = dict.fromkeys(f"{failure.label}: {failure.error}" for failure in self.failures)
         return "\n".join([title_of(self._conditions), table, *self._cautions(), *errors])
+
+
+def _identical(first: dict[int, Record], second: dict[int, Record]) -> bool:
+    """Whether two variants did the same on every seed that both finished."""
+
+    def same(ours: Record, theirs: Record) -> bool:
+        if ours.weights and (ours.weights, ours.returns) == (theirs.weights, theirs.returns):
+            return True
+        # An env that ignores its seed makes even one variant's runs differ. Only a hash of source is exact enough.
+        return ours.code.startswith("s") and (ours.code, ours.settings) == (theirs.code, theirs.settings)
+
+    shared = [seed for seed in first.keys() & second.keys() if first[seed].state == second[seed].state == "finished"]
+    return bool(shared) and all(same(first[seed], second[seed]) for seed in shared)
 
 
 def title_of(conditions: dict[str, Any]) -> str:

@@ -1,18 +1,18 @@
-"""Inspecting a model and its env: the settings stored with a run, and wrappers that would distort its score."""
+"""The settings of a model and its env that are stored with a run."""
 
 from typing import Any
 
 import gymnasium as gym
 
-from rlnb.envs.monitor import Monitor
 from rlnb.experiments.fingerprints import is_user_defined, text_of
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.vec.base import layers
 
 _IGNORED_SETTINGS = ("seed", "verbose", "tensorboard_log")
 _NORMALIZER = ("norm_obs", "norm_reward", "clip_obs", "clip_reward", "gamma", "epsilon")
 
 
-def settings_of(model: Any) -> dict[str, str]:
+def settings_of(model: BaseAlgorithm) -> dict[str, str]:
     """A newly built model's settings as text, without the hyperparameters that are at their defaults."""
     recipe, normalizer = model._env_recipe or {}, model.get_vec_normalize_env()
     found = {"algorithm": type(model), "policy": model.policy_class, "env": model._env_name(), "n_envs": model.n_envs}
@@ -33,14 +33,3 @@ def env_layers(env: Any) -> list[Any]:
         found.append(single)
         single = single.env if isinstance(single, gym.Wrapper) else None
     return found
-
-
-def scores_changed_rewards(env: Any) -> bool:
-    """Whether the monitor that the scores come from is outside a wrapper that changes rewards."""
-    chain = env_layers(env)
-    inside = chain[next((i for i, layer in enumerate(chain) if isinstance(layer, Monitor)), 0) :]
-    return any(isinstance(layer, gym.RewardWrapper | gym.wrappers.NormalizeReward) for layer in inside)
-
-
-def observation_wrappers(env: Any) -> set[str]:
-    return {type(layer).__name__ for layer in env_layers(env) if isinstance(layer, gym.ObservationWrapper)}

@@ -13,6 +13,7 @@ from gymnasium import spaces
 from rlnb import checks
 from rlnb.algorithms.loading import ALGORITHMS
 from rlnb.errors import UsageError, suggest
+from rlnb.experiments.choices import accept_any_choices
 from rlnb.experiments.comparison import Comparison, conditions_of, require_same
 from rlnb.experiments.fingerprints import differences, fingerprint, text_of
 from rlnb.experiments.folders import Folder, curve_from_json, curve_to_json
@@ -128,6 +129,7 @@ class Search:
         self.study = study = optuna.create_study(
             storage=self._storage, study_name="rlnb", direction="maximize", pruner=pruner, load_if_exists=True
         )
+        self._stored_distributions = {name: each for t in study.trials for name, each in t.distributions.items()}
         earlier = [trial for trial in study.trials if trial.state.name in ("COMPLETE", "PRUNED")]
         if self.folder is not None:
             for trial in earlier:
@@ -172,6 +174,7 @@ class Search:
             _interrupted[self._identity] = self._storage
 
     def _settings(self, trial: Any) -> Settings:
+        accept_any_choices(trial, self._stored_distributions)
         settings = self._space(trial)
         if not isinstance(settings, Mapping):
             raise UsageError(f"space returned {settings!r}. It must return a dict of the algorithm's arguments.")

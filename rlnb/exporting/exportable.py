@@ -1,15 +1,20 @@
 """A model's whole path from raw observation to env-ready action, as one torch module."""
 
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from rlnb.spaces import is_image_space, leaves, map_leaves, map_space
+from rlnb.exporting.action_output import box_output
+from rlnb.exporting.wrappers import wrappers_of
+from rlnb.spaces import is_image_space, leaves, map_leaves, map_space, pick
 from rlnb.vec.wrappers.frozen_normalizer import Scaling, scalings
+
+if TYPE_CHECKING:
+    from rlnb.training.agent.base import BaseAlgorithm
 
 
 class Input(nn.Module):
@@ -48,7 +53,7 @@ class Input(nn.Module):
         return torch.cat(scaled, self.scaling.axis)
 
 
-def inputs_of(model: Any) -> list[Input]:
+def inputs_of(model: "BaseAlgorithm") -> list[Input]:
     normalizer, inputs = model._normalizer, []
     by_key = scalings(normalizer, model.observation_space)
     transposed = [tuple(path) for path in (model._env_recipe or {}).get("channels_last", ())]
@@ -56,8 +61,8 @@ def inputs_of(model: Any) -> list[Input]:
         scaling, channels_last = by_key.get(path[0] if path else None), path in transposed and is_image_space(space)
         if channels_last:
             space = spaces.Box(0, 255, (*space.shape[1:], space.shape[0]), np.uint8)
-        elif scaling is not None:
-            raw = normalizer._raw_space[path[0]] if path else normalizer._raw_space
+        elif scaling is not None and normalizer is not None:
+            raw = pick(normalizer._raw_space, path[:1])
             low, high = (scaling.repeated(bound) for bound in (raw.low, raw.high))
             space = spaces.Box(low, high, dtype=raw.dtype)
         inputs.append(Input(path, space, channels_last, scaling))
@@ -67,11 +72,13 @@ def inputs_of(model: Any) -> list[Input]:
 class Exportable(nn.Module):
     """Takes a batch, in the structure of the observation space, and gives the deterministic actions."""
 
+    offset: Tensor
+    scale: Tensor
     low: Tensor
     high: Tensor
     start: Tensor
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: "BaseAlgorithm") -> None:
         super().__init__()
         # A copy, on the CPU, whose tensors own their memory: the fused engine's are views into one vector.
         policy = model._stateful_parts()["policy"]
@@ -81,20 +88,23 @@ class Exportable(nn.Module):
         self.inputs: Any = nn.ModuleList(inputs)
         raw_leaves = (each.space for each in inputs)
         self.raw_space = map_space(lambda _: next(raw_leaves), model.observation_space)
-        self.action_space = space = model.action_space
+        self.wrappers = wrappers_of(model._env_recipe, model.action_space)
+        self.action_space = space = self.wrappers.rescaled_to or model.action_space
         self.action_dtype = torch.from_numpy(np.zeros(0, space.dtype)).dtype
-        for name in ("low", "high", "start"):
-            setattr(self, name, nn.Buffer(torch.tensor(np.asarray(getattr(space, name, 0), space.dtype))))
+        if isinstance(space, spaces.Box):
+            self.constants = box_output(model.action_space, policy.squash_output, space)._asdict()
+        else:
+            self.constants = {"start": np.asarray(getattr(space, "start", 0), np.int64)}
+        for name, values in self.constants.items():
+            setattr(self, name, nn.Buffer(torch.tensor(values)))
         self.eval()
 
     def forward(self, obs: Any) -> Tensor:
         inputs = iter(self.inputs)
         actions = self.policy._predict(map_leaves(lambda _, batch: next(inputs)(batch), self.raw_space, obs), True)
-        actions = actions.reshape(-1, *self.action_space.shape).to(self.action_dtype)
-        if isinstance(self.action_space, spaces.MultiBinary):
-            return actions
+        actions = actions.reshape(-1, *self.action_space.shape)
         if not isinstance(self.action_space, spaces.Box):
-            return actions + self.start
-        low, high = self.low, self.high
-        actions = low + 0.5 * (actions + 1) * (high - low) if self.policy.squash_output else actions
-        return torch.minimum(torch.maximum(actions, low), high)
+            return (actions.long() + self.start).to(self.action_dtype)
+        actions = self.offset + self.scale * actions.to(self.scale.dtype)
+        actions = torch.minimum(torch.maximum(actions, self.low), self.high)
+        return (actions if self.action_dtype.is_floating_point else actions.round()).to(self.action_dtype)

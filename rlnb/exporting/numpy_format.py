@@ -1,9 +1,12 @@
 """Writing a `.py` export: the text of numpy_policy.py, followed by one policy's numbers."""
 
 import base64
+import importlib.util
 import inspect
+import keyword
 import math
 import runpy
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -92,7 +95,7 @@ def write(module: Exportable, example: Obs, metadata: dict[str, Any], path: Path
             raise _not_an_mlp(part)
     action = _discrete(space) | {"dtype": space.dtype.name}
     if isinstance(space, spaces.Box):
-        action |= {"low": space.low, "high": space.high, "squashed": policy.squash_output}
+        action |= module.constants
     parts = {"inputs": [_input(part, policy) for part in module.inputs], "action": action, "layers": _layers(layers)}
     lines = [f"METADATA.update({_source(metadata)})", *(f"POLICY[{k!r}] = {_source(v)}" for k, v in parts.items())]
     path.write_text(
@@ -104,7 +107,19 @@ def runner(module: Exportable, path: Path) -> Callable[[Obs], np.ndarray]:
     return runpy.run_path(str(path))["act"]
 
 
+def _is_importable(path: Path) -> bool:
+    """Whether an import would load this very file, and not another module or a cached earlier export."""
+    name = path.stem
+    if not name.isidentifier() or keyword.iskeyword(name) or name in sys.modules:
+        return False
+    importlib.invalidate_caches()
+    spec = importlib.util.find_spec(name)
+    if spec is None or spec.origin is None or (spec.cached and Path(spec.cached).exists()):
+        return False
+    return Path(spec.origin).resolve() == path.resolve() == Path(path.name).resolve()
+
+
 def usage(module: Exportable, path: Path) -> str:
-    if path.stem.isidentifier():
+    if _is_importable(path):
         return f"from {path.stem} import act\n\naction = act(obs)"
-    return f"import runpy\n\naction = runpy.run_path({path.name!r})['act'](obs)"
+    return f"import runpy\n\nact = runpy.run_path({str(path)!r})['act']\naction = act(obs)"

@@ -70,8 +70,8 @@ def act(obs: Any) -> np.ndarray:
         x = x + action["start"]
     x = x.reshape(-1, *action["shape"])
     if "low" in action:
-        low, high = action["low"], action["high"]
-        x = np.clip(low + 0.5 * (x + 1) * (high - low) if action["squashed"] else x, low, high)
+        x = np.clip(action["offset"] + action["scale"] * x, action["low"], action["high"])
+        x = x if action["dtype"].startswith("float") else np.rint(x)
     elif not action["choices"]:
         x = x > 0
-    return x.astype(action["dtype"]) if are_batches[0] else x.astype(action["dtype"]).squeeze(axis=0)
+    return x.astype(action["dtype"]) if are_batches[0] else x.astype(action["dtype"])[0]

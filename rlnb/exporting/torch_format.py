@@ -42,10 +42,10 @@ def runner(module: Exportable, path: Path) -> Callable[[Obs], np.ndarray]:
 def usage(module: Exportable, path: Path) -> str:
     def argument(part: Any, *keys: Any) -> str:
         if not hasattr(part, "spaces"):
-            return f"torch.as_tensor(obs{''.join(f'[{key!r}]' for key in keys)})[None]"
+            return f"torch.from_numpy(np.array([obs{''.join(f'[{key!r}]' for key in keys)}], {part.dtype.name!r}))"
         if isinstance(part.spaces, dict):
             return "{" + ", ".join(f"{key!r}: {argument(each, *keys, key)}" for key, each in part.spaces.items()) + "}"
         return "(" + "".join(f"{argument(each, *keys, index)}, " for index, each in enumerate(part.spaces)) + ")"
 
-    load = f"import torch\n\npolicy = torch.export.load({str(path)!r}).module()"
-    return f"{load}\naction = policy({argument(module.raw_space)})[0].numpy()"
+    load = f"import numpy as np\nimport torch\n\npolicy = torch.export.load({str(path)!r}).module()"
+    return f"{load}\naction = policy({argument(module.raw_space)}).numpy()[0]"

@@ -7,7 +7,7 @@ from rlnb.errors import UsageError
 from rlnb.training.agent.base import BaseAlgorithm
 
 
-def require_model(function: str, model: Any) -> None:
+def require_model(function: str, model: object) -> None:
     if not isinstance(model, BaseAlgorithm):
         raise UsageError(f"{function} takes an rlnb model, such as rlnb.PPO('MlpPolicy', env). It got {model!r}.")
 

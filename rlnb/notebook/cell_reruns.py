@@ -5,6 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from rlnb.notebook.kernel import current_request
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.env_setup import shares_envs
 from rlnb.training.run import Run, live_runs
 
@@ -43,7 +44,7 @@ def _current_cell(shell: Any) -> str:
     return request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code", "")
 
 
-def stop_runs_replaced_by(model: Any, shell: Any) -> None:
+def stop_runs_replaced_by(model: BaseAlgorithm, shell: Any) -> None:
     """Stop the runs that use this model or its env, or whose model had the same variable name in an earlier cell."""
     for run in live_runs():
         origin = _origins.get(run)
@@ -73,6 +74,6 @@ def _stop(run: Run, reason: str) -> None:
     print(f"Stopped an earlier background run at {run.model.num_timesteps:,} steps, because {reason}.")
 
 
-def _variable_names(model: Any, shell: Any) -> set[str]:
+def _variable_names(model: BaseAlgorithm, shell: Any) -> set[str]:
     # Names with a leading underscore belong to IPython's output cache.
     return {name for name, value in list(shell.user_ns.items()) if value is model and not name.startswith("_")}

@@ -203,6 +203,9 @@ class EnvGroup:
     def env_is_wrapped(self, indices: Sequence[int], wrapper_class: type) -> list[bool]:
         return [is_wrapped(env, wrapper_class) for env in self._each(indices)]
 
+    def apply(self, indices: Sequence[int], function: Callable[[gym.Env], Any]) -> list[Any]:
+        return [function(env) for env in self._each(indices)]
+
     def close(self) -> None:
         for env in self.envs:
             env.close()

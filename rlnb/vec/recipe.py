@@ -11,6 +11,7 @@ from rlnb.errors import UsageError
 from rlnb.spaces import leaves
 from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.make import make_vec_env
+from rlnb.vec.transforms import vec_transforms
 from rlnb.vec.wrappers.normalize import VecNormalize
 from rlnb.vec.wrappers.observations import VecExtractDictObs, VecFrameStack
 from rlnb.vec.wrappers.transpose import VecTransposeImage, has_channels_last
@@ -67,6 +68,7 @@ def recipe_of(env: VecEnv) -> Recipe:
             for each in outer[::-1]
             if type(each).__name__ not in _PASSIVE_WRAPPERS
         ],
+        "transforms": vec_transforms(env),
         "channels_last": [
             p for each in transposed for p, leaf in leaves(each.venv.observation_space) if has_channels_last(leaf)
         ],

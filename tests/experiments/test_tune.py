@@ -4,15 +4,19 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import optuna
 import pytest
 from experiment_envs import Dial, rates
+from torch import nn
 
 import rlnb
 from rlnb.experiments import jobs
 from rlnb.experiments.search import Recipe, Search
 from rlnb.experiments.search_spaces import DEFAULT_SPACES
 from rlnb.vec.remote.serialization import pack
+
+from helpers import notices
 
 SAMPLE = Path(__file__).parents[1] / "files" / "format-1-search"
 
@@ -171,3 +175,41 @@ def test_a_space_with_chance_of_its_own_is_refused():
     gammas = iter([0.5, 0.6])
     with pytest.raises(rlnb.UsageError, match="draw only through"):
         tune(n_trials=1, space=lambda trial: rates(trial) | {"gamma": next(gammas)})
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_choices_may_be_tuples_lists_classes_and_numpy_numbers(stored, tmp_path):
+    class Tanh(nn.Tanh):
+        pass
+
+    def space(trial):
+        network = {
+            "net_arch": trial.suggest_categorical("net_arch", [(4,), [4, 4], {"pi": [3], "vf": [5]}]),
+            "activation_fn": trial.suggest_categorical("activation", (nn.ReLU, nn.Tanh, Tanh)),
+        }
+        drawn[trial.number] = network
+        steps = trial.suggest_categorical("n_steps", np.array([16, 32]))
+        return {"policy_kwargs": network, "n_steps": steps, "batch_size": 16, "n_epochs": 1}
+
+    drawn, call = {}, partial(tune, space=space, folder=tmp_path if stored else None, n_eval_episodes=2)
+    with notices() as said:
+        call(n_trials=2)
+        found = call(n_trials=7)
+    assert not said and not found.failures and len(found.study.trials) == 7
+    assert {type(each["net_arch"]) for each in drawn.values()} == {tuple, list, dict}
+    network = found.best_settings["policy_kwargs"]
+    assert found.study.best_params["activation"].startswith(network["activation_fn"].__name__)
+    assert network["activation_fn"] in map(type, found.make_model(Dial, 0).policy.modules())
+    (figure := found.plot()).canvas.draw()
+    assert [label.get_text() for label in figure.axes[3].get_xticklabels()] == ["ReLU", "Tanh", "Tanh"]
+
+
+def test_a_study_that_stored_lists_as_its_choices_goes_on(tmp_path, monkeypatch):
+    def space(trial):
+        return rates(trial) | {"policy_kwargs": {"net_arch": trial.suggest_categorical("net_arch", [[4], [4, 4]])}}
+
+    with monkeypatch.context() as patch, notices():
+        patch.setattr("rlnb.experiments.search.accept_any_choices", lambda *_: None)
+        tune(space=space, n_trials=1, folder=tmp_path)
+    found = tune(space=space, n_trials=2, folder=tmp_path)
+    assert [trial.params["net_arch"] in ([4], [4, 4]) for trial in found.study.trials] == [True, True]

@@ -1,7 +1,6 @@
 """Exports, run by the lines that rlnb tells users to run them with, on observations that it has not checked."""
 
 import json
-import runpy
 import subprocess
 import sys
 
@@ -40,9 +39,7 @@ def varied(model):
 def assert_exports(model, raw_space, path):
     report, names = rlnb.export(model, path), {}
     assert report.largest_difference < 1e-4 and "largest difference" in repr(report)
-    *set_up, last_line = report.usage.replace("import act", "import act as _").split("\n")
-    if path.suffix == ".py":
-        set_up, names = [], runpy.run_path(str(path))
+    *set_up, last_line = report.usage.split("\n")
     exec("\n".join(set_up), names)
     raw_space.seed(1)
     actions = []

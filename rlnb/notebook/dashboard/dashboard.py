@@ -17,6 +17,7 @@ from rlnb.notebook.dashboard.status import status
 from rlnb.notebook.refresh_timer import RefreshTimer
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import CommandWidget, picture_html, picture_output, synced
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.run import Run
 
 CLOCK_POINTS = 100
@@ -88,7 +89,7 @@ class DashboardWidget(CommandWidget):
 class Dashboard:
     """The display for a notebook: the live widget during the run, and a picture afterwards."""
 
-    def __init__(self, model: Any, preview_env: Any) -> None:
+    def __init__(self, model: BaseAlgorithm, preview_env: Any) -> None:
         self._timer: RefreshTimer | None = None
         self._preview = None if preview_env is False else Preview(model, preview_env)
 

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from rlnb.notebook.palette import BLUE, GREEN, ORANGE, PALETTE, RED, SKY
 from rlnb.notebook.stepping.env_copies import first_base_env
 from rlnb.notebook.stepping.labels import dimension_names
+from rlnb.training.agent.base import BaseAlgorithm
 
 _TITLES = {"policy_gradient_loss": "Policy loss", "ent_coef_loss": "Entropy coefficient loss"}
 # The history records each slider change under this prefix.
@@ -35,7 +36,7 @@ class Panel:
     lines: tuple[Line, ...]
 
 
-def panel_rows(model: Any) -> list[list[Panel]]:
+def panel_rows(model: BaseAlgorithm) -> list[list[Panel]]:
     """The default charts, in rows: the returns, then the losses, then the normaliser."""
     returns = (
         Line("episode/return", "each episode", SKY, dots=True),
@@ -57,7 +58,7 @@ def panel_rows(model: Any) -> list[list[Panel]]:
     return [row for row in ([Panel("Episode return", returns)], *loss_rows, _normalizer_panels(model)) if row]
 
 
-def other_panels(model: Any, rows: list[list[Panel]]) -> list[Panel]:
+def other_panels(model: BaseAlgorithm, rows: list[list[Panel]]) -> list[Panel]:
     """A chart for each remaining metric in the history, which the user can turn on."""
     shown = {line.name for row in rows for panel in row for line in panel.lines}
     names = [name for name in model.history if name not in shown and not name.startswith((CHANGES, "normalizer/obs"))]
@@ -75,7 +76,7 @@ def changes(history: Any) -> list[tuple[int, str]]:
     return sorted(found)[-50:]
 
 
-def _normalizer_panels(model: Any) -> list[Panel]:
+def _normalizer_panels(model: BaseAlgorithm) -> list[Panel]:
     normalizer = model.get_vec_normalize_env()
     if normalizer is None:
         return []

@@ -14,6 +14,7 @@ from rlnb.notebook.stepping.action_sampler import ActionSampler
 from rlnb.notebook.stepping.env_copies import CannotCopyError
 from rlnb.notebook.stepping.env_runner import EnvRunner, env_of_model
 from rlnb.notebook.stepping.images import encode_frame
+from rlnb.training.agent.base import BaseAlgorithm
 
 TIME_SHARE = 0.01
 # These seconds do not count towards the share, so that there are more clips early on, when the policy changes fastest.
@@ -26,7 +27,7 @@ MAX_FRAMES, FRAME_RATE, PIXELS = 50, 10, 320
 
 
 class Preview:
-    def __init__(self, model: Any, source: Any) -> None:
+    def __init__(self, model: BaseAlgorithm, source: Any) -> None:
         """Without a `source`, the model's env is copied if that is safe. Errors are raised only for a given one."""
         self._model, self._stopping = model, threading.Event()
         self._thread: threading.Thread | None = None
@@ -88,7 +89,7 @@ class Preview:
                     # The first frame imports the renderer. Counting that time could delay the next clip by a minute.
                     began = began if self._spent else time.monotonic()
                 while not runner.endings[0] and len(frames) < MAX_FRAMES and time.monotonic() - began < SLICE_SECONDS:
-                    runner.step(sampler.policy_actions(model, model._observe(runner.obs), deterministic=True))
+                    runner.step(sampler.policy_actions(model, model._observe(runner.obs), True, runner.episode_starts))
                     if runner.endings[0] or runner.lengths[0] % stride == 0:
                         frames.append(encode_frame(runner.first_frame(), PIXELS))
                 seconds += (took := time.monotonic() - began)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from rlnb.notebook.dashboard.panels import CHANGES
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.agent.saving import algorithm_name
 
 _KEY_HYPERPARAMETERS = {
@@ -24,9 +25,9 @@ _RANGES = {
 }
 
 
-def describe(model: Any) -> list[dict[str, Any]]:
+def describe(model: BaseAlgorithm) -> list[dict[str, Any]]:
     main, ranges = _KEY_HYPERPARAMETERS.get(algorithm_name(type(model))), dict(_RANGES)
-    if main == "ent_coef" and isinstance(model.ent_coef, str):  # SAC tunes ent_coef itself.
+    if main == "ent_coef" and isinstance(getattr(model, main), str):  # SAC tunes ent_coef itself.
         main, size = "target_entropy", model.action_space.low.size
         ranges[main] = (-4.0 * size, 0.6 * size, False)  # The maximum entropy on [-1, 1] is log 2.
     sliders = []
@@ -41,7 +42,7 @@ def describe(model: Any) -> list[dict[str, Any]]:
     return sliders
 
 
-def set_hyperparameter(model: Any, name: str, value: float) -> None:
+def set_hyperparameter(model: BaseAlgorithm, name: str, value: float) -> None:
     """Set a hyperparameter at a safe point, replacing any schedule, and record the change in the history."""
     with model._control.hold():
         setattr(model, name, value)

@@ -3,10 +3,11 @@
 from typing import Any
 
 from rlnb.notebook.formatting import SEPARATOR, format_duration, format_score
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.run import Run
 
 
-def latest_return(model: Any) -> float | None:
+def latest_return(model: BaseAlgorithm) -> float | None:
     episodes = model.ep_info_buffer.copy()
     return sum(float(episode["r"]) for episode in episodes) / len(episodes) if episodes else None
 

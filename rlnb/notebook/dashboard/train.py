@@ -8,11 +8,12 @@ from rlnb.errors import UsageError, notice
 from rlnb.notebook import cell_reruns
 from rlnb.notebook.arguments import require_model
 from rlnb.notebook.kernel import notebook_shell, static_mode
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.run import Display, Run
 
 
 def train(
-    model: Any,
+    model: BaseAlgorithm,
     total_timesteps: int | None = None,
     *,
     background: bool = False,
@@ -65,7 +66,7 @@ def train(
     return run
 
 
-def _display(shell: Any, model: Any, preview_env: Any, learn_kwargs: dict[str, Any]) -> Display:
+def _display(shell: Any, model: BaseAlgorithm, preview_env: Any, learn_kwargs: dict[str, Any]) -> Display:
     if shell is not None:
         from rlnb.notebook.dashboard.dashboard import Dashboard, StaticDashboard
 

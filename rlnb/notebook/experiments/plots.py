@@ -137,7 +137,9 @@ def _draw_parameter(axes: Axes, study: Any, name: str) -> None:
         axes.plot(x, trial.value, "o", color=color, markersize=4, zorder=2 + (color == ORANGE))
     style_axes(axes, "", name, ticks=4)
     if choices:
-        axes.set_xticks(range(len(choices)), [escape_math(str(choice))[:10] for choice in choices], size=7)
+        labels = [escape_math(str(choice).partition(" #")[0][:16]) for choice in choices]
+        slanted: dict[str, Any] = {"rotation": 20, "ha": "right"} if sum(map(len, labels)) > 30 else {}
+        axes.set_xticks(range(len(choices)), labels, size=7, **slanted)
         axes.set_xlim(-0.5, len(choices) - 0.5)
     elif isinstance(distribution.low, int):
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))

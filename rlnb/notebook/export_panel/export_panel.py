@@ -7,6 +7,7 @@ from rlnb.notebook.arguments import require_model
 from rlnb.notebook.palette import TEXT_COLOR
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import NotebookWidget, synced
+from rlnb.training.agent.base import BaseAlgorithm
 
 FORMATS = [
     {"name": "ONNX", "suffix": ".onnx", "about": "Runs in onnxruntime: Python, C++, the browser, phones."},
@@ -17,7 +18,7 @@ FORMATS = [
 MAX_DOWNLOAD_BYTES = 7 * 2**20
 
 
-def export_panel(model: Any) -> "ExportPanel":
+def export_panel(model: BaseAlgorithm) -> "ExportPanel":
     """Show a widget that runs `rlnb.export`, shows its check and the lines that use the file, and offers a download."""
     require_model("rlnb.export_panel", model)
     return ExportPanel(model)._show()
@@ -29,12 +30,14 @@ class ExportPanel(NotebookWidget):
     _esm, _css = load_js(__file__), load_css(__file__)
     _setup, _result, _choices = synced(), synced(), synced()
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: BaseAlgorithm) -> None:
         super().__init__()
-        self._model = model
+        self._model: BaseAlgorithm | None = model
         self._setup = {"title": f"Export {type(model).__name__} on {model._env_name()}", "formats": FORMATS}
 
     def _do_export(self, name: str, suffix: str) -> None:
+        if self._model is None:
+            return
         self._error, self._result = {}, {"busy": True}
         result: dict[str, Any] = {}
         try:

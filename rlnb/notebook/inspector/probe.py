@@ -141,7 +141,7 @@ class NormalizerProbe:
         if model is None:
             runner.step(sampler.random_actions(runner.num_envs))
         else:
-            runner.step(sampler.policy_actions(model, model._observe(runner.obs), deterministic=False))
+            runner.step(sampler.policy_actions(model, model._observe(runner.obs), False, runner.episode_starts))
         self._keep_sample(self._copy)
 
     def _detach(self) -> None:

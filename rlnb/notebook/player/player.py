@@ -24,7 +24,7 @@ from rlnb.notebook.palette import PALETTE
 from rlnb.notebook.player.action_controls import describe_controls
 from rlnb.notebook.player.snapshots import TRACED_NUMBERS, ObservationParts, SnapshotBuffer, make_snapshot
 from rlnb.notebook.player.throttle import Throttle
-from rlnb.notebook.stepping.action_sampler import ActionSampler
+from rlnb.notebook.stepping.action_sampler import ActionSampler, has_own_predict
 from rlnb.notebook.stepping.env_copies import CannotCopyError
 from rlnb.notebook.stepping.env_runner import EnvRunner
 from rlnb.notebook.stepping.isolation import is_training
@@ -40,9 +40,10 @@ from rlnb.vec.base import tile_images
 # Screens cannot show snapshots faster than this.
 MIN_SEND_INTERVAL = 1 / 70
 PAUSE_AFTER_EPISODE = 0.8
+OWN_PREDICT_NOTE = "Your predict() chooses the actions. The next action and value shown are the network's."
 
 
-def play(env: Any, model: Any = None) -> "Player":
+def play(env: Any, model: BaseAlgorithm | None = None) -> "Player":
     """Show a widget that steps an env, with the policy's action distribution and value beside it.
 
     Args:
@@ -146,6 +147,7 @@ class Player(NotebookWidget):
     def _start_episode(self, seed: int | None) -> None:
         if seed is not None:
             self._sampler = ActionSampler(self._space, seed)
+        self._sampler.state = None
         self._runner.reset(seed)
         self._take_snapshot(SnapshotBuffer())
 
@@ -153,8 +155,9 @@ class Player(NotebookWidget):
         runner, actor = self._runner, self._controls["actor"]
         if actions is None and actor == "user" and self._held_action is not None:
             actions = self._checked_actions([self._held_action] * runner.num_envs)
-        elif actions is None and actor in ("deterministic", "sampled"):
-            actions = self._sampler.policy_actions(self._model, self._policy_inputs()[0], actor == "deterministic")
+        elif actions is None and self._model is not None and actor in ("deterministic", "sampled"):
+            inputs = self._policy_inputs()[0]
+            actions = self._sampler.policy_actions(self._model, inputs, actor == "deterministic", runner.episode_starts)
         runner.step(self._sampler.random_actions(runner.num_envs) if actions is None else actions)
         self._take_snapshot(self._buffer)
 
@@ -186,7 +189,8 @@ class Player(NotebookWidget):
                 view = self._buffer.view(self._buffer.last if position is None else position, self._selected_env)
                 with self._changed:
                     stamp = self._throttle.stamp(time.monotonic())
-                self._snapshot = view | stamp | {"note": self._runner.render_error}
+                overridden = self._model is not None and has_own_predict(self._model)
+                self._snapshot = view | stamp | {"note": self._runner.render_error or OWN_PREDICT_NOTE * overridden}
 
     def _update_controls(self, **changes: Any) -> None:
         with self._changed:

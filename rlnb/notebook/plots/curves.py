@@ -73,7 +73,7 @@ def _unique_label(label: str, groups: Groups) -> str:
     return next(name for n in range(1, len(groups) + 2) if (name := label + f" ({n})" * (n > 1)) not in groups)
 
 
-def _by_settings(models: list[Any]) -> Groups:
+def _by_settings(models: list[BaseAlgorithm]) -> Groups:
     """Group models that differ only in their seeds. Labels show the settings that differ within an algorithm."""
     groups: Groups = {}
     for model in models:
@@ -86,7 +86,7 @@ def _by_settings(models: list[Any]) -> Groups:
     return groups
 
 
-def _settings(model: Any) -> dict[str, str]:
+def _settings(model: BaseAlgorithm) -> dict[str, str]:
     settings = model._settings() | {"n_envs": model.n_envs, "normalised": model.get_vec_normalize_env() is not None}
     # Each seed may have its own schedule or noise object, whose repr would hold an address.
     texts = {name: re.sub(" at 0x[0-9a-fA-F]+", "", repr(value)) for name, value in settings.items()}

@@ -20,6 +20,7 @@ from rlnb.notebook.stepping.env_copies import first_base_env
 from rlnb.notebook.stepping.labels import MAX_FINITE_BOUND, action_names, dimension_names
 from rlnb.notebook.stepping.policy_outputs import compute_policy_outputs
 from rlnb.spaces import Obs, get_action_dim, is_image_space, leaves, map_leaves, pick
+from rlnb.training.agent.base import BaseAlgorithm
 
 POINTS = 81
 # An unbounded dimension is plotted over this distance on either side of its middle.
@@ -27,7 +28,7 @@ _UNBOUNDED = 3.0
 
 
 def plot_policy(
-    model: Any,
+    model: BaseAlgorithm,
     dims: Sequence[int | str] = (0, 1),
     *,
     limits: Sequence[tuple[float, float]] | None = None,
@@ -86,14 +87,14 @@ def plot_policy(
     return figure
 
 
-def _default_ranges(model: Any, path: tuple[Any, ...], leaf: Any) -> np.ndarray:
+def _default_ranges(model: BaseAlgorithm, path: tuple[Any, ...], leaf: Any) -> np.ndarray:
     """The default lower limit, middle and upper limit of each dimension of a leaf, as (3, dimensions)."""
     if not isinstance(leaf, spaces.Box):
         return np.tile(np.ravel(getattr(leaf, "start", np.zeros(leaf.shape))), (3, 1)).astype(float)
     normalizer = model.get_vec_normalize_env()
     statistics = normalizer._obs_statistics().get(path[0] if path else None) if normalizer else None
     low, high = leaf.low.ravel().astype(float), leaf.high.ravel().astype(float)
-    if statistics is not None and statistics.count >= 2 and np.shape(statistics.mean) == leaf.shape:
+    if normalizer and statistics is not None and statistics.count >= 2 and np.shape(statistics.mean) == leaf.shape:
         raw = pick(normalizer._raw_space, path)
         ends = statistics.mean.ravel() + np.outer([-3, 0, 3], np.sqrt(statistics.var.ravel()))
         return np.clip(ends, raw.low.ravel(), raw.high.ravel())

@@ -24,6 +24,7 @@ from rlnb.notebook.stepping.action_sampler import ActionSampler
 from rlnb.notebook.stepping.env_copies import CannotCopyError
 from rlnb.notebook.stepping.env_runner import EnvRunner, env_of_model
 from rlnb.notebook.stepping.images import as_image
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.vec.wrappers.video import Mp4Writer
 
 # Browsers slow down a GIF whose frame rate is higher than this.
@@ -31,7 +32,12 @@ _GIF_RATE = 50
 
 
 def record(
-    model: Any, path: str | os.PathLike[str], env: Any = None, *, seed: int | None = None, max_steps: int = 2000
+    model: BaseAlgorithm,
+    path: str | os.PathLike[str],
+    env: Any = None,
+    *,
+    seed: int | None = None,
+    max_steps: int = 2000,
 ) -> Path:
     """Write one episode of the deterministic policy to `path`, show it if this is a notebook, and return the path.
 
@@ -57,7 +63,7 @@ def record(
         # Write beside the target and rename, so that a failure leaves no partial file.
         with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
             draft = Path(folder, f"episode{path.suffix}")
-            _WRITERS[path.suffix.lower()](_episode(runner, seed, max_steps), draft, runner.fps)
+            _WRITERS[path.suffix.lower()](_episode(model, runner, seed, max_steps), draft, runner.fps)
             draft.replace(path)
     if not runner.endings[0]:
         notice(f"The episode had not ended after {max_steps:,} steps, so it was cut there. Raise max_steps for more.")
@@ -66,14 +72,14 @@ def record(
     return path
 
 
-def _episode(runner: EnvRunner, seed: int | None, max_steps: int) -> Iterator[PIL.Image.Image]:
-    model, sampler = runner.model, ActionSampler(runner.env.action_space)
+def _episode(model: BaseAlgorithm, runner: EnvRunner, seed: int | None, max_steps: int) -> Iterator[PIL.Image.Image]:
+    sampler = ActionSampler(runner.env.action_space)
     for step in range(max_steps + 1):
         with runner.exclusive():
             if step == 0:
                 runner.reset(seed)
             else:
-                runner.step(sampler.policy_actions(model, model._observe(runner.obs), deterministic=True))
+                runner.step(sampler.policy_actions(model, model._observe(runner.obs), True, runner.episode_starts))
             frame = runner.first_frame()
         yield as_image(frame)
         if runner.endings[0]:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from functools import partial
 from typing import Any
@@ -23,16 +23,18 @@ from rlnb.notebook.stepping.env_copies import (
 from rlnb.notebook.stepping.isolation import PrivateRandomState, affected_models, hold_training, is_training
 from rlnb.notebook.stepping.rendering import Frame, OffscreenRenderer
 from rlnb.spaces import Obs, layout
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.env_setup import prepare_env, shares_envs
 from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.dummy import DummyVecEnv
 from rlnb.vec.make import as_vec_env
+from rlnb.vec.transforms import as_in_training, missing_transforms
 from rlnb.vec.wrappers.normalize import VecNormalize, unwrap_vec_normalize
 
 MAX_RENDERED_ENVS = 16
 
 
-def env_of_model(model: Any, requested: bool) -> Any:
+def env_of_model(model: BaseAlgorithm, requested: bool) -> Any:
     """The model's env or, for a loaded model that has none, a function that recreates it."""
     if model.env is not None:
         return model.env
@@ -55,10 +57,12 @@ class EnvRunner:
         statistics: A `VecNormalize` without an env, which every step updates. A single env then auto-resets too.
     """
 
+    env: VecEnv
+
     def __init__(
         self,
         source: Any,
-        model: Any = None,
+        model: BaseAlgorithm | None = None,
         *,
         requested: bool = True,
         single: bool = False,
@@ -77,6 +81,8 @@ class EnvRunner:
         try:
             with self.exclusive():
                 self._in_env_thread(self._set_up, source, requested)
+                if model is not None:
+                    self.env = as_in_training(self.env, model._env_recipe, model.action_space)
         except BaseException:
             self.close()
             raise
@@ -92,7 +98,7 @@ class EnvRunner:
         `background` means that the user's own code may be running in another thread. The global random generators are
         then swapped only if a model is training, because that code might be using them.
         """
-        models = affected_models(self.model) if self._runs_user_code else [self.model] * (self.model is not None)
+        models = [each for each in affected_models(self.model) if self._runs_user_code or each is self.model]
         with hold_training(models), self._lock:
             swap = self._runs_user_code and not self._is_exclusive and (not background or any(map(is_training, models)))
             outer, self._is_exclusive = self._is_exclusive, True
@@ -155,6 +161,9 @@ class EnvRunner:
         if self.normalizer is not None:
             statistics = None  # `wrap_like` has put them in place of the env's VecNormalize.
         is_models_id = isinstance(source, str) and source == (model._env_recipe or {}).get("id")
+        if is_models_id and missing_transforms(wrapped, model._env_recipe, model.action_space):
+            with suppress(UsageError):  # If the wrappers cannot be had, a notice names them.
+                return self._like_training_env(model, statistics)
         if model.env is None and is_models_id and not _spaces_match(wrapped, model):
             self._release()
             remade = model._remade_env(1)
@@ -168,6 +177,15 @@ class EnvRunner:
         if not _spaces_match(wrapped, model):
             model._fitted_env(given)  # Raises an error that says how the spaces differ.
         return updating_statistics(statistics, wrapped)
+
+    def _like_training_env(self, model: BaseAlgorithm, statistics: VecNormalize | None) -> VecEnv:
+        """Replace the env that was made from the model's id by one with the training env's wrappers."""
+        original = model._remade_env(1) if model.env is None else model.env
+        envs = layers(original)[-1].envs if model.env is None else copy_envs(original, 1, requested=True)
+        self._release()
+        self._borrowed, inner = None, self._with_renderers(envs)
+        inner.seed(int(np.random.default_rng().integers(2**30)))
+        return wrap_like(inner, original, statistics)
 
     def _advance_env(self, function: Callable[..., Any], *arguments: Any) -> Any:
         if self.closed:
@@ -199,6 +217,11 @@ class EnvRunner:
         ]
         if len(self._renderers) == 1:
             self.endings[0] = self.endings[0] or self._renderers[0].ending
+
+    @property
+    def episode_starts(self) -> np.ndarray:
+        """Which envs' latest observations are the first of an episode."""
+        return (self.lengths == 0) | np.array([bool(ending) for ending in self.endings])
 
     @property
     def needs_reset(self) -> bool:
@@ -247,7 +270,7 @@ class EnvRunner:
                     self._thread.shutdown()
 
 
-def _spaces_match(env: VecEnv, model: Any) -> bool:
+def _spaces_match(env: VecEnv, model: BaseAlgorithm) -> bool:
     """Whether the env's spaces match the model's. Images may be channels-first or channels-last."""
     forms = [layout(each.observation_space) for each in (env, prepare_env(env))]
     return layout(model.observation_space) in forms and layout(env.action_space) == layout(model.action_space)

@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.run import live_runs
 
 
-def affected_models(model: Any) -> list[Any]:
+def affected_models(model: BaseAlgorithm | None) -> list[BaseAlgorithm]:
     """This model, if there is one, and every other that `rlnb.train` is training."""
-    return [model] * (model is not None) + [run.model for run in live_runs() if run.model is not model]
+    return ([] if model is None else [model]) + [run.model for run in live_runs() if run.model is not model]
 
 
-def is_training(model: Any) -> bool:
+def is_training(model: BaseAlgorithm) -> bool:
     return model._control._trainer is not None
 
 
 @contextmanager
-def hold_training(models: list[Any]) -> Iterator[None]:
+def hold_training(models: list[BaseAlgorithm]) -> Iterator[None]:
     """Block the training of these models at a safe point.
 
     When called from a training callback it holds only that callback's model, because two runs could otherwise deadlock.

@@ -10,6 +10,7 @@ import torch
 
 from rlnb.nets.distributions import Bernoulli, Categorical, Gaussian, MultiCategorical, Squashed
 from rlnb.spaces import Obs
+from rlnb.training.agent.base import BaseAlgorithm
 
 
 @dataclass
@@ -43,7 +44,7 @@ def eval_mode(policy: Any) -> Iterator[None]:
             policy.set_training_mode(True)
 
 
-def compute_policy_outputs(model: Any, inputs: Obs) -> PolicyOutputs:
+def compute_policy_outputs(model: BaseAlgorithm, inputs: Obs) -> PolicyOutputs:
     """`inputs` is a batch as `predict` takes it. The caller must hold the model at a safe point."""
     policy = model.policy
     obs = policy.obs_to_tensor(inputs)[0]
@@ -80,4 +81,4 @@ def _array(tensor: torch.Tensor) -> np.ndarray:
 
 
 def _to_env_units(policy: Any, scaled: torch.Tensor) -> np.ndarray:
-    return policy._action_map(_array(scaled)).reshape(len(scaled), -1)
+    return policy._action_map(_array(scaled)).reshape(len(scaled), -1).astype(float)

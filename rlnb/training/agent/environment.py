@@ -11,6 +11,7 @@ from rlnb.training.env_setup import first_mismatch, prepare_env, shares_envs
 from rlnb.vec.base import VecEnv, is_vec_env, layers
 from rlnb.vec.make import as_vec_env
 from rlnb.vec.recipe import differences, recipe_of, remake
+from rlnb.vec.transforms import as_in_training
 from rlnb.vec.wrappers.normalize import StatisticsMismatchError, VecNormalize, unwrap_vec_normalize
 
 _BORROWED = ("training", "obs_rms", "ret_rms", "norm_obs", "norm_obs_keys", "clip_obs", "epsilon", "observation_space")
@@ -72,7 +73,7 @@ class HasEnv(AgentState):
                 normalizer.training = False
             if shares_envs(env, self.env):
                 self._collector.mark_stale()
-            yield env
+            yield as_in_training(env, self._env_recipe, self.action_space)
 
     def _remade_env(self, n_envs: int) -> VecEnv:
         """A new env like the one that the model was trained on, under a copy of its statistics."""
