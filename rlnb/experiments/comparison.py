@@ -132,7 +132,7 @@ class Comparison:
             if label in self._codes and (label, origin["code"]) not in errors:
                 errors[label, origin["code"]] = self._rebuild(folder, label, seed, record, code == origin["code"])
             if error := errors.get((label, origin["code"])):
-                record.notes.append(note := f"now raises {error}, so its stored runs could not be checked against it")
+                record.notes.append(note := f"now raises an error, so its stored runs could not be checked: {error}")
                 record.warnings.append(f"It {note}.")
             elif fingerprints_differ(code, origin["code"]):
                 record.warnings = [*record.warnings, CHANGED_CODE]

@@ -177,7 +177,9 @@ def _train_and_score(job: Job, model: BaseAlgorithm, given: Any, record: Record,
             cleanup.callback((env := vec_env_of(job.eval_env)).close)
             model._fitted_env(env)  # Before training, so that a mismatch does not waste the run.
             if missing := missing_transforms(env, model._env_recipe, model.action_space):
-                record.notes.append(f"trains under {', '.join(missing)}, which eval_env lacks")
+                record.notes.append(note := f"trains under {', '.join(missing)}, which eval_env lacks")
+                warnings.warn(f"It {note}. Wrap eval_env in the same way, or leave it out.", stacklevel=1)
+                warnings.filterwarnings("ignore", "The model was trained under")  # Evaluation would say it again.
 
         def at_stage() -> bool:
             record.stage_scores.append(float(np.mean(_returns(model, env, job.seed, -(-job.n_eval_episodes // 2)))))

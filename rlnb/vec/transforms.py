@@ -18,9 +18,9 @@ from rlnb.vec.wrappers.base import VecEnvWrapper
 def vec_transforms(env: VecEnv) -> list[Transform] | None:
     """Those around the first env, from the inside out. None where another library's vec env hides them."""
     core = layers(env)[-1]
-    if isinstance(core, GroupedVecEnv):
-        return core._ask("apply", [0], transforms_of)[0]
-    with suppress(Exception):  # Another library's vec env may support none of this.
+    with suppress(Exception):  # A user's or another library's vec env may support none of this.
+        if isinstance(core, GroupedVecEnv):
+            return core._ask("apply", [0], transforms_of)[0]
         holder = core.vector_env.unwrapped if hasattr(core, "vector_env") else core
         if hasattr(holder, "envs"):
             return transforms_of(holder.envs[0])

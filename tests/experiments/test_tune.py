@@ -211,5 +211,6 @@ def test_a_study_that_stored_lists_as_its_choices_goes_on(tmp_path, monkeypatch)
     with monkeypatch.context() as patch, notices():
         patch.setattr("rlnb.experiments.search.accept_any_choices", lambda *_: None)
         tune(space=space, n_trials=1, folder=tmp_path)
-    found = tune(space=space, n_trials=2, folder=tmp_path)
+    with notices():  # Optuna warns of those choices.
+        found = tune(space=space, n_trials=2, folder=tmp_path)
     assert [trial.params["net_arch"] in ([4], [4, 4]) for trial in found.study.trials] == [True, True]

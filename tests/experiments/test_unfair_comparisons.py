@@ -99,6 +99,6 @@ def test_a_stored_variant_that_now_raises(tmp_path):
     before = compare({"ppo": ppo}, folder=tmp_path)
     with notices() as said:
         results = rlnb.compare({"ppo": lambda env, seed: 1 / 0}, Dial, **USUAL, folder=tmp_path)
-    assert results.scores == before.scores and noted(results, "now raises ZeroDivisionError") == ["ppo"]
+    assert results.scores == before.scores and noted(results, "could not be checked: ZeroDivisionError") == ["ppo"]
     (message,) = (str(each.message) for each in said)
     assert "ZeroDivisionError" in message and "same settings" not in message

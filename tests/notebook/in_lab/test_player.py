@@ -104,3 +104,15 @@ def test_an_envs_words_and_errors_are_shown_as_text_and_a_rerun_closes_it(notebo
     expect(output.get_by_role("alert")).to_be_hidden()
     notebook.run(1)
     assert notebook.evaluate("", "len(closed)") == 1
+
+
+def test_an_overridden_predict_acts_and_the_player_says_so(notebook):
+    output = notebook.run_new(
+        "model = make()\nmodel.predict = lambda obs, **_: (np.ones(len(obs), int), None)\n"
+        "player = rlnb.play('CartPole-v1', model)"
+    )
+    expect(output).to_contain_text("Your predict() chooses the actions")
+    for _ in range(4):
+        button(output, "Step").click()
+    # Each push to the right adds about 0.195 to the cart's velocity.
+    eventually(lambda: notebook.evaluate("", "bool(player.observation[1] > 0.7)"))
