@@ -135,7 +135,11 @@ def _largest_difference(
     differences = np.abs(got.astype(float) - expected)
     if isinstance(space, spaces.Box):
         low, high = float_bounds(space)
-        agrees = differences <= TOLERANCE * (high / 2 - low / 2)
+        radius = high / 2 - low / 2
+        if not module.policy.squash_output and module.wrappers.rescaled_to is None:
+            # Bounds far beyond every action would let any file pass.
+            radius = np.minimum(radius, max(1, np.abs(expected.astype(float)).max()))
+        agrees = differences <= TOLERANCE * radius
         if got.dtype.kind == "f":  # In a narrow range far from 0, neighbouring floats are further apart than that.
             agrees |= np.nextafter(got, expected) == expected
         elif (~agrees).mean() <= ROUNDING_TIES:

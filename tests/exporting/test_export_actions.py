@@ -158,3 +158,10 @@ def test_an_override_that_the_check_cannot_reach_is_named(tmp_path):
     model.limit = 0
     with pytest.raises(rlnb.UsageError, match=r"has an overridden predict\(\)"):
         rlnb.export(model, tmp_path / "policy.py")
+
+
+def test_huge_bounds_do_not_hide_a_mismatch(tmp_path):
+    model = small("PPO", NoiseEnv(VECTOR, spaces.Box(-HUGE, HUGE, (1,), np.float32)))
+    model.policy.action_net.register_forward_hook(lambda _, __, output: output + 5)  # A .py file holds no hooks.
+    with pytest.raises(rlnb.UsageError, match="largest difference is 5"):
+        rlnb.export(model, tmp_path / "policy.py")

@@ -175,7 +175,9 @@ class EnvRunner:
                 self._release()
                 wrapped, statistics = wrap_like(self._copy(model.env, requested=True), model.env, statistics), None
         if not _spaces_match(wrapped, model):
-            model._fitted_env(given)  # Raises an error that says how the spaces differ.
+            model._fitted_env(given)  # Raises an error that says how the spaces differ, unless it can wrap the env.
+            fitted = model._fitted_env(wrap_like(inner, given))
+            return wrap_like(layers(fitted)[-1], fitted, self._statistics)
         return updating_statistics(statistics, wrapped)
 
     def _like_training_env(self, model: BaseAlgorithm, statistics: VecNormalize | None) -> VecEnv:
