@@ -109,6 +109,16 @@ def test_an_env_without_rescale_action_gets_the_actions_of_training(tmp_path):
         assert log == expected and not said
 
 
+@pytest.mark.parametrize("stacked", [False, True])
+def test_vec_wrappers_do_not_hide_that_an_env_lacks_rescale_action(stacked):
+    env = rlnb.VecNormalize(rlnb.make_vec_env(lambda: RescaleAction(Echo(), -ONE, ONE)))
+    model = small("PPO", rlnb.VecFrameStack(env, 2) if stacked else env)
+    played(Echo(log := []), model)
+    bare = rlnb.make_vec_env(lambda: Echo(log))
+    rlnb.evaluate_policy(model, rlnb.VecFrameStack(bare, 2) if stacked else bare, 1)
+    assert log == pytest.approx([150] * 6)  # An untrained network maps zeros to 0, the middle of the range.
+
+
 @pytest.mark.parametrize("loaded", [False, True])
 def test_the_models_id_is_played_under_its_wrappers(loaded, tmp_path):
     env = gym.wrappers.RescaleObservation(RescaleAction(gym.make("Pendulum-v1"), -ONE, ONE), 0 * ONE, ONE)

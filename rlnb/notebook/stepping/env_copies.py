@@ -137,6 +137,8 @@ def wrap_like(inner: VecEnv, original: VecEnv, statistics: VecNormalize | None =
             # A shallow copy is enough for rlnb's own wrappers, which rebuild all their state in reset().
             copied = copy(wrapper) if package_of(wrapper) == "rlnb" else deepcopy(wrapper, {id(wrapper.venv): inner})
             copied.venv, copied.num_envs = inner, inner.num_envs
+            if wrapper.action_space == wrapper.venv.action_space:  # `inner` may have other bounds than the original.
+                copied.action_space = inner.action_space
             inner = copied
     return inner
 
