@@ -13,6 +13,7 @@ from gymnasium import spaces
 from rlnb import checks
 from rlnb.algorithms.loading import ALGORITHMS
 from rlnb.errors import UsageError, suggest
+from rlnb.experiments.choices import accept_any_choices
 from rlnb.experiments.comparison import Comparison, conditions_of, require_same
 from rlnb.experiments.fingerprints import differences, fingerprint, text_of
 from rlnb.experiments.folders import Folder, curve_from_json, curve_to_json
@@ -119,7 +120,7 @@ class Search:
         self.trials: dict[int, Trial] = {}
         self._asked: dict[int, Any] = {}
 
-    def take_up(self) -> None:
+    def resume(self) -> None:
         """Open the study, with the trials of earlier calls."""
         optuna = self._optuna
         self._storage = _interrupted.pop(self._identity, None) if self.folder is None else self._journal(self.folder)
@@ -128,6 +129,7 @@ class Search:
         self.study = study = optuna.create_study(
             storage=self._storage, study_name="rlnb", direction="maximize", pruner=pruner, load_if_exists=True
         )
+        self._stored_distributions = {name: each for t in study.trials for name, each in t.distributions.items()}
         earlier = [trial for trial in study.trials if trial.state.name in ("COMPLETE", "PRUNED")]
         if self.folder is not None:
             for trial in earlier:
@@ -166,12 +168,13 @@ class Search:
         except (AssertionError, LookupError, TypeError, ValueError) as error:
             raise UsageError(f"{str(path)!r} is damaged ({error}). Try another copy, or another folder.") from error
 
-    def keep_for_next_call(self) -> None:
+    def cache_finished_runs(self) -> None:
         if self.folder is None:
             _interrupted.clear()
             _interrupted[self._identity] = self._storage
 
     def _settings(self, trial: Any) -> Settings:
+        accept_any_choices(trial, self._stored_distributions)
         settings = self._space(trial)
         if not isinstance(settings, Mapping):
             raise UsageError(f"space returned {settings!r}. It must return a dict of the algorithm's arguments.")

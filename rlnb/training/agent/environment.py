@@ -14,6 +14,7 @@ from rlnb.vec import cautions
 from rlnb.vec.base import VecEnv, is_vec_env, layers
 from rlnb.vec.make import as_vec_env
 from rlnb.vec.recipe import differences, recipe_of, remake, with_current_settings, with_missing_wrappers
+from rlnb.vec.transforms import as_in_training
 from rlnb.vec.wrappers.conforming import Conforming, conforming
 from rlnb.vec.wrappers.normalize import StatisticsMismatchError, VecNormalize, normalizers, unwrap_vec_normalize
 
@@ -93,7 +94,7 @@ class HasEnv(AgentState):
             self._unseen_statistics = False
             if shares_envs(env, self.env):
                 self._collector.mark_stale()
-            yield env
+            yield as_in_training(env, self._env_recipe, self.action_space)
 
     def _remade_env(self, n_envs: int) -> VecEnv:
         """A new env like the one that the model was trained on, under a copy of its statistics."""
