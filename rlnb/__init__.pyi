@@ -36,6 +36,12 @@ from rlnb.sb3_aliases import VecEnvObs as VecEnvObs
 from rlnb.sb3_aliases import constant_fn as constant_fn
 from rlnb.sb3_aliases import get_linear_fn as get_linear_fn
 from rlnb.sb3_aliases import get_schedule_fn as get_schedule_fn
+from rlnb.sb3_aliases import update_learning_rate as update_learning_rate
+from rlnb.sb3_aliases import get_parameters_by_name as get_parameters_by_name
+from rlnb.sb3_aliases import get_actor_critic_arch as get_actor_critic_arch
+from rlnb.sb3_aliases import maybe_transpose as maybe_transpose
+from rlnb.sb3_aliases import rolling_window as rolling_window
+from rlnb.sb3_aliases import window_func as window_func
 from rlnb.devices import get_device as get_device
 from rlnb.devices import get_system_info as get_system_info
 from rlnb.envs.atari import AtariWrapper as AtariWrapper
@@ -89,6 +95,7 @@ from rlnb.nets.actor_critic import ActorCriticPolicy as ActorCriticPolicy
 from rlnb.nets.actor_critic import ActorCriticCnnPolicy as ActorCriticCnnPolicy
 from rlnb.nets.actor_critic import MultiInputActorCriticPolicy as MultiInputActorCriticPolicy
 from rlnb.nets.base_policy import BasePolicy as BasePolicy
+from rlnb.nets.base_policy import BaseModel as BaseModel
 from rlnb.nets.continuous import ContinuousCritic as ContinuousCritic
 from rlnb.nets.continuous import SACPolicy as SACPolicy
 from rlnb.nets.continuous import SACCnnPolicy as SACCnnPolicy
@@ -96,6 +103,8 @@ from rlnb.nets.continuous import MultiInputSACPolicy as MultiInputSACPolicy
 from rlnb.nets.continuous import TD3Policy as TD3Policy
 from rlnb.nets.continuous import TD3CnnPolicy as TD3CnnPolicy
 from rlnb.nets.continuous import MultiInputTD3Policy as MultiInputTD3Policy
+from rlnb.nets.continuous import GaussianActor as GaussianActor
+from rlnb.nets.continuous import DeterministicActor as DeterministicActor
 from rlnb.nets.extractors import BaseFeaturesExtractor as BaseFeaturesExtractor
 from rlnb.nets.extractors import FlattenExtractor as FlattenExtractor
 from rlnb.nets.extractors import NatureCNN as NatureCNN
@@ -111,6 +120,7 @@ from rlnb.nets.noise import VectorizedActionNoise as VectorizedActionNoise
 from rlnb.nets.q_networks import DQNPolicy as DQNPolicy
 from rlnb.nets.q_networks import DQNCnnPolicy as DQNCnnPolicy
 from rlnb.nets.q_networks import MultiInputDQNPolicy as MultiInputDQNPolicy
+from rlnb.nets.q_networks import QNetwork as QNetwork
 from rlnb.nets.rmsprop import RMSpropTFLike as RMSpropTFLike
 from rlnb.nets.targets import polyak_update as polyak_update
 from rlnb.notebook.dashboard.train import train as train

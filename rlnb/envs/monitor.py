@@ -7,9 +7,8 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from rlnb.envs import make
-from rlnb.envs.step_results import take_step
 from rlnb.envs.episode_file import EXT, EpisodeFile
+from rlnb.envs.step_results import take_step
 from rlnb.errors import UsageError
 
 

@@ -183,7 +183,7 @@ class Saves(HasEnv):
             model._put_back(state, reseeded="seed" in replacements)
         if env is not None:
             model.set_env(env, force_reset)
-            returns = state.get("discounted_returns")
+            returns = state.get("discounted_returns", ())
             if not force_reset and model._unseen_statistics and np.shape(returns) == (model.n_envs,):
                 model._normalizer.returns[:] = returns
         # The model was built with the replacements. These reach the parts that have been put back since.
