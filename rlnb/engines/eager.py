@@ -25,6 +25,16 @@ try:
 except (ImportError, AttributeError):  # This torch lacks a private function, so optimisers take their own steps.
     _optimizers = None
 
+RANDOM_LAYERS = (
+    nn.Dropout,
+    nn.Dropout1d,
+    nn.Dropout2d,
+    nn.Dropout3d,
+    nn.AlphaDropout,
+    nn.FeatureAlphaDropout,
+    nn.RReLU,
+)
+
 
 def loss_and_stats(result: Any) -> tuple[Tensor, dict[str, Any]]:
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
@@ -35,7 +45,7 @@ def loss_and_stats(result: Any) -> tuple[Tensor, dict[str, Any]]:
 def _plain(value: Any) -> Any:
     if not torch.is_tensor(value):
         return float(value)
-    return value.item() if value.numel() == 1 else value.numpy(force=True)
+    return value.item() if value.numel() == 1 else value.numpy(force=True).copy()  # It may be a weight's view.
 
 
 class TorchEngine:
@@ -50,9 +60,7 @@ class TorchEngine:
 
     def refresh(self) -> None:
         self._thread_choice = ThreadChoice(self._policy)
-        self._has_dropout = any(
-            isinstance(layer, nn.modules.dropout._DropoutNd | nn.RReLU) for layer in self._policy.modules()
-        )
+        self._has_dropout = any(isinstance(layer, RANDOM_LAYERS) for layer in self._policy.modules())
 
     @property
     def why_eager(self) -> str | None:

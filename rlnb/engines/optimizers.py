@@ -5,6 +5,8 @@ These update the optimiser's own state, so a checkpoint shows no sign of them.
 """
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -21,6 +23,7 @@ _OTHER_OPTIONS = ("amsgrad", "maximize", "momentum", "centered", "capturable", "
 
 def guard_parameters(guards: Guards, optimizer: Optimizer) -> list[Tensor]:
     """The optimiser's parameters, with guards that they stay so."""
+    guards.item(vars(optimizer), "zero_grad", "the optimiser's zero_grad")
     guards.item(vars(optimizer), "param_groups", "the optimiser's groups")
     guards.contents(optimizer.param_groups, "the optimiser's groups")
     for group in optimizer.param_groups:
@@ -41,6 +44,20 @@ def is_stock(optimizer: Optimizer) -> bool:
     return not (any(internals.step_hooks(optimizer)) or "step" in vars(optimizer) or any(has_options))
 
 
+@contextmanager
+def copied_gradients(optimizer: Optimizer) -> Iterator[None]:
+    """Give the user's `step` or hook gradients that it can keep, since the next replay writes over its own."""
+    is_torchs = type(optimizer).__module__.startswith("torch.optim.") and not any(internals.step_hooks(optimizer))
+    groups = [] if is_torchs and "step" not in vars(optimizer) else optimizer.param_groups
+    grads = {each: each.grad for group in groups for each in group["params"] if each.grad is not None}
+    for parameter, grad in grads.items():
+        parameter.grad = grad.clone()
+    yield
+    for parameter, grad in grads.items():  # Back in their places, they need not be checked again.
+        if parameter.grad is not None:
+            parameter.grad = grad.copy_(parameter.grad.detach())
+
+
 def prepare_step(guards: Guards, optimizer: Optimizer, device: torch.device) -> bool:
     """Whether `clip_and_step` does what this optimiser's own `step` would, for as long as the guards hold."""
     hooks, parameters = internals.step_hooks(optimizer), guard_parameters(guards, optimizer)
@@ -51,7 +68,8 @@ def prepare_step(guards: Guards, optimizer: Optimizer, device: torch.device) -> 
     guards.class_attribute(type(optimizer), "step")
     for group in optimizer.param_groups:
         for name in group.keys() - {"lr", "params"}:
-            guards.item(group, name, f"the optimiser's {name}")
+            if isinstance(value := guards.item(group, name, f"the optimiser's {name}"), list):
+                guards.contents(value, f"the optimiser's {name}")
     if not is_stock(optimizer) or len(set(parameters)) < len(parameters):
         return False
     fitting = []

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from rlnb.engines.eager import TorchEngine
+from rlnb.engines.eager import RANDOM_LAYERS, TorchEngine
+from rlnb.engines.optimizers import copied_gradients
 from rlnb.engines.protocol import Loss, LossCall, Stats, cannot_serve
 from rlnb.engines.recording.guards import Guards
 from rlnb.engines.recording.record import Record, Recording, rehearsal
@@ -35,6 +36,7 @@ MOST_VARIANTS = 6
 REPLAYS_PER_RECORDING = 50
 # Rounding can flip an argmax, so one disagreement with eager torch proves nothing.
 MOST_DISAGREEMENTS = 3
+CHECK_FAILED = "one of its values is invalid, or is an integer too large for float32 (2**24)"
 
 
 @dataclass
@@ -159,9 +161,11 @@ class ReplayingEngine(TorchEngine):
         if is_ready and (outputs := variant.program(values, self._generator)) is not FAILED:
             site.latest, site.why_eager, site.replays = variant, None, site.replays + 1
             return variant.task.finish(outputs)
+        site.setback = CHECK_FAILED if is_ready else site.setback
         site.latest, site.why_eager = None, (variant and variant.refusal) or site.setback or "a check failed"
         if kind is Step:
-            return super().step(optimizer, arguments[0])
+            with copied_gradients(optimizer):
+                return super().step(optimizer, arguments[0])
         if self._is_required and variant is not None and variant.refusal is not None:
             raise cannot_serve(self.name, variant.refusal)
         if kind is Gradient:
@@ -209,7 +213,7 @@ class ReplayingEngine(TorchEngine):
                 if recording.numbers.lines:
                     continue
                 return None
-            site.reads_mode |= "training" in recording.state.names_read or _switches_modes_itself(self._policy)
+            site.reads_mode |= "training" in recording.state.names_read or _mode_matters(self._policy)
             if refusal is None and (refusal := self._why_cannot_build()):
                 record = None
             admit = recording.admission(self._guard_source(recording.guards, is_replayed=refusal is None))
@@ -237,6 +241,9 @@ class ReplayingEngine(TorchEngine):
             outputs = program(values, generator)
             replayed = [outputs, [tensor.numpy(force=True).copy() for tensor in written]]
         if outputs is FAILED:
+            variant.disagreements += 1
+            if variant.disagreements >= MOST_DISAGREEMENTS:  # Or every call would build the program again.
+                variant.record, variant.refusal = None, CHECK_FAILED
             return False
         with rehearsal(written) as generator, sampling_with(generator), self._recording_threads():
             expected = [as_arrays(variant.task.run(arguments)), [tensor.numpy(force=True).copy() for tensor in written]]
@@ -286,7 +293,10 @@ def _why_always_missing(site: Site) -> str:
     return f"it depends on {subject}, which changes too often to be recorded again each time"
 
 
-def _switches_modes_itself(policy: BasePolicy) -> bool:
+def _mode_matters(policy: BasePolicy) -> bool:
+    """Even to a loss that does not read it: a subclass's update may run other layers, or switch modes its own way."""
+    if any(isinstance(module, RANDOM_LAYERS) or hasattr(module, "running_mean") for module in policy.modules()):
+        return True
     methods = (getattr(module, name, None) for module in policy.modules() for name in ("train", "set_training_mode"))
     return any(each and not str(getattr(each, "__module__", "")).startswith(("torch.", "rlnb.")) for each in methods)
 

@@ -59,5 +59,5 @@ class ThreadChoice:
         """A policy's own `obs_to_tensor` may give any structure, whatever the space."""
         if isinstance(batch, dict | tuple) and batch:
             return self.for_batch(next(iter(batch.values() if isinstance(batch, dict) else batch)))
-        shape = getattr(batch, "shape", ())
+        shape = (1,) if isinstance(batch, float) else getattr(batch, "shape", ())
         return self.for_rows(shape[0]) if shape else nullcontext

@@ -43,6 +43,7 @@ PRELUDE = """
 COUNT, SCALE, SEEN, CONFIG, ARRAY = 0, 1.0, [], {"scale": 1.0, "nested": {"scale": [1.0]}}, np.ones(2)
 TICKS, RNG, QUEUE = itertools.count(), np.random.default_rng(0), collections.deque(maxlen=3)
 TENSOR, BOX, GENERATOR = torch.ones(()), types.SimpleNamespace(scale=1.0), torch.Generator().manual_seed(0)
+ROW, GRID = torch.ones(4), torch.tensor([[1.0, 0.0], [3.0, 1.0]])
 PRIOR = torch.distributions.Normal(torch.zeros(()), torch.ones(()))
 
 def closure():
@@ -98,6 +99,12 @@ class Meter:
         self.total += 1
         return self.total
 METER = Meter()
+
+class Closing:
+    def __del__(self): SEEN.append(1)
+
+def scaled(scale=1.0):
+    return scale
 
 class Noisy(torch.autograd.Function):
     forward = staticmethod(lambda ctx, x: x.clone())
@@ -194,6 +201,8 @@ IMPURE = [
     "x.register_hook(lambda grad: SEEN.append(grad))",
     "self.policy.value_net.requires_grad_(not self.policy.value_net.bias.requires_grad)",
     "batch.returns.mul_(2)",
+    "torch.from_numpy(ARRAY).add_(1)",
+    "match BOX:\n    case types.SimpleNamespace(scale=k): pass",
     # Branching on a tensor, or reading it.
     *(
         "k = 2 if x > 0.05 else 1",
@@ -286,6 +295,12 @@ READS = [
     ("k = TENSOR", "TENSOR.data = torch.tensor(t)"),
     ("k = TENSOR", "TENSOR.share_memory_().fill_(t)"),
     ("k = TENSOR", "globals()['TENSOR'] = torch.tensor(t)"),
+    ("k = ROW.sum()", "ROW.data = ROW.data[:2]"),
+    ("k = GRID[0].sum()", "GRID.t_()"),
+    ("k = len(ARRAY)", "ARRAY.resize((1, 2), refcheck=False)"),
+    ("k = getattr(TENSOR, 'later', 1.0)", "TENSOR.later = t"),
+    ("k = 3 if callable(self.scale) else 1", "model.scale = lambda: 1"),
+    ("k = scaled()", "scaled.__defaults__ = (t,)"),
     ("k = BOX.scale", "BOX.scale = t"),
     ("k = [each for each in [BOX]][0].scale", "BOX.scale = t"),
     ("k = (lambda: SETTINGS)().scale", "SETTINGS.scale = t"),
@@ -317,6 +332,7 @@ READS = [
         "model.policy.optimizer.register_step_post_hook(lambda *_: [model.policy.value_net.bias.data.add_(1)])",
     ),
     ("pass", "model.policy.optimizer.param_groups[0].update(eps=0.1)"),
+    ("pass", "model.policy.optimizer.zero_grad = lambda *_, **__: None"),
     ("pass", "model.policy.optimizer.param_groups[0]['params'].pop()"),
     (
         "pass",
@@ -353,6 +369,68 @@ PURE = [
 def test_python_whose_effects_a_replay_keeps_is_replayed(body):
     model, described = both(body)
     assert replays_of(model) == 12 and "fused (" in described
+
+
+def test_an_object_whose_finaliser_has_an_effect_is_not_replayed():
+    model, _ = both("Closing()")
+    assert replays_of(model) == 0
+
+
+def test_anomaly_detection_gets_autograd():
+    with torch.autograd.set_detect_anomaly(True):
+        model, _ = both("pass")
+        assert replays_of(model) == 0 and "anomaly detection" in repr(model)
+
+
+def test_a_models_own_finaliser_runs_only_when_the_model_is_freed():
+    freed = []
+
+    class Closing(rlnb.PPO):
+        def __del__(self):
+            freed.append(self.seed)
+
+    model = small(Closing).learn(48)
+    assert not freed and model.engine == "fused"
+
+
+def test_gradients_that_an_optimisers_hook_keeps_are_not_written_over():
+    def kept_by(engine):
+        model, kept = small("PPO", engine=engine), []
+        model.policy.optimizer.register_step_pre_hook(lambda *_: kept.append(model.policy.value_net.bias.grad))
+        model.learn(48)
+        return torch.cat(kept), model
+
+    (ours, model), (expected, _) = kept_by("auto"), kept_by("torch")
+    assert replays_of(model) > 4 and len(expected.unique()) > 4
+    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-3)
+
+
+def test_a_layer_that_only_the_update_runs_is_in_training_mode():
+    def modes_under(engine):
+        modes = []
+
+        class Own(rlnb.PPO):
+            def _step(self):
+                modes.append(self.policy.unused.training)
+                super()._step()
+
+        model = small(Own, engine=engine)
+        model.policy.unused = nn.Dropout()
+        model.learn(48)
+        return modes
+
+    assert modes_under("auto") == modes_under("torch") == [True] * 12
+
+
+def test_spectral_normalisation_keeps_its_power_iteration():
+    def trained(engine):
+        model = small("PPO", engine=engine)
+        torch.manual_seed(0)
+        nn.utils.parametrizations.spectral_norm(model.policy.mlp_extractor.value_net[0])
+        return model.learn(48)
+
+    auto, eager = trained("auto"), trained("torch")
+    np.testing.assert_allclose(weights(auto), weights(eager), atol=3e-5)
 
 
 def test_schedules_and_hyperparameters_are_inputs_and_need_no_new_record():

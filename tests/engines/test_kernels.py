@@ -129,7 +129,7 @@ def test_every_kernel_lies_in_the_folder_that_the_cache_hashes():
         line.split()[1]
         for path in folder.glob("*.py")
         for line in path.read_text().splitlines()
-        if line.startswith("from rlnb")
+        if line.startswith("from rlnb") and path.name != "compiling.py"  # That file holds no kernel.
     }
     assert imports and all(name.startswith("rlnb.engines.fused.kernels") for name in imports)
 

@@ -223,8 +223,12 @@ class Lowering:
 
     def _delegate(self, operation: Operation) -> None:
         views = {id(each): self.view(each) for each in tensors_in([operation.args, operation.kwargs])}
+        for each in tensors_in([operation.args, operation.kwargs]):
+            self._exact(each, views[id(each)])
         written = operation.written()
         results = [] if written else tensors_in(operation.result)
         views |= {id(each): self._allocate(each) for each in results}
         has_effect = operation.is_random or not (results or written)
         self.steps.append(TorchCall(operation, views, [views[id(each)] for each in results + written], has_effect))
+        for each in results + written:
+            self._exact(each, views[id(each)])

@@ -60,6 +60,9 @@ def _tensor_layout() -> Callable[[TensorPart], list[int]] | None:
     own, storage = addresses(probe)
     try:
         place = [_offset_of(storage, own, size["tensor"]), _offset_of(3217, own, size["tensor"])]
+        # The number of dimensions, and after it room for the sizes and the strides of a few.
+        grid = torch.empty_strided((11, 13, 17), (1009, 53, 1), device="cpu")
+        ndim, sizes, strides = (_offset_of(each, addresses(grid)[0], size["tensor"]) for each in (3, 11, 1009))
         data = _offset_of(probe.untyped_storage().data_ptr(), storage, size["storage"])
         # A tensor gets its autograd record when it first needs one.
         (meta,) = (o for o in _changed_by(probe.requires_grad_, own, size["tensor"]) if o < place[0] + 2 * _WORD)
@@ -79,7 +82,10 @@ def _tensor_layout() -> Callable[[TensorPart], list[int]] | None:
     def words_of(part: TensorPart) -> list[int]:
         own, storage = addresses(part.tensor)
         if not part.is_autograd:
-            return [own + place[0], own + place[1], storage + data]
+            if (extent := _WORD * part.tensor.ndim) > strides - sizes:
+                return []
+            shape = [ndim, *range(sizes, sizes + extent, _WORD), *range(strides, strides + extent, _WORD)]
+            return [*(own + offset for offset in place + shape), storage + data]
         inside = [record + offset for offset in flags + grad] if (record := _word_at(own + meta)) else []
         words = [own + meta, *inside, *(id(part.tensor) + offset for offset in hooks)]
         # A hook that has been removed leaves an empty dict, which the next one goes into.

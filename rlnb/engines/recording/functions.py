@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 from rlnb.engines.recording.refusal import refuse
 from rlnb.engines.recording.state import ReachedState
-from rlnb.engines.recording.symbols import Numbers, Symbol, Unread
+from rlnb.engines.recording.symbols import Numbers, Unread, is_symbol
 from rlnb.engines.trees import leaves_of, map_tree, tensors_in
 
 _READ = "numpy tolist data_ptr untyped_storage storage __array__ __dlpack__ __repr__ __format__ __reduce_ex__ apply_"
@@ -53,7 +53,7 @@ class FunctionWatcher(TorchFunctionMode):
         return function(*args, **kwargs)
 
     def _without_symbols(self, name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        found = [leaf for leaf in leaves_of([args, kwargs]) if type(leaf) in (Symbol, Unread)]
+        found = [leaf for leaf in leaves_of([args, kwargs]) if is_symbol(leaf) or type(leaf) is Unread]
         if not found:
             return args, kwargs
         for each in found:
@@ -61,10 +61,10 @@ class FunctionWatcher(TorchFunctionMode):
                 each.refuse()
         has_floats = any(tensor.is_floating_point() for tensor in tensors_in(args))
         if name not in _TAKE_TENSORS or "alpha" in kwargs or not (has_floats or isinstance(found[0], float)):
-            return map_tree(lambda leaf: self._numbers.fix(leaf) if type(leaf) is Symbol else leaf, (args, kwargs))
+            return map_tree(lambda leaf: self._numbers.fix(leaf) if is_symbol(leaf) else leaf, (args, kwargs))
 
         def as_tensor(leaf: Any) -> Any:
-            if type(leaf) is Symbol:
+            if is_symbol(leaf):
                 return self._numbers.as_tensor(leaf)
             is_other_bound = name.startswith(("clamp", "clip")) and isinstance(leaf, int | float)
             return torch.tensor(float(leaf), device=args[0].device) if is_other_bound else leaf
@@ -73,7 +73,7 @@ class FunctionWatcher(TorchFunctionMode):
 
 
 def as_diagnostic(value: Any, numbers: Numbers, device: torch.device) -> Tensor:
-    if type(value) is Symbol:
+    if is_symbol(value):
         return numbers.as_tensor(value)
     if type(value) is Unread:
         return value.tensor

@@ -23,7 +23,7 @@ class Condition(NamedTuple):
 
 
 class TensorPart(NamedTuple):
-    """A tensor's place in memory, or else its `requires_grad`, `grad` and hooks."""
+    """A tensor's shape and place in memory, or else its `requires_grad`, `grad` and hooks."""
 
     tensor: Tensor
     is_autograd: bool
@@ -76,7 +76,9 @@ class Guards:
     def contents(self, container: Any, subject: str) -> None:
         watched = container if isinstance(container, dict | list) else None
         if isinstance(container, np.ndarray):
-            self.add("{0}.tobytes() == {1}", subject, container, container.tobytes())
+            self.add(
+                "{0}.tobytes() == {1} and {0}.shape == {2}", subject, container, container.tobytes(), container.shape
+            )
         elif not container:
             self.add("not {0}", subject, container, depends_on=watched)
         elif isinstance(container, set):
@@ -92,9 +94,12 @@ class Guards:
                 self.add("all(map(is_, {0}.values(), {1}))", subject, container, values, depends_on=watched)
 
     def memory(self, tensor: Tensor, subject: str) -> None:
-        """Require that a tensor keeps its place in memory, which is held so that nothing else can take its address."""
+        """Require that a tensor keeps its shape and its memory, which is held so that nothing can take its address."""
         self.name(tensor.untyped_storage())
-        self.add(f"{{0}}.data_ptr() == {tensor.data_ptr()}", subject, tensor, depends_on=TensorPart(tensor, False))
+        # `tensor.data = tensor.data[:n]` and `tensor.t_()` keep the address.
+        template = f"{{0}}.data_ptr() == {tensor.data_ptr()} and {{0}}.shape == {tuple(tensor.shape)}"
+        strides = f" and {{0}}.stride() == {tensor.stride()}" if tensor.ndim > 1 else ""
+        self.add(template + strides, subject, tensor, depends_on=TensorPart(tensor, False))
 
     def autograd(self, template: str, subject: str, tensor: Tensor, *values: Any) -> None:
         """A condition on the `requires_grad`, `grad` or hooks of the tensor `{0}`."""

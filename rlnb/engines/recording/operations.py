@@ -30,6 +30,10 @@ _SHAPE_ONLY = frozenset("zeros_like ones_like full_like empty_like new_zeros new
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
+def _written(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
+    return tensors_in(list(written_arguments(operator, args, kwargs)))
+
+
 @dataclass
 class Operation:
     operator: OpOverload
@@ -46,7 +50,7 @@ class Operation:
         return torch.Tag.nondeterministic_seeded in self.operator.tags
 
     def written(self) -> list[Tensor]:
-        return tensors_in(list(written_arguments(self.operator, self.args, self.kwargs)))
+        return _written(self.operator, self.args, self.kwargs)
 
 
 class Constant(NamedTuple):
@@ -86,6 +90,7 @@ class OperationRecorder(TorchDispatchMode):
         self._computed: dict[int, Tensor] = {}
         self._constants: dict[int, Tensor] = {}
         self._noted_constants: set[int] = set()
+        self._copies_of_arrays: set[int] = set()
         # The externals that were written, and what they held before.
         self.overwritten: dict[int, tuple[Tensor, Tensor]] = {}
         self._decomposing: list[str] = []
@@ -118,7 +123,12 @@ class OperationRecorder(TorchDispatchMode):
             with self:
                 return operator.decompose(*args, **kwargs)
         if name == "lift_fresh":  # A tensor made from Python's or NumPy's numbers. A NumPy array is not to be written.
-            return self._as_constants(args[0].clone())
+            copy = self._as_constants(args[0].clone())
+            if not args[0].untyped_storage().resizable():
+                self._copies_of_arrays.add(storage_id(copy))
+            return copy
+        if self._copies_of_arrays.intersection(map(storage_id, written := _written(operator, args, kwargs))):
+            raise refuse("writes to a NumPy array through a tensor")
         if name.startswith(("set_", "resize_")) or (name == "view" and isinstance(args[1], torch.dtype)):
             raise self._unsupported(name)
         if operator.is_view or name in ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"):
@@ -129,7 +139,6 @@ class OperationRecorder(TorchDispatchMode):
             return operator(*args, **kwargs)
         is_random = torch.Tag.nondeterministic_seeded in operator.tags
         if not is_random and (name in _SHAPE_ONLY or all(storage_id(each) in self._constants for each in read)):
-            written = tensors_in(list(written_arguments(operator, args, kwargs)))
             self._noted_constants -= set(map(storage_id, written))
             return self._as_constants(operator(*args, **kwargs))
 

@@ -93,6 +93,8 @@ class Recording:
         """A method of a model, bound to a stand-in whose numbers are inputs of the record."""
         if not isinstance(function, MethodType) or isinstance(function.__self__, nn.Module | type):
             return function
+        if hasattr(type(function.__self__), "__del__"):  # Freeing the stand-in would close the model's own files.
+            return function
         return MethodType(function.__func__, self.numbers.stand_in(function.__self__))
 
     def take_arguments(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -172,6 +174,10 @@ class Recording:
     def call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         """Call the user's code, from inside `run`."""
         self._tracer.paused = True
+        if torch.is_grad_enabled():
+            self.guards.add(f"{{0}}() is {torch.is_anomaly_enabled()}", "anomaly detection", torch.is_anomaly_enabled)
+            if torch.is_anomaly_enabled():
+                raise NotReplayable("autograd's anomaly detection is on")
         self.state.reach(function, "the function")
         self._tracer.paused = False
         with FunctionWatcher(self.state, self.numbers):

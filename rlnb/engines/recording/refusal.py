@@ -27,6 +27,11 @@ def is_library(package: str) -> bool:
     return package in _LIBRARIES or package == "rlnb"
 
 
+def _distance_from_user(frame: FrameType) -> tuple[bool, ...]:
+    package = package_of(frame)
+    return is_library(package), package != "rlnb", "site-packages" in frame.f_code.co_filename
+
+
 def current_line() -> str:
     """The innermost line of the user's that the recorded function is running, or else the innermost of rlnb's."""
     frames: list[FrameType] = []
@@ -35,7 +40,7 @@ def current_line() -> str:
         if not str(frame.f_globals.get("__name__")).startswith("rlnb.engines."):
             frames.append(frame)
         frame = frame.f_back
-    frames.sort(key=lambda each: (is_library(package_of(each)), package_of(each) != "rlnb"))
+    frames.sort(key=_distance_from_user)
     if not frames or package_of(frames[0]) in _LIBRARIES:
         return "the backward pass"
     code, number = frames[0].f_code, frames[0].f_lineno

@@ -122,6 +122,8 @@ class ReachedState:
             self._guards.add("{0}.__code__ is {1}", name, function, function.__code__, depends_on=function)
         if not is_untraced:
             self._owners.append(function)
+            if function.__defaults__ and not is_library(module.partition(".")[0]):
+                self._guards.add("{0}.__defaults__ is {1}", f"the defaults of {name}", function, function.__defaults__)
             self._reach_all([function.__defaults__, function.__kwdefaults__], f"a default argument of {name}")
         for variable, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             try:
@@ -281,6 +283,13 @@ class ReachedState:
                 name in vars(base) for base in python_classes(owner if isinstance(owner, type) else type(owner))
             ):
                 self.read_attribute(owner, name)
+
+    def read_optional_attribute(self, owner: Any, name: str) -> None:
+        """For `getattr` and `hasattr`, where an attribute that is absent must stay so."""
+        for each in [*self._owners, *self.tensors.values()] if owner is UNKNOWN else [owner]:
+            if isinstance(each, Tensor) and self.existed(each):
+                self._guards.item(vars(each), name, f"a tensor's {name}")
+            self.read_attribute(each, name)
 
     def read_any_attribute(self, owner: Any) -> None:
         """For `getattr` with a computed name."""

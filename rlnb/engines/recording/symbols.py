@@ -49,7 +49,8 @@ class Numbers:
         computed = {name for cls in type(owner).__mro__ for name, each in vars(cls).items() if type(each) is scheduled}
         values = {name: value for name, value in vars(owner).items() if _is_number(value) and name.isidentifier()}
         for name, value in (values | {name: getattr(owner, name) for name in computed}).items():
-            self._lifted[name] = None if value is None else Symbol(self, f"owner_{name}", value, {name})
+            kind = CallableSymbol if callable(value) else Symbol
+            self._lifted[name] = None if value is None else kind(self, f"owner_{name}", value, {name})
         stand_in = object.__new__(type(owner))
         self.stand_in_attributes = vars(stand_in)
         self.stand_in_attributes.update(vars(owner) | self._lifted)
@@ -68,13 +69,13 @@ class Numbers:
         self.lines.append(f"if not ({condition}): return None")
 
     def source_of(self, value: Any) -> str:
-        return value._variable if type(value) is Symbol else self._guards.name(value)
+        return value._variable if is_symbol(value) else self._guards.name(value)
 
     def derive(self, template: str, function: Callable[..., Any], *operands: Any) -> "Symbol":
-        value = function(*(each._value if type(each) is Symbol else each for each in operands))
+        value = function(*(each._value if is_symbol(each) else each for each in operands))
         variable = f"number_{len(self.lines)}"
         self.lines.append(f"{variable} = {template.format(*map(self.source_of, operands))}")
-        return Symbol(self, variable, value, set().union(*(each._origins for each in operands if type(each) is Symbol)))
+        return Symbol(self, variable, value, set().union(*(each._origins for each in operands if is_symbol(each))))
 
     def fix(self, symbol: "Symbol") -> Any:
         self.fixed |= symbol._origins
@@ -115,13 +116,20 @@ class Symbol(_Disguised):
     def __abs__(self) -> "Symbol":
         return self._numbers.derive("abs({})", abs, self)
 
-    def __call__(self, progress_remaining: Any) -> "Symbol":
-        """A constant schedule is a number that can be called."""
-        return self._numbers.derive("{}({})", operator.call, self, progress_remaining)
-
     def __getattr__(self, name: str) -> Any:
         getattr(self._value, name)  # One that is missing fixes nothing.
         return getattr(self._numbers.fix(self), name)
+
+
+class CallableSymbol(Symbol):
+    """A constant schedule is a number that can be called. It has its own class so that `callable` tells the truth."""
+
+    def __call__(self, progress_remaining: Any) -> Symbol:
+        return self._numbers.derive("{}({})", operator.call, self, progress_remaining)
+
+
+def is_symbol(value: Any) -> bool:
+    return type(value) in (Symbol, CallableSymbol)
 
 
 def _binary(name: str, sign: str, is_reflected: bool) -> Callable[[Symbol, Any], Any]:

@@ -20,6 +20,7 @@ from torch import Tensor
 from rlnb.engines.recording import allowlist
 from rlnb.engines.recording.refusal import NotReplayable, is_library, package_of, refuse
 from rlnb.engines.recording.state import UNKNOWN, ReachedState
+from rlnb.engines.recording.symbols import is_symbol
 
 _REFUSED = {
     **dict.fromkeys(["STORE_GLOBAL", "DELETE_GLOBAL"], "sets a global variable"),
@@ -63,6 +64,8 @@ class Tracer:
         sys.settrace(self._on_call)
         try:
             yield
+            if sys.gettrace() != self._on_call:  # Python stops tracing once a trace function has raised.
+                raise NotReplayable("it has a __del__ or an __exit__ that hides what a replay cannot follow")
         finally:
             sys.settrace(previous)
             if was_collecting:
@@ -173,6 +176,10 @@ class _ShadowStack:
                 raise refuse(f"changes a {type(target).__name__} that outlives the call")
         elif name == "LOAD_SUPER_ATTR":
             self._state.read_attribute(UNKNOWN, argument)
+        elif name == "MATCH_CLASS" and (argument or self._peek(1)):
+            raise refuse("reads attributes in a class pattern")
+        elif name == _CALL and argument == 1 and self._peek(2) is type and is_symbol(self._peek(1)):
+            raise TypeError("type() needs the plain number")  # The function is then recorded without symbols.
         elif name == _CALL and self._attribute_functions_held:
             function = next(filter(_is_attribute_function, map(self._peek, (argument + 1, argument + 2))), None)
             if function is not None:
@@ -183,7 +190,7 @@ class _ShadowStack:
         if function is setattr:
             self._check_store(owner, name if isinstance(name, str) else "an attribute")
         elif isinstance(name, str):
-            self._state.read_attribute(owner, name)
+            self._state.read_optional_attribute(owner, name)
         else:
             self._state.read_any_attribute(owner)
 
