@@ -13,14 +13,19 @@ from typing import IO, Any
 import numpy as np
 from gymnasium import spaces
 
-from rlnb.checkpoints.consistency import check_model, check_normalizer, check_replay_buffer
+from rlnb.checkpoints.consistency import check_model, check_normalizer, check_policy, check_replay_buffer
 from rlnb.checkpoints.zips import MAX_MANIFEST_BYTES, RefusedFileError, is_unzipped, open_zip, read_array, zipped
 from rlnb.errors import MissingFileError, UsageError
 from rlnb.files import File as File
 from rlnb.files import replacing as replacing
 
 FORMAT_VERSION = 1
-_CHECKS = {"model": check_model, "normalizer": check_normalizer, "replay buffer": check_replay_buffer}
+_CHECKS = {
+    "model": check_model,
+    "normalizer": check_normalizer,
+    "policy": check_policy,
+    "replay buffer": check_replay_buffer,
+}
 
 # For each kind of space: its class, and the constructor arguments that rebuild it.
 _SPACES: dict[str, tuple[Any, Callable[[Any], dict[str, Any]]]] = {

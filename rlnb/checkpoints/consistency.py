@@ -93,6 +93,11 @@ def _check_moments(moments: dict[str, Any], shape: tuple[int, ...], name: str) -
         raise ValueError(f"its {name} have a negative variance")
 
 
+def check_policy(state: dict[str, Any]) -> None:
+    _require(state, {"class": dict, "arguments": dict, "weights": dict})
+    _require(state["class"], {"module": str, "name": str})
+
+
 def check_replay_buffer(state: dict[str, Any]) -> None:
     _require(state, {"steps": int, "n_envs": int, "added": int, "columns": dict, "loose": dict})
     declared = min(state["added"], state["steps"]), state["n_envs"]

@@ -6,6 +6,7 @@ import torch
 
 from rlnb.checkpoints.archive import File, read_archive, write_archive
 from rlnb.checkpoints.values import find_class, pack, unpack
+from rlnb.checkpoints.weight_limit import TooManyWeightsError, building_at_most
 from rlnb.devices import best_device
 from rlnb.errors import UsageError
 from rlnb.nets.extractors import BaseFeaturesExtractor
@@ -29,12 +30,17 @@ def read_policy(cls: type, path: File, device: torch.device | str) -> Any:
             cls = find_class(module, name, cls, {})
         except UsageError:
             raise UsageError(f"This file holds a {name} from {module}. Import that, and use its load.") from None
+    # Code of the user's may build a large network and keep only a part of it.
+    is_stock = all(
+        each.__module__.startswith("rlnb.") for each in (cls, arguments.get("features_extractor_class", cls))
+    )
     try:
         # The optimiser's rate is 0, as in SB3: the file holds no training state.
-        policy = cls(lr_schedule=ConstantSchedule(0.0), **arguments)
-        policy._materialize_all()
+        with building_at_most(weights, 2**20 if is_stock else 2**29):
+            policy = cls(lr_schedule=ConstantSchedule(0.0), **arguments)
+            policy._materialize_all()
         policy.load_state_dict(weights)
-    except (TypeError, RuntimeError) as error:
+    except (TooManyWeightsError, TypeError, RuntimeError) as error:
         raise UsageError(
             f"The stored {name} cannot be rebuilt. Its _get_constructor_parameters must return every argument of its "
             f"constructor, and its layers must be those that the constructor makes. {error}"

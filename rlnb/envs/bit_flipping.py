@@ -25,6 +25,8 @@ class BitFlippingEnv(gym.Env):
     """
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 4}  # noqa: RUF012
+    # Its "human" mode opens no window, so training has no reason to warn of one.
+    _renders_as_text = True
 
     def __init__(
         self,

@@ -74,7 +74,7 @@ def _require_an_env(env: Any) -> None:
 def _on_interface(env: gym.Env) -> Iterator[str]:
     if not old_gym.reset_takes(env, "options"):
         yield f"reset() takes no options, so Gymnasium's wrappers and gymnasium.make fail on it. In Gymnasium, {_RESET}"
-    if env.render_mode == "human":
+    if env.render_mode == "human" and not hasattr(env.unwrapped, "_renders_as_text"):
         yield "The env has render_mode='human', so it opens a window and runs at its frame rate. Use 'rgb_array'."
 
 

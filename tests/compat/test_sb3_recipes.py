@@ -1,10 +1,9 @@
 """What SB3's docs and maintainers tell people to do, with SB3's own answers as the reference."""
 
 import json
+import os
+import subprocess
 import sys
-import zipfile
-from abc import ABC
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -109,16 +108,38 @@ def test_the_small_helpers_agree_with_sb3s():
         np.testing.assert_equal(rlnb.maybe_transpose(image, first), preprocessing.maybe_transpose(image, first))
 
 
-def test_a_checkpoint_has_the_member_that_package_to_hub_reads(tmp_path):
-    small("A2C").save(tmp_path / "model")
-    with zipfile.ZipFile(tmp_path / "model.zip") as archive:
-        assert json.loads(archive.read("data"))["algorithm"] == "A2C"
+def test_a_policy_file_cannot_declare_more_layers_than_it_holds(tmp_path):
+    policy = small("PPO").policy
+    arguments = policy._get_constructor_parameters() | {"net_arch": [30_000] * 9}
+    policy._get_constructor_parameters = lambda: arguments
+    policy.save(tmp_path / "policy")
+    with pytest.raises(rlnb.UsageError, match="far more than"):
+        type(policy).load(tmp_path / "policy")
 
 
-def test_a_dummy_vec_env_passes_package_to_hubs_type_check(monkeypatch):
-    class VecEnv(ABC):  # noqa: B024  A stand-in, since registering with SB3's own would outlast the test.
-        pass
+PACKAGE_TO_HUB = """
+import shutil, sys
+from unittest.mock import Mock
+import gymnasium as gym
+import huggingface_sb3
+import rlnb
 
-    monkeypatch.setitem(sys.modules, "huggingface_sb3.push_to_hub", SimpleNamespace(VecEnv=VecEnv))
-    env = rlnb.make_vec_env("CartPole-v1")
-    assert isinstance(env, VecEnv) and not isinstance(rlnb.VecNormalize(env), VecEnv)
+hub = sys.modules["huggingface_sb3.push_to_hub"]
+# The Hub is a folder here, and the replay video, which needs MoviePy, is left out.
+hub.HfApi = hub._generate_replay = Mock()
+hub.upload_folder = lambda repo_id, folder_path, **_: shutil.copytree(folder_path, repo_id)
+model = rlnb.A2C("MlpPolicy", "CartPole-v1", engine="torch").learn(10)
+for name, env in {"vec": rlnb.make_vec_env("CartPole-v1"), "bare": gym.make("CartPole-v1")}.items():
+    hub.package_to_hub(model, "agent", "A2C", "CartPole-v1", env, f"{sys.argv[1]}/{name}", "Add an agent")
+"""
+
+
+def test_huggingface_sb3_packages_a_model(tmp_path):
+    """In a process of its own, since rlnb's vec env stays registered with SB3's abstract class."""
+    subprocess.run(
+        [sys.executable, "-c", PACKAGE_TO_HUB, tmp_path], check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"}
+    )
+    for folder in (tmp_path / "vec", tmp_path / "bare"):
+        assert rlnb.load(folder / "agent.zip").num_timesteps == 10
+        assert json.loads((folder / "config.json").read_text())["algorithm"] == "A2C"
+        assert 8 <= json.loads((folder / "results.json").read_text())["mean_reward"] <= 500

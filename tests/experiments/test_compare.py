@@ -412,8 +412,11 @@ def test_an_eval_env_of_another_kind_and_a_longer_run_are_told():
     variants = {
         "flipped": lambda env, seed: ppo(gym.wrappers.TransformObservation(env, np.negative, None), seed, n_steps=128),
         "stacked": lambda env, seed: ppo(rlnb.VecFrameStack(rlnb.make_vec_env(env), 2), seed),
+        "other": lambda env, seed: ppo(gym.wrappers.TimeAwareObservation(gym.wrappers.TimeLimit(env, 9)), seed),
     }
     with pytest.warns(UserWarning, match="TransformObservation, which eval_env lacks"):
         results = compare(variants, seeds=1, eval_env=Dial)
     assert "trained for 128 steps" in results.table().note["flipped"]
-    assert "spaces do not match" in results.failures[0].error and results._records["stacked"][0].steps == 0
+    (failure,) = results.failures
+    assert "spaces do not match" in failure.error and results._records["other"][0].steps == 0
+    assert results._records["stacked"][0].steps == 64  # The bare eval_env gets the frame stack.

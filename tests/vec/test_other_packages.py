@@ -1,11 +1,14 @@
-"""Vec envs, wrappers and monitors of SB3, PettingZoo and users."""
+"""Vec envs, wrappers and monitors of SB3, PettingZoo, SuperSuit and users."""
 
 import io
+from copy import copy
 
 import gymnasium as gym
 import numpy as np
 import pytest
+import supersuit
 from gymnasium import spaces
+from pettingzoo import ParallelEnv
 from pettingzoo.classic import rps_v2, tictactoe_v3
 from stable_baselines3.common import vec_env as sb3
 from stable_baselines3.common.env_util import make_vec_env as sb3_make_vec_env
@@ -13,7 +16,7 @@ from stable_baselines3.common.monitor import Monitor as Sb3Monitor
 
 import rlnb
 
-from helpers import VECTOR, CountingEnv, NoiseEnv, assert_same_weights, notices, small
+from helpers import CountingEnv, NoiseEnv, assert_same_weights, notices, small
 
 RAW = np.float32([1, 0, 2])
 
@@ -127,27 +130,41 @@ def test_a_vec_envs_types_change_no_result(algorithm):
     assert scores == right
 
 
-class SuperSuitStyle(gym.vector.VectorEnv):
-    """As SuperSuit's: one env's spaces, a list of infos, flags as bytes, and a reset in the same step."""
+class Pair(ParallelEnv):
+    """Two agents that see the time, and are truncated after three steps."""
 
-    num_envs, observation_space, action_space = 2, VECTOR, spaces.Discrete(2)
+    metadata, render_mode, possible_agents = {"name": "pair"}, None, ["left", "right"]
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 3, (1,), np.float32)
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def for_both(self, *values):
+        return [{agent: copy(value) for agent in self.possible_agents} for value in values]
 
     def reset(self, seed=None, options=None):
-        self.time = 0
-        return np.zeros((2, 3), "f"), [{}, {}]
+        self.time, self.agents = 0, list(self.possible_agents)
+        return self.for_both(np.float32([0]), {})
 
     def step(self, actions):
-        self.time = (self.time + 1) % 3
-        info = {} if self.time else {"terminal_observation": RAW}
-        flags = np.zeros(2, np.uint8), np.full(2, not self.time, np.uint8)
-        return np.full((2, 3), self.time, "f"), np.ones(2), *flags, [dict(info), dict(info)]
+        self.time += 1
+        self.agents = self.agents if self.time < 3 else []
+        return self.for_both(np.float32([self.time]), 1.0, False, self.time == 3, {})
 
 
-def test_a_vector_env_in_supersuits_style():
-    model = small("DQN", SuperSuitStyle(), learning_starts=99).learn(8)
-    assert [(each["r"], each["l"]) for each in model.ep_info_buffer] == [(3, 3)] * 2
-    assert model.replay_buffer.timeouts[:4, 0].tolist() == [0, 0, 1, 0]
-    np.testing.assert_array_equal(model.replay_buffer.next_observations[2], [RAW, RAW])
+@pytest.mark.parametrize("base_class", [None, "gymnasium", "stable_baselines3"])
+def test_supersuits_vector_envs(base_class):
+    env = supersuit.pettingzoo_env_to_vec_env_v1(Pair())
+    env = env if base_class is None else supersuit.concat_vec_envs_v1(env, 2, base_class=base_class)
+    model = small("DQN", env, learning_starts=99).learn(4 * env.num_envs)
+    buffer = model.replay_buffer
+    assert [(each["r"], each["l"]) for each in model.ep_info_buffer] == [(3, 3)] * env.num_envs
+    assert buffer.observations[:4, -1, 0].tolist() == [0, 1, 2, 0]
+    assert buffer.next_observations[:4, -1, 0].tolist() == [1, 2, 3, 1]
+    # SuperSuit's SB3 wrapper does not pass truncation on, as docs/environments.md says.
+    assert buffer.timeouts[:4, -1].tolist() == [0, 0, base_class != "stable_baselines3", 0]
 
 
 def test_a_wrapper_around_sb3s_wrappers_has_the_interfaces_attributes():
