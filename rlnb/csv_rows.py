@@ -47,7 +47,7 @@ def whole_rows(data: bytes, path: Path) -> list[bytes]:
         rows.append(row[0])
         end = row.end()
     if b"\n" in (rest := data[end:].rstrip(b"\0")):
-        keep_copy(path, data, f"has a quote that is never closed, and goes on from its row {len(rows):,}")
+        keep_copy(path, data, f"has a quote that is never closed, and continues from its row {len(rows):,}")
     elif rest:
         notice(f"{path} ends in an unfinished row, which is dropped: {rest.decode(errors='replace')!r:.200}")
     return rows

@@ -59,7 +59,7 @@ def _naming(path: Path) -> Iterator[None]:
         if error.errno is not None and (error.filename is None or ".rlnb-" in str(error.filename)):
             error.filename = str(path)
             del error.filename2
-        error.add_note(f"{path} is as it was. Once it can be written, model.resume() goes on with a run that stopped.")
+        error.add_note(f"{path} is as it was. Once it can be written, model.resume() continues a run that stopped.")
         raise
 
 

@@ -27,7 +27,7 @@ def exploration_state(model: Any) -> dict[str, Any]:
 
 
 def restore_exploration(model: Any, state: dict[str, Any]) -> None:
-    """Noise that `load` was told to replace with another kind or size starts afresh."""
+    """Noise that `load` was told to replace with another kind or size starts from scratch."""
     sdes, walks = _sources(model)
     for sde, draws in zip(sdes, state["draws"], strict=False):
         if draws.shape[1:] == sde.draws.shape[1:]:

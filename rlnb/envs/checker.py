@@ -43,7 +43,7 @@ def check_env(env: gym.Env, warn: bool = True, skip_render_check: bool = True) -
     """
     warn, skip_render_check = checks.flag("warn", warn), checks.flag("skip_render_check", skip_render_check)
     _require_an_env(env)
-    _require_gymnasium_api(old_gym.old_signs(env))
+    _require_gymnasium_api(old_gym.old_api_signs(env))
     for finding in space_warnings(env) if warn else ():
         notice(finding)
     for finding in _on_interface(env) if warn else ():
@@ -52,7 +52,7 @@ def check_env(env: gym.Env, warn: bool = True, skip_render_check: bool = True) -
         require_trainable(spaces.Discrete(1), env.action_space)
 
     tried = [env]
-    with old_gym.on_trial(tried, keep=False):
+    with old_gym.probing_for_old_api(tried, keep=False):
         first = _CheckedRollout(tried[0])
         findings = [*first.reused(), *first.finish_episodes()]
         if warn and not (env.spec and env.spec.nondeterministic):
@@ -126,7 +126,7 @@ class _CheckedRollout:
             )
 
     def _unpack(self, result: Any, method: str, length: int, form: str) -> tuple[Any, ...]:
-        _require_gymnasium_api(old_gym.old_signs(self._env))
+        _require_gymnasium_api(old_gym.old_api_signs(self._env))
         if not isinstance(result, tuple) or len(result) != length:
             raise UsageError(f"{method}() returned {result!r:.200}, not a tuple of {length}. In Gymnasium, {form}")
         obs, info = result[0], result[-1]

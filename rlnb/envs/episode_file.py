@@ -60,7 +60,7 @@ class EpisodeFile:
         return True
 
     def sync(self, saved_at: float | None) -> None:
-        """Write the rows that a full disk refused, and bring back those of a run that goes on from a checkpoint.
+        """Write the rows that a full disk refused, and bring back those of a run that continues from a checkpoint.
 
         They are that run's if their file was begun before `saved_at`, and overwritten after. 0 stands for any time.
         """

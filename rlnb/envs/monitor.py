@@ -87,7 +87,7 @@ class Monitor(gym.Wrapper):
     def _reset_through(self, outer: gym.Env, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Reset `outer`, which ended an episode with no record in `info`. If the reset gets here, add the record.
 
-        It does after a time limit outside the monitor. After a lost life it does not, and the episode goes on.
+        It does after a time limit outside the monitor. After a lost life it does not, and the episode continues.
         """
         rewards, was_recorded = self.rewards, self.needs_reset
         start = outer.reset()

@@ -258,14 +258,14 @@ def adapt(env: Any) -> gym.Env:
     return env
 
 
-def old_signs(env: Any) -> list[str]:
+def old_api_signs(env: Any) -> list[str]:
     """The signs of the old API that an env's adapters have seen so far, and those visible in its other layers."""
     found = [sign for layer in _chain(env) if isinstance(layer, OldGymAdapter) for sign in layer.signs]
     return list(dict.fromkeys([*found, *(sign for _, inner in _user_layers(env) for sign in visible_signs(inner))]))
 
 
 @contextmanager
-def on_trial(envs: list[gym.Env], keep: bool = True) -> Iterator[None]:
+def probing_for_old_api(envs: list[gym.Env], keep: bool = True) -> Iterator[None]:
     """Wrap each env in an adapter for the block, and keep it if it was needed. Only a call reveals old results."""
     trials = []
     try:

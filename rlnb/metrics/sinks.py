@@ -28,7 +28,7 @@ class KVWriter:
         """Write what a full disk refused."""
 
     def _resume(self, step: int) -> None:
-        """The run goes on from `step`, so keep what it logged up to there."""
+        """The run continues from `step`, so keep what it logged up to there."""
 
 
 class FileSink(KVWriter):
@@ -51,7 +51,7 @@ def rows_until(step: int, rows: list[bytes], step_of: Callable[[bytes], Any], pa
                 break
             end = index
     if end < len(rows):
-        keep_copy(path, whole, f"goes on from step {step:,}, without the {len(rows) - end:,} rows logged after that")
+        keep_copy(path, whole, f"continues from step {step:,}, without the {len(rows) - end:,} rows logged after that")
     return rows[:end]
 
 

@@ -1,7 +1,7 @@
 """The one mechanism behind Interrupt, Pause, Stop, and saving from another thread.
 
 The loop reads `attention` at every env step and minibatch. When it is set, the loop raises `Halt`, which unwinds to
-the top with all state kept on the model, and `carry_on` then decides whether to wait, go on or leave.
+the top with all state kept on the model, and `should_continue` then decides whether to wait, continue or leave.
 """
 
 import signal
@@ -98,8 +98,8 @@ class Control:
     def leaving(self) -> bool:
         return self.stopping or self.interrupted
 
-    def carry_on(self) -> bool:
-        """For the trainer, at a safe point: wait out any pause, then say whether to go on."""
+    def should_continue(self) -> bool:
+        """For the trainer, at a safe point: wait out any pause, then say whether to continue."""
         with self._changed:
             self._parked = True
             self._changed.notify_all()

@@ -40,7 +40,7 @@ def evaluate_policy(
     Args:
         model: A model, a policy, or anything else with `predict`.
         env: An id, an env or a vec env. It gets the model's frame stack and frozen statistics if it lacks them. The
-            training env may be used: its statistics are left alone, and training goes on from fresh episodes.
+            training env may be used: its statistics are left alone, and training continues from fresh episodes.
         deterministic: Take the most likely action rather than a sample.
         render: Call `env.render()` after each step.
         callback: Called with `(locals, globals)` after each step of each env.
@@ -111,7 +111,7 @@ def _play(
                 owed[i] -= 1
                 patience.restart()
                 continue
-            # Under a Monitor, a termination with no record is a lost life, and the episode goes on.
+            # Under a Monitor, a termination with no record is a lost life, and the episode continues.
             lives[i] += 1
             if lives[i] == MOST_LIVES:
                 notice("A wrapper outside the Monitor ends the episodes, so they are scored without the Monitor.")

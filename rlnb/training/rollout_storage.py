@@ -55,7 +55,7 @@ class RolloutStorage:
 
     def _borrowed_truncations(self, stand_ins: StandIns, outcome: VecEnvStepReturn) -> list[Truncation]:
         new_obs, _, dones, infos = outcome
-        return [(self.buffer.pos, env, last) for env, last in stand_ins.cuts(new_obs, dones, infos)]
+        return [(self.buffer.pos, env, last) for env, last in stand_ins.truncations(new_obs, dones, infos)]
 
     def callback_locals(self, obs: Obs, columns: Columns, env_actions: np.ndarray, step_locals: StepLocals) -> None:
         actions = columns["actions"].reshape(env_actions.shape).astype(env_actions.dtype)

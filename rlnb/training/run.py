@@ -50,9 +50,9 @@ class Run:
                 pass
 
     def resume(self) -> None:
-        """Go on after `pause`."""
+        """Continue after `pause`."""
         if self._outcome not in (None, "finished"):
-            raise UsageError(f"This run has {self._outcome}. To go on with its model, call rlnb.train(run.model).")
+            raise UsageError(f"This run has {self._outcome}. To continue with its model, call rlnb.train(run.model).")
         if self._outcome is None:
             self.model._control.unpause()
 

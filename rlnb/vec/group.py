@@ -60,16 +60,16 @@ class EnvGroup:
     Args:
         functions: One for each env.
         first: The index of the first env in the whole vec env. Indices that go in or out are the vec env's.
-        at_work: Its one item is kept at the index of the env being called. A worker's can be read after its death.
+        current_env: Its one item is kept at the index of the env being called. A worker's can be read after its death.
     """
 
-    def __init__(self, functions: Sequence[Callable[[], Any]], first: int = 0, at_work: Any = None) -> None:
-        self.first, self.at_work = first, [first] if at_work is None else at_work
+    def __init__(self, functions: Sequence[Callable[[], Any]], first: int = 0, current_env: Any = None) -> None:
+        self.first, self.current_env = first, [first] if current_env is None else current_env
         self.envs: list[gym.Env] = []
         for index, function in enumerate(functions, first):
-            self.at_work[0] = index
+            self.current_env[0] = index
             self.envs.append(_as_env(function(), index))
-        self._on_trial, self._is_first_step, self._told = True, True, False
+        self._is_probing, self._is_first_step, self._told = True, True, False
         self._tell_if_old()
         self._space = self.envs[0].observation_space
         self._paths = [path for path, _ in leaves(self._space)]
@@ -89,7 +89,7 @@ class EnvGroup:
 
     def _tell_if_old(self) -> None:
         for env in self.envs:
-            if not self._told and (signs := old_gym.old_signs(env)):
+            if not self._told and (signs := old_gym.old_api_signs(env)):
                 self._told = True
                 name = type(old_gym.core_of(env)).__name__
                 notice(
@@ -98,18 +98,18 @@ class EnvGroup:
                 )
 
     @contextmanager
-    def _trial(self) -> Iterator[None]:
-        with old_gym.on_trial(self.envs if self._on_trial else []):
+    def _probing(self) -> Iterator[None]:
+        with old_gym.probing_for_old_api(self.envs if self._is_probing else []):
             yield
-        if self._on_trial:
+        if self._is_probing:
             self._tell_if_old()
 
     def reset(self, seeds: Sequence[int | None], options: Sequence[Info], batch: Obs) -> list[Info]:
         """Reset every env, with its observation going to its row of `batch`."""
         infos = []
-        with self._trial():
+        with self._probing():
             for row, env in enumerate(self.envs):
-                self.at_work[0] = self.first + row
+                self.current_env[0] = self.first + row
                 extra: dict[str, Any] = {"options": options[row]} if options[row] else {}
                 obs, info = env.reset(seed=seeds[row], **extra)
                 self._put(batch, row, obs, "reset")
@@ -122,7 +122,7 @@ class EnvGroup:
             return self._first_step(actions, batch, rewards, dones, reset_infos)
         infos: list[Info] = []
         for row, env in enumerate(self.envs):
-            self.at_work[0] = self.first + row
+            self.current_env[0] = self.first + row
             result = env.step(actions[row])
             try:
                 obs, reward, terminated, truncated, info = result
@@ -159,12 +159,12 @@ class EnvGroup:
     def _first_step(self, *arguments: Any) -> list[Info]:
         self._is_first_step = False
         try:
-            with self._trial():
+            with self._probing():
                 infos = self.step(*arguments)
         except BaseException:
             self._is_first_step = True
             raise
-        self._on_trial = False
+        self._is_probing = False
         return infos
 
     def step_events(self, actions: Any, batch: Obs, rewards: Any) -> Events:
@@ -191,7 +191,7 @@ class EnvGroup:
 
     def _each(self, indices: Sequence[int]) -> Iterator[gym.Env]:
         for index in indices:
-            self.at_work[0] = index
+            self.current_env[0] = index
             yield self.envs[index - self.first]
 
     def get_attr(self, indices: Sequence[int], name: str) -> list[Any]:

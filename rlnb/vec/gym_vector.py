@@ -85,7 +85,7 @@ class GymVectorAdapter(VecEnv):
         for info, is_truncated in zip(infos, (ended & ~terminated).tolist(), strict=True):
             info["TimeLimit.truncated"] = is_truncated
         self._resetting = idle if idle.any() else None
-        # A reset step counts as done, so that frame stacks and returns start afresh after it.
+        # A reset step counts as done, so that frame stacks and returns start again after it.
         return self._next_episodes(obs, ended), rewards.astype(np.float32), ended | idle, infos
 
     def _last_info(self, index: int, info: dict[str, Any], obs: Obs) -> dict[str, Any]:

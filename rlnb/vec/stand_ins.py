@@ -22,7 +22,7 @@ class StandIns:
         """Each batch with the idle envs' rows replaced."""
         return [None if batch is None else map_arrays(itemgetter(self.sources), batch) for batch in batches]
 
-    def cuts(self, new_obs: Obs, dones: np.ndarray, infos: Any) -> list[tuple[int, Obs]]:
+    def truncations(self, new_obs: Obs, dones: np.ndarray, infos: Any) -> list[tuple[int, Obs]]:
         """The idle envs whose borrowed transitions end nothing, each with the observation that followed."""
         found = []
         for index, source in zip(self.idle.tolist(), self.sources[self.idle].tolist(), strict=True):

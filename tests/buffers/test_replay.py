@@ -16,7 +16,7 @@ from helpers import IMAGE, CountingEnv, NoiseEnv, small
 
 NUMBER = spaces.Box(0, 1e6, (1,), np.float32)
 GOALS = spaces.Dict(dict.fromkeys(["observation", "achieved_goal", "desired_goal"], NUMBER))
-# Each step of each env goes on, ends its episode, or hits a time limit.
+# Each step of each env continues, ends its episode, or hits a time limit.
 stories = st.integers(1, 3).flatmap(
     lambda n: st.lists(st.lists(st.sampled_from("...et"), min_size=n, max_size=n), min_size=1, max_size=40)
 )

@@ -352,7 +352,7 @@ def test_a_users_attributes_are_kept_or_named():
 def test_a_replaced_optimiser_does_not_cost_the_weights():
     model = small_ppo()
     model.policy.optimizer = torch.optim.SGD(model.policy.action_net.parameters(), 0.1)
-    with pytest.warns(UserWarning, match="starts afresh"):
+    with pytest.warns(UserWarning, match="starts from scratch"):
         assert_same_weights(loaded := reloaded(model.learn(32)), model)
     assert loaded.learn(32).engine == "fused"
 

@@ -145,7 +145,7 @@ def test_what_is_left_out_of_a_file_is_named(ours, theirs):
     for file, names in [
         (zip_of(theirs | {"policy.optimizer.pth": b"?", "curiosity.pth": pth({})}), ["optimizer.pth", "curiosity"]),
         (edited(ours, "attributes", {"policy": 1}), ["attributes policy"]),
-        (zip_of(theirs | {"policy.optimizer.pth": pth(state)}), ["starts afresh", "helper"]),
+        (zip_of(theirs | {"policy.optimizer.pth": pth(state)}), ["starts from scratch", "helper"]),
     ]:
         with warnings.catch_warnings(record=True, action="always") as caught:
             loaded = rlnb.load(file)

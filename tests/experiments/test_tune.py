@@ -1,4 +1,4 @@
-"""`rlnb.tune`: searching, pruning, going on, and the check on fresh seeds."""
+"""`rlnb.tune`: searching, pruning, continuing, and the check on fresh seeds."""
 
 import shutil
 from functools import partial

@@ -66,7 +66,7 @@ def make(variant="ppo", at_env_steps=(), action=interrupt):
 
 
 def meddle(model):
-    """All that someone might do between an interrupt and going on."""
+    """All that someone might do between an interrupt and continuing."""
     model.predict(np.zeros(model.observation_space.shape))
     rlnb.evaluate_policy(
         model, gym.make(model.env.get_attr("spec")[0].id, max_episode_steps=3), 1, deterministic=False, warn=False
@@ -246,7 +246,7 @@ def test_models_in_threads_and_onlookers_do_not_disturb_each_other(variant, tmp_
 
 def test_resume_with_nothing_to_finish():
     model = small_ppo()
-    with pytest.raises(rlnb.UsageError, match="no run to go on with"):
+    with pytest.raises(rlnb.UsageError, match="no run to resume"):
         model.resume()
     with pytest.warns(UserWarning, match="All 32 steps"):
         assert model.learn(32).resume().num_timesteps == 32

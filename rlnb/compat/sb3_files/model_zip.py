@@ -64,7 +64,7 @@ def read_sb3_file(archive: zipfile.ZipFile, open_zip: Callable[[IO[bytes]], zipf
         except ValueError as error:
             if name == "policy.pth":
                 raise ValueError(f"its weights cannot be read: {error}") from None
-            notices.append(f"The file's {name} is left out, and that part starts afresh, because {error}.")
+            notices.append(f"The file's {name} is left out, and that part starts from scratch, because {error}.")
     variables = tensors.pop("pytorch_variables", None) or tensors.pop("tensors", None) or {}
     recipe = {name: as_setting(value) for name, value in _with_modern_names(data).items()}
     attributes = {name: value for name, value in data.items() if name[:1] != "_" and name not in SB3_ATTRIBUTES}

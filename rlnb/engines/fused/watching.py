@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rlnb.engines.fused.kernels.encoding import FIRST_CHANGE, READ_AFRESH
+from rlnb.engines.fused.kernels.encoding import FIRST_CHANGE, READ_AGAIN
 from rlnb.engines.fused.memory_layout import words_to_watch
 from rlnb.engines.recording.guards import Guards, TensorPart
 
@@ -42,7 +42,7 @@ class Watch:
         # Where only a dict has changed, which is usual, the table still lists the right words.
         is_listed = self.address and self._table[FIRST_CHANGE] >= self._movable_words
         if interpreter.compiled.cache_info().currsize and (is_listed or self._list_words()):
-            self._table[FIRST_CHANGE] = READ_AFRESH
+            self._table[FIRST_CHANGE] = READ_AGAIN
             interpreter.compiled().words_match(self._table.ctypes.data)
             self.is_unchanged, self.address = interpreter.compiled().words_match, self._table.ctypes.data
         return True

@@ -110,7 +110,7 @@ class BaseAlgorithm(Sb3Hooks, Acts):
         normalised = "" if self.get_vec_normalize_env() is None else ", normalised"
         progress = f"{self.num_timesteps:,} steps"
         if self._has_work():
-            progress += f" of {self._budget.total:,}; resume() goes on"
+            progress += f" of {self._budget.total:,}; resume() continues"
         elif self.budget is not None and not self.num_timesteps:
             progress += f" of a budget of {self.budget:,}"
         changed = [

@@ -55,7 +55,7 @@ class Learns(HasEnv):
         That call's callback and progress bar are used again unless others are given. A checkpoint holds no callback.
         """
         if not self._budget.total:
-            raise UsageError("This model has no run to go on with. Start one with a number of steps: learn(100_000).")
+            raise UsageError("This model has no run to resume. Start one with a number of steps: learn(100_000).")
         if not self._has_work():
             notice(f"All {self._budget.total:,} steps of this run are done. To train more, give a number of steps.")
             return self
@@ -95,7 +95,7 @@ class Learns(HasEnv):
                 try:
                     if callback is not None:
                         callback.on_training_start(step_locals, {})
-                    while not self._advance_until_halted(callback, step_locals) and control.carry_on():
+                    while not self._advance_until_halted(callback, step_locals) and control.should_continue():
                         pass
                 finally:
                     self._note_env_settings()

@@ -148,7 +148,7 @@ class Saves(HasEnv):
         """Read a model that rlnb or SB3 saved. No code from the file is run.
 
         Args:
-            env: The env to go on training on. It is put under the stored statistics unless it has its own.
+            env: The env to continue training on. It is put under the stored statistics unless it has its own.
                 Without one, training makes the env again from its id.
             custom_objects: Values to use in place of stored ones, by hyperparameter, or classes by their name.
             force_reset: Start new episodes. False says that `env` still stands where the model left it.
@@ -235,7 +235,7 @@ class Saves(HasEnv):
         parameters = self._parameters_in(state)
         for name, part in self._stateful_parts().items():
             if isinstance(part, torch.optim.Optimizer) and name in parameters and not _suits(part, parameters[name]):
-                notice(f"The stored {name} is not the one that these settings make, so it starts afresh.")
+                notice(f"The stored {name} is not the one that these settings make, so it starts from scratch.")
                 del parameters[name]
         # An override such as SAC's ent_coef can add an optimiser or take one away.
         if unused := sorted(parameters.keys() - self._stateful_parts().keys()):

@@ -44,7 +44,9 @@ def parameters_for(parts: dict[str, Any], stored: dict[str, Any]) -> dict[str, A
         fitted[name] = fitted_optimizer_state(part, stored.get(name)) if is_optimizer else stored[name]
         if fitted[name] is None:
             fitted[name] = part.state_dict()
-            notice(f"The moments of the file's {name} belong to other parameters, so the optimiser starts afresh.")
+            notice(
+                f"The moments of the file's {name} belong to other parameters, so the optimiser starts from scratch."
+            )
     if unused := sorted(stored.keys() - parts.keys()):
         notice(f"The file's {', '.join(unused)} is left out, as this model has no such part.")
     return fitted

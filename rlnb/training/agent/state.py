@@ -87,7 +87,7 @@ class AgentState(HasHyperparameters):
         raise NotImplementedError
 
     def _loop_state(self) -> dict[str, Any]:
-        """What `_advance` needs to go on after a load."""
+        """What `_advance` needs to continue after a load."""
         raise NotImplementedError
 
     def _restore_loop(self, state: dict[str, Any]) -> None:

@@ -31,7 +31,7 @@ class StepLocals(dict[str, Any]):
 
 class BaseCallback:
     """Subclass this and define any of `_on_training_start`, `_on_rollout_start`, `_on_step`, `_on_rollout_end`
-    and `_on_training_end`. `_on_step` returns whether training should go on.
+    and `_on_training_end`. `_on_step` returns whether training should continue.
 
     Attributes:
         model, training_env, logger: Those of the run.
@@ -83,7 +83,7 @@ class BaseCallback:
         keep_going = self._on_step()
         if keep_going is None:
             raise UsageError(
-                f"{type(self).__name__}._on_step returned None. Return True to go on training, or False to stop."
+                f"{type(self).__name__}._on_step returned None. Return True to continue training, or False to stop."
             )
         return bool(keep_going)
 

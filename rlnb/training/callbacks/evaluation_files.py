@@ -1,4 +1,4 @@
-"""What `EvalCallback` keeps on the disk, and reads again when its run goes on in another process."""
+"""What `EvalCallback` keeps on the disk, and reads again when its run continues in another process."""
 
 import math
 from pathlib import Path
@@ -38,7 +38,7 @@ def read_evaluations(path: Path, step: int) -> tuple[Columns, float]:
         keep_copy(path, path.read_bytes(), "cannot be read, and is started again")
         return {}, -math.inf
     if later := len(arrays["timesteps"]) - count:
-        keep_copy(path, path.read_bytes(), f"goes on from step {step:,}, without the {later} evaluations after that")
+        keep_copy(path, path.read_bytes(), f"continues from step {step:,}, without the {later} evaluations after that")
     return columns, float(best)
 
 

@@ -184,7 +184,7 @@ class EvalCallback(EventCallback):
         try:
             returns, lengths, successes = self._evaluate()
         except Halt:
-            return True  # An interrupt does not wait for the episodes. They are played when training goes on.
+            return True  # An interrupt does not wait for the episodes. They are played when training continues.
         self._due = False
         self.last_mean_reward = float(np.mean(returns))
         self._is_best, self._has_events = self.last_mean_reward > self.best_mean_reward, True

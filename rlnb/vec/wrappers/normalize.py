@@ -312,7 +312,7 @@ class VecNormalize(VecEnvWrapper):
 
 
 class _Sb3View(VecNormalize):
-    """SB3's `VecNormalize` behind rlnb's interface. SB3's object goes on stepping the env, and holds all the state."""
+    """SB3's `VecNormalize` behind rlnb's interface. SB3's object still steps the env, and holds all the state."""
 
     _views: ClassVar[weakref.WeakValueDictionary[int, "_Sb3View"]] = weakref.WeakValueDictionary()
     _from_state = VecNormalize._from_state  # type: ignore[assignment]

@@ -1,4 +1,4 @@
-"""Workers that die, raise or hang: what is said, and how things go on."""
+"""Workers that die, raise or hang: what is said, and how things continue."""
 
 import csv
 import pickle

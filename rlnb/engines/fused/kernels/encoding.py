@@ -14,8 +14,8 @@ WIDTH = 40
 # The values of the SHARING word. An OFFERED instruction may run in the helper thread, beside the one that follows it.
 ALONE, OFFERED, FINISHED = range(3)
 # A table of watched memory holds a count, the index of the first word found changed, then (address, word) pairs.
-# With READ_AFRESH in place of that index, the kernel notes the words instead of comparing them.
-FIRST_CHANGE, READ_AFRESH = 1, -1
+# With READ_AGAIN in place of that index, the kernel notes the words instead of comparing them.
+FIRST_CHANGE, READ_AGAIN = 1, -1
 
 
 class Kernel(IntEnum):

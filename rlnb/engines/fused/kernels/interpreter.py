@@ -18,7 +18,7 @@ from rlnb.engines.fused.kernels.encoding import (
     KERNEL,
     OFFERED,
     OUT,
-    READ_AFRESH,
+    READ_AGAIN,
     REPEAT_STRIDE,
     REPEATS,
     SHARING,
@@ -103,7 +103,7 @@ def compiled() -> EntryPoints:
         for i in range(words[0]):
             word = words_at(words[2 * i + 2])[0]
             if word != words[2 * i + 3]:
-                if words[FIRST_CHANGE] != READ_AFRESH:
+                if words[FIRST_CHANGE] != READ_AGAIN:
                     words[FIRST_CHANGE] = i
                     return 0
                 words[2 * i + 3] = word

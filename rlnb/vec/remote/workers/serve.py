@@ -92,7 +92,7 @@ class _Server:
         self.group: Any = None
         self._worker_name = "A worker"
         self._memory, self._inherited, self._ask = memory, inherited, ask
-        self._at_work = memoryview(mmap.mmap(status_file, STATUS.size)).cast("q")
+        self._current_env = memoryview(mmap.mmap(status_file, STATUS.size)).cast("q")
         # The parent shows these: there they reach the right cell, and eight envs' warnings count as one.
         self._warnings: list[tuple[str, type[Warning]]] = []
         warnings.showwarning = self._keep_warning
@@ -108,19 +108,19 @@ class _Server:
             if request:
                 doing, method, args = pickle.loads(request)
                 result = (getattr(self, method, None) or getattr(self.group, method))(*args)
-                self._at_work[0] = NO_ENV
+                self._current_env[0] = NO_ENV
             else:
                 # Nearly every step takes this path. Keep it short: workers that share a core run with cold caches.
                 doing = "in step()"
                 actions = self._actions.copy() if self._actions_are_views else self._actions
                 events = self.group.step_events(actions, self._batch, self._rewards)
-                self._at_work[0] = NO_ENV
+                self._current_env[0] = NO_ENV
                 if not (events or self._unshared or self._warnings):
                     return b""
                 result = events, self._unshared
             reply = self._pack(result)
         except BaseException as error:  # Even sys.exit() in an env is the env's failure, not the worker's.
-            index, self._at_work[0] = self._at_work[0], NO_ENV
+            index, self._current_env[0] = self._current_env[0], NO_ENV
             who = f"Env {index}" if index != NO_ENV else self._worker_name
             reply = pickle.dumps((None, describe_exception(error, who, doing), self._warnings))
         self._warnings.clear()
@@ -147,7 +147,7 @@ class _Server:
         restore_parent_state(parent_state)
         make.is_restarted_worker = again
         makers = self._inherited or [partial(_load_and_call, packed) for packed in functions]
-        self.group = group = EnvGroup(makers, first, self._at_work)
+        self.group = group = EnvGroup(makers, first, self._current_env)
         return group.spaces(), group.envs[0].metadata
 
     def attach(self, observation_space: gym.Space, action_space: gym.Space, n_envs: int) -> None:
