@@ -58,5 +58,17 @@ def refuse_uncalled_in_policy(policy: Any) -> None:
             )
 
 
+def refuse_uncalled_in_callbacks(callback: Any) -> None:
+    if isinstance(callback, list | tuple):
+        children = callback
+    elif hasattr(callback, "_children") and hasattr(callback, "n_calls"):
+        refuse_uncalled(callback)
+        children = callback._children()
+    else:
+        return
+    for child in children:
+        refuse_uncalled_in_callbacks(child)
+
+
 def _uncalled(instance: Any, name: str, advice: str) -> UsageError:
     return UsageError(f"{type(instance).__name__} overrides {name}, a hook of SB3's that rlnb does not call. {advice}.")

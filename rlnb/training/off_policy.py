@@ -7,6 +7,7 @@ import numpy as np
 from torch.optim import Optimizer
 
 from rlnb import checks
+from rlnb.buffers.memory import make_room
 from rlnb.buffers.replay import ReplayBuffer, ReplayBufferSamples
 from rlnb.checkpoints.archive import File, path_to_read, path_to_write, read_archive, write_archive
 from rlnb.engines.protocol import Engine, Loss, LossCall, Stats
@@ -240,7 +241,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
 
     def _prepare(self, steps: int) -> None:
         self._fit_buffer()
-        replay_setup.make_room(self.replay_buffer, self.n_envs, steps)
+        make_room(self.replay_buffer, self.n_envs, steps)
 
     def _setting_changed(self, name: str) -> None:
         super()._setting_changed(name)

@@ -1,11 +1,8 @@
-"""Keeping a model's replay buffer in step with its env and within the machine's memory."""
+"""Making a model's replay buffer, and keeping it in step with its env."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-import psutil
 from gymnasium import spaces
 
 from rlnb import checks
@@ -15,14 +12,6 @@ from rlnb.errors import UsageError
 from rlnb.spaces import Obs, layout
 from rlnb.vec.base import VecEnv
 from rlnb.vec.wrappers.normalize import VecNormalize
-
-CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-# A run ends with a whole round of steps, so it may pass its budget. Rows that are never written cost no memory.
-SPARE_ROWS = 10_000
-
-
-class OutOfMemoryError(UsageError, MemoryError):
-    """A run whose replay buffer would not fit."""
 
 
 def make_buffer(
@@ -85,34 +74,3 @@ def fit_to_env(buffer: ReplayBuffer, env: VecEnv | None, space: spaces.Space, n_
         buffer.n_envs = n_envs
         buffer.reset()
         buffer._resize(buffer_size)
-
-
-def make_room(buffer: ReplayBuffer, n_envs: int, steps: int) -> None:
-    """Reserve what a run of so many steps will store, or refuse the run."""
-    if buffer.n_envs != n_envs:
-        raise UsageError(
-            f"The replay buffer holds the steps of {buffer.n_envs} envs, and the model now has {n_envs}. "
-            "Use as many envs as before, or empty the buffer: model.replay_buffer.reset()."
-        )
-    held, reserved, row_bytes = buffer.size(), len(buffer.rewards), buffer._bytes_per_step()
-    rows = min(held + -(-max(steps, 0) // n_envs), buffer.buffer_size)
-    # Growing copies what is held, so for a moment that is there twice.
-    needed, free = (rows - (0 if rows > reserved else held)) * row_bytes, free_memory()
-    if needed > free:
-        fitting = int(float(f"{0.8 * free / row_bytes * n_envs:.2g}"))
-        other = "" if buffer.optimize_memory_usage else ", or optimize_memory_usage=True, which halves the observations"
-        raise OutOfMemoryError(
-            f"This run would store {rows * n_envs:,} transitions, which needs {needed / 1e9:,.1f} GB, "
-            f"but {free / 1e9:,.1f} GB of memory is free. Use buffer_size={fitting:_}{other}."
-        )
-    if rows > reserved:
-        buffer._reserve(min(max(rows + SPARE_ROWS, 2 * reserved), max(rows, free // row_bytes)))
-
-
-def free_memory() -> int:
-    free = psutil.virtual_memory().available
-    # In a container, such as a JupyterHub's, the figure above is the host's.
-    for path in CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            free = min(free, int(Path(path).read_text()) - psutil.Process().memory_info().rss)
-    return max(free, 0)

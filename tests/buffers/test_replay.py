@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlnb
+from rlnb.buffers import memory
 from rlnb.buffers.prioritized import SumTree
-from rlnb.training import replay_setup as replay
 
 from helpers import IMAGE, CountingEnv, NoiseEnv, small
 
@@ -162,7 +162,7 @@ def test_frames_stacked_outside_the_normaliser_are_refused():
 
 
 def test_memory_is_taken_as_the_buffer_fills(monkeypatch):
-    monkeypatch.setattr(replay, "free_memory", lambda: 3 * 10**9)
+    monkeypatch.setattr(memory, "free_memory", lambda: 3 * 10**9)
     small("DQN", rlnb.FakeImageEnv()).learn(4)  # What a first run imports or compiles takes memory too.
     model = small("DQN", rlnb.FakeImageEnv(), learning_starts=10**6)
     assert model.replay_buffer.observations.nbytes == 0
@@ -172,7 +172,7 @@ def test_memory_is_taken_as_the_buffer_fills(monkeypatch):
 
 
 def test_a_run_that_would_not_fit_is_refused_with_a_size_that_does(monkeypatch):
-    monkeypatch.setattr(replay, "free_memory", lambda: 10**9)
+    monkeypatch.setattr(memory, "free_memory", lambda: 10**9)
     model = small("DQN", rlnb.FakeImageEnv()).learn(12)
     with pytest.raises(MemoryError, match=r"1,000,000 transitions, which needs 14.1 GB.* 1.0 GB .*buffer_size=57_000"):
         model.learn(5e6)

@@ -1,9 +1,7 @@
 """`save` and `load`: a model as data, and back. docs/checkpoints.md describes the file."""
 
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from copy import deepcopy
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,27 +10,18 @@ import torch
 from rlnb import checks
 from rlnb.buffers.replay import ReplayBuffer
 from rlnb.buffers.rollout import RolloutBuffer
-from rlnb.checkpoints.archive import (
-    File,
-    can_store,
-    path_to_read,
-    path_to_write,
-    read_state,
-    reading,
-    write_archive,
-)
-from rlnb.checkpoints.consistency import check_model, check_rollout
+from rlnb.checkpoints.archive import File, can_store, path_to_write, write_archive
+from rlnb.checkpoints.consistency import check_rollout
 from rlnb.checkpoints.exploration import exploration_state, restore_exploration
-from rlnb.checkpoints.values import class_names, pack, pack_setting, unpack
-from rlnb.checkpoints.weight_limit import TooManyWeightsError, building_at_most
-from rlnb.checkpoints.zips import open_zip
-from rlnb.compat.sb3_files.model_zip import is_sb3_file, read_sb3_file
+from rlnb.checkpoints.model_file import build_for_weights, errors_as_damage, read_model, split_custom_objects
+from rlnb.checkpoints.parameters import load_parts, stored_or_own
+from rlnb.checkpoints.values import pack, pack_setting, unpack
+from rlnb.compat.sb3_files import adapting
 from rlnb.devices import get_device, get_system_info
-from rlnb.errors import UsageError, notice, suggest
+from rlnb.errors import UsageError, notice
 from rlnb.nets import rmsprop  # noqa: F401  A file may name its optimiser, and only loaded classes are found.
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.extractors import BaseFeaturesExtractor
-from rlnb.training.agent import sb3_import
 from rlnb.training.agent.budget import Budget
 from rlnb.training.agent.environment import HasEnv
 from rlnb.training.callbacks.counters import counters_of
@@ -47,11 +36,6 @@ _BASES: dict[str, type] = {
     "rollout_buffer_class": RolloutBuffer,
     "replay_buffer_class": ReplayBuffer,
 }
-_MOMENTS = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq", "square_avg", "grad_avg", "momentum_buffer"}
-
-
-class WeightsMismatchError(UsageError, RuntimeError):
-    """Weights that do not fit the networks. torch reports this as a RuntimeError."""
 
 
 def algorithm_name(cls: type) -> str:
@@ -176,10 +160,10 @@ class Saves(HasEnv):
         if name != algorithm_name(cls) and not (from_sb3 and {name, algorithm_name(cls)} == {"TD3", "DDPG"}):
             raise UsageError(f"This file holds {name}, not {cls.__name__}. Use {name}.load, or rlnb.load for any file.")
         cls._refuse_unknown(overrides)
-        replacements, classes = _sort_custom_objects(custom_objects or {}, state, cls)
+        replacements, classes = split_custom_objects(custom_objects or {}, state, cls._declared)
         replacements |= overrides
         model = cls._construct(state, replacements, classes, device)
-        with _as_damage():
+        with errors_as_damage():
             model._put_back(state, reseeded="seed" in replacements)
         if env is not None:
             model.set_env(env, force_reset)
@@ -187,24 +171,22 @@ class Saves(HasEnv):
             if not force_reset and model._unseen_statistics and np.shape(returns) == (model.n_envs,):
                 model._normalizer.returns[:] = returns
         # The model was built with the replacements. These reach the parts that have been put back since.
-        for name in (
-            replacements.keys()
-            & {"gamma", "gae_lambda", "seed", "n_steps", "buffer_size", "rms_prop_eps", "learning_rate"}
-            & cls._declared.keys()
-        ):
+        affecting_parts = {"gamma", "gae_lambda", "seed", "n_steps", "buffer_size", "rms_prop_eps", "learning_rate"}
+        for name in affecting_parts & replacements.keys() & cls._declared.keys():
             model._setting_changed(name)
         if from_sb3:
-            sb3_import.report(model._normalizer, state["sb3"])
+            has_statistics = model._normalizer is not None and not model._normalizer._is_fresh()
+            adapting.report(state["sb3"], has_statistics)
         return model
 
     @classmethod
     def _construct(
         cls, state: dict[str, Any], replacements: dict[str, Any], classes: dict[str, Any], device: Any
     ) -> Any:
-        stored = sb3_import.own_recipe(cls, state) if "sb3" in state else state["recipe"]
+        stored = adapting.own_recipe(state, cls._declared) if "sb3" in state else state["recipe"]
         stored = {name: value for name, value in stored.items() if name not in replacements}
-        stored = sb3_import.without_code(cls, stored, state) if "sb3" in state else stored
-        with _as_damage():
+        stored = adapting.without_code(cls, stored, state) if "sb3" in state else stored
+        with errors_as_damage():
             recipe = {name: unpack(value, name, _BASES, classes, name) for name, value in stored.items()} | replacements
             policy_class = recipe.pop("policy_class")
             stand_in = StoredSpaces(recipe.pop("observation_space"), recipe.pop("action_space"), recipe.pop("n_envs"))
@@ -216,31 +198,12 @@ class Saves(HasEnv):
             notice(f"{cls.__name__} has no {name}, so it is left out. {state['class']['name']}.load would keep it.")
             del recipe[name]
         policy_kwargs = checks.keywords("policy_kwargs", recipe.get("policy_kwargs"))
-        # Code of the user's may build a large network and keep only a part of it.
-        parts = (cls, policy_class, policy_kwargs.get("features_extractor_class") or cls)
-        spare = 2**20 if all(str(getattr(each, "__module__", "")).startswith("rlnb.") for each in parts) else 2**29
-        try:
-            with building_at_most(state["parameters"]["policy"], spare):
-                return cls(policy_class, stand_in, device=device, **recipe)  # type: ignore[call-arg]
-        except (TooManyWeightsError, MemoryError, RuntimeError, TypeError) as error:
-            is_size = isinstance(error, TooManyWeightsError | MemoryError) or re.search("alloc|[oO]verflow", str(error))
-            if isinstance(error, UsageError) or not (is_size or spare == 2**20):
-                raise
-            raise WeightsMismatchError(
-                f"The settings do not fit this checkpoint's weights, or this machine ({error}). Check any "
-                "policy_kwargs or n_steps given to load. Otherwise the file is damaged: try another copy."
-            ) from error
+        build = partial(cls, policy_class, stand_in, device=device, **recipe)
+        used = (cls, policy_class, policy_kwargs.get("features_extractor_class") or cls)
+        return build_for_weights(build, state["parameters"]["policy"], used)
 
     def _put_back(self, state: dict[str, Any], reseeded: bool) -> None:
-        parameters = self._parameters_in(state)
-        for name, part in self._stateful_parts().items():
-            if isinstance(part, torch.optim.Optimizer) and name in parameters and not _suits(part, parameters[name]):
-                notice(f"The stored {name} is not the one that these settings make, so it starts from scratch.")
-                del parameters[name]
-        # An override such as SAC's ent_coef can add an optimiser or take one away.
-        if unused := sorted(parameters.keys() - self._stateful_parts().keys()):
-            notice(f"The file's {', '.join(unused)} is left out, as this model has no such part.")
-        self._set_parameters({name: parameters.get(name, own) for name, own in self.get_parameters().items()}, True)
+        self._set_parameters(stored_or_own(self._stateful_parts(), self._parameters_in(state)), True)
         self.num_timesteps, self._n_updates = state["num_timesteps"], state["n_updates"]
         counters = [[name, {k: v + 0 for k, v in each.items()}] for name, each in state.get("callbacks", ())]
         self._budget, self.budget = Budget(**state["budget"], counters=counters), state.get("preset_budget")
@@ -255,10 +218,8 @@ class Saves(HasEnv):
         if "sb3" not in state:
             if not reseeded:
                 self._generator.bit_generator.state = state["generator"]
-            self._collector.obs, self._collector.episode_starts = (
-                state["cursor"]["obs"],
-                state["cursor"]["episode_starts"],
-            )
+            self._collector.obs = state["cursor"]["obs"]
+            self._collector.episode_starts = state["cursor"]["episode_starts"]
         if "exploration" in state and not reseeded:
             restore_exploration(self, state["exploration"])
         if state.get("normalizer") is not None:
@@ -268,7 +229,7 @@ class Saves(HasEnv):
 
     def _parameters_in(self, state: dict[str, Any]) -> dict[str, Any]:
         if "sb3" in state:
-            return sb3_import.parameters_for(self._stateful_parts(), state["parameters"])
+            return adapting.parameters_for(self._stateful_parts(), state["parameters"])
         return unpack(state["parameters"], "parameters", {}, {})
 
     def get_parameters(self) -> dict[str, dict[str, Any]]:
@@ -282,95 +243,11 @@ class Saves(HasEnv):
         self._set_parameters(load_path_or_dict, exact_match)
 
     def _set_parameters(self, source: Any, exact_match: bool) -> None:
-        given = source if isinstance(source, dict) else self._parameters_in(read_checkpoint(source))
-        parts = self._stateful_parts()
-        for name in given.keys() - parts.keys():
-            raise UsageError(f"The model has no part {name!r}. {suggest(name, parts)}")
-        if exact_match and (missing := sorted(parts.keys() - given.keys())):
-            raise UsageError(
-                f"The parameters lack {', '.join(missing)}. Pass exact_match=False to set only some parts."
-            )
+        given = source if isinstance(source, dict) else self._parameters_in(read_model(source))
         with self._control.hold():
-            before = deepcopy(self.get_parameters())
-            try:
-                # Copied, because an optimiser keeps the tensors that it is given and would share them with their owner.
-                _load_parts(parts, deepcopy(given), exact_match)
-            except (RuntimeError, ValueError, KeyError) as error:
-                _load_parts(parts, before, True)
-                raise WeightsMismatchError(
-                    f"The parameters do not fit this model, which is unchanged. "
-                    f"Check policy_kwargs and the spaces. {error}"
-                ) from None
+            load_parts(self._stateful_parts(), given, exact_match)
 
 
-def read_checkpoint(path: File, normalizer: File | None = None) -> dict[str, Any]:
-    with reading(path_to_read(path, ".zip"), "model") as file, open_zip(file) as archive:
-        if is_sb3_file(archive):
-            check_model(state := read_sb3_file(archive, open_zip))
-        else:
-            state = read_state(archive, "model")
+def read_checkpoint(path: File, normalizer: File | None) -> dict[str, Any]:
+    state = read_model(path)
     return state if normalizer is None else state | {"normalizer": VecNormalize._read(normalizer)._state()}
-
-
-@contextmanager
-def _as_damage() -> Iterator[None]:
-    """Where only a file's values are handled, any error but rlnb's own means that one is not what it should be."""
-    try:
-        yield
-    except UsageError:
-        raise
-    except MemoryError as error:
-        raise UsageError(f"This checkpoint is damaged, or needs more memory than there is ({error}).") from None
-    except (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise UsageError(f"This checkpoint is damaged ({type(error).__name__}: {error}). Try another copy.") from error
-
-
-def _suits(optimizer: torch.optim.Optimizer, stored: dict[str, Any]) -> bool:
-    def outline(groups: list[dict[str, Any]]) -> list[Any]:
-        return [(len(group["params"]), {"alpha", "betas", "momentum"} & group.keys()) for group in groups]
-
-    return outline(optimizer.param_groups) == outline(stored["param_groups"])
-
-
-def _sort_custom_objects(
-    custom_objects: dict[str, Any], state: dict[str, Any], cls: Any
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Split them into values that replace stored ones, and classes by name."""
-    with _as_damage():
-        names = set(class_names([state["class"], state["recipe"]]))
-    given = dict(custom_objects)
-    # SB3's users pass zeros here to get round schedules that would not unpickle.
-    dummies = [name for name in ("lr_schedule", "clip_range") if name in given and _is_zero(given[name])]
-    if dummies:
-        notice(f"The stored schedules load without help, so they are kept in place of {' and '.join(dummies)} = 0.")
-        given = {name: value for name, value in given.items() if name not in dummies}
-    if "lr_schedule" in given:
-        given["learning_rate"] = given.pop("lr_schedule")
-    # The same dict is often passed for every algorithm, so a name that only another one has is let through.
-    given = {name: value for name, value in given.items() if name != "clip_range" or name in cls._declared}
-    given.pop("exploration_schedule", None)  # Also passed to get round a pickle. The stored settings rebuild it.
-    for name in given.keys() - state["recipe"].keys() - cls._declared.keys() - names:
-        raise UsageError(
-            f"custom_objects names {name!r}, which is not in this file. {suggest(name, [*state['recipe'], *names])}"
-        )
-    if "sb3" in state:  # Its other attributes, such as _last_obs, are never used, so need no stand-in.
-        given = {
-            k: v for k, v in given.items() if k in names or k in cls._declared or k in sb3_import.own_recipe(cls, state)
-        }
-    return {k: v for k, v in given.items() if k not in names}, {k: v for k, v in given.items() if k in names}
-
-
-def _is_zero(value: Any) -> bool:
-    return all(value(progress) == 0 for progress in (0.0, 0.5, 1.0)) if callable(value) else value == 0
-
-
-def _load_parts(parts: dict[str, Any], states: dict[str, Any], strict: bool) -> None:
-    for name, state in states.items():
-        if isinstance(parts[name], torch.optim.Optimizer):
-            parts[name].load_state_dict(state)
-            for parameter, moments in parts[name].state.items():  # torch does not check these.
-                for key in moments.keys() & _MOMENTS if torch.is_tensor(parameter) else ():
-                    if torch.is_tensor(moments[key]) and moments[key].shape != parameter.shape:
-                        raise ValueError(f"The {key} of {name} has another shape than its parameter.")
-        else:
-            parts[name].load_state_dict(state, strict=strict)

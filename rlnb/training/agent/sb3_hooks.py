@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from rlnb.compat.uncalled_hooks import refuse_uncalled, refuse_uncalled_in_policy
+from rlnb.checkpoints.parameters import Variable
+from rlnb.compat.uncalled_hooks import refuse_uncalled, refuse_uncalled_in_callbacks, refuse_uncalled_in_policy
 from rlnb.errors import UsageError, notice
 from rlnb.nets.edits import notice_optimizer_attributes, notice_unlike_target, outline
 from rlnb.overrides import is_overridden, is_used_by_subclass
@@ -19,19 +20,6 @@ from rlnb.training.agent.reporting import Reports
 from rlnb.training.agent.saving import Saves
 from rlnb.training.callbacks.base import CallbackList, as_callback
 from rlnb.vec.base import layers
-
-
-class _Variable:
-    """Gives a lone tensor the interface of a module's state."""
-
-    def __init__(self, tensor: torch.Tensor) -> None:
-        self._tensor = tensor
-
-    def state_dict(self) -> dict[str, torch.Tensor]:
-        return {"value": self._tensor.detach()}
-
-    def load_state_dict(self, state: dict[str, torch.Tensor], strict: bool = True) -> None:
-        self._tensor.detach().copy_(state["value"])
 
 
 class Sb3Hooks(Learns, Saves, Reports):
@@ -92,7 +80,7 @@ class Sb3Hooks(Learns, Saves, Reports):
             notice_unlike_target(*pair)
         for optimizer in self._optimizers():
             notice_optimizer_attributes(optimizer)
-        _refuse_in_callbacks(budget.callback)
+        refuse_uncalled_in_callbacks(budget.callback)
         for layer in layers(self.env):
             refuse_uncalled(layer)
         if "policy_kwargs" in self._edited_since_built():
@@ -131,7 +119,7 @@ class Sb3Hooks(Learns, Saves, Reports):
     def _stateful_parts(self) -> dict[str, Any]:
         modules, tensors = self._get_torch_save_params()
         parts = {name: attrgetter(name)(self) for name in (*modules, *tensors)}
-        extra = {name: _Variable(part) if name in tensors else part for name, part in parts.items() if part is not None}
+        extra = {name: Variable(part) if name in tensors else part for name, part in parts.items() if part is not None}
         return extra | super()._stateful_parts()
 
     def _users_attributes(self, exclude: set[str], include: set[str]) -> dict[str, Any]:
@@ -175,15 +163,3 @@ class Sb3Hooks(Learns, Saves, Reports):
             self._collector.mark_stale()
         elif not self._collector.stale:
             notice("Setting _last_obs does not change what the policy sees. Change observations in a wrapper.")
-
-
-def _refuse_in_callbacks(callback: Any) -> None:
-    if isinstance(callback, list | tuple):
-        children = callback
-    elif hasattr(callback, "_children") and hasattr(callback, "n_calls"):
-        refuse_uncalled(callback)
-        children = callback._children()
-    else:
-        return
-    for child in children:
-        _refuse_in_callbacks(child)

@@ -9,8 +9,8 @@ import numpy as np
 from rlnb import checks
 from rlnb.envs.step_results import success_in
 from rlnb.files import name_inside, real_path, writable_folder
+from rlnb.metrics.evaluation_files import best_score, read_evaluations, write_evaluations
 from rlnb.training.callbacks.base import BaseCallback, EventCallback
-from rlnb.training.callbacks.evaluation_files import best_score, read_evaluations, write_evaluations
 from rlnb.training.control import Halt
 from rlnb.training.env_setup import shares_envs
 from rlnb.training.evaluation import evaluate_policy

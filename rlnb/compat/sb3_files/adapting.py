@@ -1,23 +1,23 @@
-"""Fitting what was read from an SB3 file to one of rlnb's algorithms."""
+"""Adapting what was read from an SB3 file to one of rlnb's algorithms."""
 
+from collections.abc import Collection
 from typing import Any
 
 import torch
 
 from rlnb.compat.sb3_files.weights import fitted_optimizer_state
 from rlnb.errors import notice
-from rlnb.vec.wrappers.normalize import VecNormalize
 
 _ALWAYS = ("policy_class", "observation_space", "action_space", "n_envs")
 _SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
 
 
-def own_recipe(cls: Any, state: dict[str, Any]) -> dict[str, Any]:
+def own_recipe(state: dict[str, Any], hyperparameters: Collection[str]) -> dict[str, Any]:
     """Of all the attributes that SB3 saved, those that are this algorithm's arguments."""
-    return {name: value for name, value in state["recipe"].items() if name in cls._declared or name in _ALWAYS}
+    return {name: value for name, value in state["recipe"].items() if name in hyperparameters or name in _ALWAYS}
 
 
-def without_code(cls: Any, stored: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
+def without_code(cls: type, stored: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
     """Stand-ins for the settings that exist only as code and that the weights do not depend on."""
     stored = dict(stored)
     groups = [part["param_groups"][0] for name, part in state["parameters"].items() if name.endswith(".optimizer")]
@@ -52,10 +52,10 @@ def parameters_for(parts: dict[str, Any], stored: dict[str, Any]) -> dict[str, A
     return fitted
 
 
-def report(normalizer: VecNormalize | None, findings: dict[str, Any]) -> None:
+def report(findings: dict[str, Any], has_statistics: bool) -> None:
     for message in findings["notices"]:
         notice(message)
-    if findings["was_normalized"] and (normalizer is None or normalizer._is_fresh()):
+    if findings["was_normalized"] and not has_statistics:
         notice(
             "This agent was evidently trained under VecNormalize, and SB3 keeps those statistics in another file. "
             "Without them it may act badly. Load it with normalizer='vecnormalize.pkl', or with an env that has them."
