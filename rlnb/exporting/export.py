@@ -66,7 +66,7 @@ def export(model: "BaseAlgorithm", path: str | os.PathLike[str]) -> Export:
         raise UsageError(
             f"export takes a model and a path: export(model, 'policy.onnx'). It got {model!r:.40} and {path!r:.40}."
         )
-    target = Path(path)
+    target = Path(os.path.expanduser(path))
     if target.suffix not in FORMATS:
         raise UsageError(f"The suffix of {os.fspath(path)!r} must name a format. {suggest(target.suffix, FORMATS)}")
     writer = importlib.import_module(f"rlnb.exporting.{FORMATS[target.suffix]}")

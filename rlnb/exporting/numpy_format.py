@@ -1,12 +1,9 @@
 """Writing a `.py` export: the text of numpy_policy.py, followed by one policy's numbers."""
 
 import base64
-import importlib.util
 import inspect
-import keyword
 import math
 import runpy
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -107,19 +104,6 @@ def runner(module: Exportable, path: Path) -> Callable[[Obs], np.ndarray]:
     return runpy.run_path(str(path))["act"]
 
 
-def _is_importable(path: Path) -> bool:
-    """Whether an import would load this very file, and not another module or a cached earlier export."""
-    name = path.stem
-    if not name.isidentifier() or keyword.iskeyword(name) or name in sys.modules:
-        return False
-    importlib.invalidate_caches()
-    spec = importlib.util.find_spec(name)
-    if spec is None or spec.origin is None or (spec.cached and Path(spec.cached).exists()):
-        return False
-    return Path(spec.origin).resolve() == path.resolve() == Path(path.name).resolve()
-
-
 def usage(module: Exportable, path: Path) -> str:
-    if _is_importable(path):
-        return f"from {path.stem} import act\n\naction = act(obs)"
+    # An import could find another module of that name, or its cached copy of an earlier export.
     return f"import runpy\n\nact = runpy.run_path({str(path)!r})['act']\naction = act(obs)"

@@ -136,14 +136,17 @@ def test_a_discrete_action_can_index_a_dict(suffix, tmp_path):
     assert env.step(run_usage(report, [env.reset(seed=0)[0]])[0])[1] == 0
 
 
-@pytest.mark.parametrize("name", ["fresh_policy", "class", "json", "my policy", "folder/policy"])
+@pytest.mark.parametrize("name", ["fresh_policy", "class", "json", "test", "my policy", "folder/policy", "~/home"])
 def test_the_usage_runs_the_file_that_was_just_written(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    reports = []
     for seed in range(2):
-        report = rlnb.export(model := small("TD3", seed=seed), f"{name}.py")
-        np.testing.assert_allclose(run_usage(report, OBSERVATIONS), model.act(OBSERVATIONS), atol=1e-5)
-    assert (sys.modules.pop("fresh_policy", None) is not None) == (name == "fresh_policy")
+        reports.append(rlnb.export(model := small("TD3", seed=seed), f"{name}.py"))
+        for report in reports:  # Lines that were copied from the first export load the new file too.
+            np.testing.assert_allclose(run_usage(report, OBSERVATIONS), model.act(OBSERVATIONS), atol=1e-5)
 
 
 def test_an_override_that_the_check_cannot_reach_is_named(tmp_path):

@@ -180,7 +180,7 @@ def test_a_copy_has_the_training_envs_wrappers_and_settings_and_writes_no_files(
     env.reset()
     player = play(env, small_ppo(env))
     player.step(), player.step()
-    assert [(tile["ending"], tile["return"]) for tile in player._snapshot["tiles"]] == [("truncated", "6")] * 2
+    assert [tile["previous"] for tile in player._snapshot["tiles"]] == [{"ending": "truncated", "return": "6"}] * 2
     player.step()
     assert np.abs(player.observation[:, 2]).max() <= 0.011 and player.frame.shape == (1000, 500, 3)
     assert env.get_attr("total_steps") == [0, 0] and len(rlnb.load_results(tmp_path)) == 0
@@ -281,6 +281,30 @@ def test_ten_times_the_steps_leave_messages_and_memory_bounded(play, monkeypatch
         pictures.step()
         assert pictures._buffer.size <= 50_000
     assert pictures._buffer.first > 0
+
+
+def test_rewind_reaches_earlier_episodes_and_a_trace_stays_within_one(play):
+    player = play(CountingEnv(3))
+    player.reset(), player.reset()
+    for _ in range(5):
+        player.step()
+    seen = []
+    for position in range(player._snapshot["last"] + 1):
+        player._do_rewind(position)
+        shown = player._snapshot
+        seen.append((shown["step"], bool(shown["tiles"][0]["ending"]), len(shown["trace"]) // len(shown["raw"])))
+    assert seen == [(step, step == 3, step + 1) for step in (0, 1, 2, 3, 0, 1, 2)]
+
+
+def test_the_outputs_follow_edited_weights_once_they_are_at_rest(play):
+    player = play("CartPole-v1", model := small_ppo())
+    for bias in ([5, -5], [-5, 5]):
+        before = policy_outputs(player)[0]
+        model.policy.action_net.bias.data = torch.tensor(bias, dtype=torch.float32)
+        player._poll_policy()
+        np.testing.assert_array_equal(policy_outputs(player)[0], before)
+        player._poll_policy()
+        assert policy_outputs(player)[0][np.argmax(bias)] > 0.99 and player._snapshot["last"] == 0
 
 
 def test_ten_times_the_steps_leave_the_dashboard_and_the_inspector_bounded(monkeypatch):

@@ -1,10 +1,12 @@
 """`rlnb.export_panel`: a widget that exports a policy, shows the export's check, and offers the file for download."""
 
+import os
 from typing import Any
 
 from rlnb.exporting.export import CHECKED_OBSERVATIONS, Export, export
 from rlnb.notebook.arguments import require_model
 from rlnb.notebook.palette import TEXT_COLOR
+from rlnb.notebook.stepping.labels import model_title
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import NotebookWidget, synced
 from rlnb.training.agent.base import BaseAlgorithm
@@ -28,20 +30,35 @@ class ExportPanel(NotebookWidget):
     """What `rlnb.export_panel` returns."""
 
     _esm, _css = load_js(__file__), load_css(__file__)
-    _setup, _result, _choices = synced(), synced(), synced()
+    _setup, _result, _question, _choices = synced(), synced(), synced(), synced()
 
     def __init__(self, model: BaseAlgorithm) -> None:
         super().__init__()
         self._model: BaseAlgorithm | None = model
-        self._setup = {"title": f"Export {type(model).__name__} on {model._env_name()}", "formats": FORMATS}
+        self._setup = {"title": f"Export {model_title(model)}", "formats": FORMATS}
 
     def _do_export(self, name: str, suffix: str) -> None:
+        path = (name.strip().removesuffix(suffix) or "policy") + suffix
+        self._error = {}
+        if os.path.isfile(os.path.expanduser(path)):
+            self._question = {"path": path}
+        else:
+            self._export(path)
+
+    def _do_answer(self, path: str, replace: bool) -> None:
+        """An answer holds only for the file that it names, since it may have waited for a running cell."""
+        if self._question.get("path") == path:
+            self._question = {}
+            if replace:
+                self._export(path)
+
+    def _export(self, path: str) -> None:
         if self._model is None:
             return
-        self._error, self._result = {}, {"busy": True}
+        self._question, self._result = {}, {"busy": True}
         result: dict[str, Any] = {}
         try:
-            result = _described(export(self._model, (name.strip().removesuffix(suffix) or "policy") + suffix))
+            result = _described(export(self._model, path))
         finally:
             self._result = result
 

@@ -36,6 +36,8 @@ class NormalizerProbe:
         self.model = source if isinstance(source, BaseAlgorithm) else None
         self._source, self._env = source, env
         self._runner: EnvRunner | None = None
+        # What the vec env's own `training` was before Freeze or Unfreeze changed it.
+        self._training_before: bool | None = None
         self._copy = VecNormalize._from_state(self._original()._state())
         self.statistics = self._original() if self.model is None else self._copy
         self._keys = list(self._copy._obs_statistics()) if self._copy.norm_obs else []
@@ -84,6 +86,11 @@ class NormalizerProbe:
     def frozen(self) -> bool:
         return not (self._original() if self.following else self.statistics).training
 
+    @property
+    def steps(self) -> int:
+        """The env steps that the statistics have seen. `num_timesteps` would restart at each `learn`."""
+        return round(self.statistics.ret_rms.count)
+
     def follow(self) -> None:
         """Discard what Step and Freeze did to the copy, and follow the model's statistics again."""
         self.following = True
@@ -108,7 +115,7 @@ class NormalizerProbe:
                 self._model_history = {
                     name: model.history[name] for name in model.history if name.startswith("normalizer/")
                 }
-                self.steps = model.num_timesteps
+                self._model_position = model.num_timesteps, self.steps, math.sqrt(original.ret_rms.var)
             if self._runner is not None and (first or model is not None):
                 if not training:
                     self._samples.clear()
@@ -151,6 +158,9 @@ class NormalizerProbe:
 
     def freeze(self, frozen: bool) -> None:
         self._detach()
+        if self.model is None and self.statistics.training == frozen:
+            # A second press may undo the first, and then there is nothing to restore.
+            self._training_before = None if self._training_before is (not frozen) else frozen
         self.statistics.training = not frozen
         self._last_fingerprint = self._fingerprint()
 
@@ -171,7 +181,6 @@ class NormalizerProbe:
             with runner.exclusive():
                 self._step_copy(runner)
             if self._copy.training:
-                self.steps += runner.num_envs
                 self._keep_point()
 
     def _step_original(self, count: int) -> None:
@@ -206,8 +215,6 @@ class NormalizerProbe:
         self._rewards.extend(normalizer.old_reward.tolist())
 
     def _keep_point(self) -> None:
-        if self.model is None:
-            self.steps = round(self.statistics.ret_rms.count)
         means, variances, _ = self.moments()
         self._own_history._record(self.steps, {"moments": np.array([means, np.sqrt(variances)], np.float32)})
 
@@ -226,13 +233,25 @@ class NormalizerProbe:
             tables = [
                 np.column_stack([self._model_history[f"normalizer/{name}"][1] for name in each]) for each in names
             ]
-            steps = self._model_history["normalizer/return_std"][0]
+            steps = self._steps_seen(*self._model_history["normalizer/return_std"])
             parts.insert(0, (steps, np.stack(tables, axis=1).reshape(len(steps), 2, len(means))))
         parts.append((np.array([self.steps]), np.array([[means, np.sqrt(variances)]])))
         steps, values = (np.concatenate(column) for column in zip(*parts, strict=True))
-        latest = np.append(steps[:-1] < steps[1:], True)
+        # A count falls only if the statistics were replaced, and the points before that are then not theirs.
+        latest = np.append(steps[:-1] < np.minimum.accumulate(steps[:0:-1])[::-1], True) & (steps >= 0)
         return steps[latest], values[latest]
 
+    def _steps_seen(self, timesteps: np.ndarray, return_stds: np.ndarray) -> np.ndarray:
+        """Convert the history's `num_timesteps` to `steps`, counting back from the present.
+
+        The statistics have also seen earlier runs, and saw nothing while they were frozen and so did not change.
+        """
+        timestep, steps, return_std = self._model_position
+        added = np.diff(timesteps, append=timestep) * (np.diff(return_stds, append=return_std) != 0)
+        return steps - np.cumsum(added[::-1])[::-1]
+
     def close(self) -> None:
+        if self._training_before is not None:
+            self.statistics.training = self._training_before
         if self._runner is not None:
             self._runner.close()

@@ -48,7 +48,7 @@ def build_report(probe: NormalizerProbe) -> NormalizerReport:
     scaled = [(scaled_obs, obs_limit), (scaled_rewards, reward_limit)]
 
     constant, drifting = _constant(means, variances, counts), _drifting(steps, bands)
-    kept = np.unique(np.linspace(0, len(steps) - 1, min(max(_BAND_BUDGET // len(means), 20), 200)).astype(int))
+    kept = _evenly_spaced(steps, min(max(_BAND_BUDGET // len(means), 20), 200))
     return NormalizerReport(
         names=probe.names,
         means=means,
@@ -63,6 +63,13 @@ def build_report(probe: NormalizerProbe) -> NormalizerReport:
     )
 
 
+def _evenly_spaced(steps: np.ndarray, count: int) -> np.ndarray:
+    """The indices of at most `count` points, spread by their steps: the Step button adds far more than training."""
+    if len(steps) <= count:
+        return np.arange(len(steps))
+    return np.unique(np.searchsorted(steps, np.linspace(steps[0], steps[-1], count)))
+
+
 def _constant(means: np.ndarray, variances: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The columns whose variance comes entirely from the initial estimate of mean 0 and variance 1."""
     return (counts >= _MIN_SAMPLES_CONSTANT) & (variances * counts <= _INITIAL_COUNT * (1 + means**2) * (1 + 1e-4))
@@ -71,7 +78,7 @@ def _constant(means: np.ndarray, variances: np.ndarray, counts: np.ndarray) -> n
 def _drifting(steps: np.ndarray, bands: np.ndarray) -> np.ndarray:
     """The columns where the mean of the later half of the samples is more than one std from the earlier half's."""
     half = np.abs(steps - steps[-1] / 2).argmin()
-    if steps[half] < _MIN_SAMPLES_DRIFTING or steps[half] == steps[-1]:
+    if min(steps[half], steps[-1] - steps[half]) < _MIN_SAMPLES_DRIFTING:
         return np.zeros(bands.shape[2], bool)
     # The running mean moved by the later samples' distance from it times their share of all samples, so invert that.
     distance = np.abs(bands[-1, 0] - bands[half, 0]) / (1 - steps[half] / steps[-1])

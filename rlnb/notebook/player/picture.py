@@ -37,6 +37,8 @@ def draw_snapshot(setup: dict[str, Any], snapshot: dict[str, Any]) -> bytes:
         screen.text(0, 1, escape_math(tile.get("text", "")), size=9, transform=screen.transAxes, **text)
 
     lines = [f"step {snapshot['step']}, reward {snapshot['reward']}, return {tile['return']} {tile['ending']}"]
+    if previous := tile.get("previous"):
+        lines.append(f"last episode: {previous['ending']}, return {previous['return']}")
     if outputs := snapshot.get("policy"):
         lines += [
             "",

@@ -1,7 +1,7 @@
 // The player. player.py steps the env and sends snapshots, and this file draws them.
 import { widget } from "../widgets/base.js";
 import { addChart, addLegend, plottable } from "../widgets/charts.js";
-import { add, addButton, addInput, addSelect, assign, paint, typed, write } from "../widgets/dom.js";
+import { add, addButton, addInput, addSelect, assign, describe, onEnter, paint, typed, write } from "../widgets/dom.js";
 import { createDrawQueue } from "./draw_queue.js";
 import { addInfo, addObservation, addPolicyOutputs } from "./side_panels.js";
 import { addUserControls } from "./user_input.js";
@@ -37,7 +37,8 @@ function addTiles(screen, model, count) {
         if (count === 1) return;
         tile.classList.toggle("rlnb-watched", env === watched);
         // With four tiles in a row there is no room for the word "return".
-        write(caption, `env ${env}: ${shown.ending || (count > 9 ? "" : "return ") + shown.return}`);
+        const text = shown.previous ? "reset" : (count > 9 ? "" : "return ") + shown.return;
+        write(caption, `env ${env}: ${text}`);
       },
     };
   });
@@ -53,11 +54,40 @@ function addTrace(screen, setup) {
     holder.hidden = !snapshot.trace;
     const values = typed(snapshot.trace);
     const length = values.length / lines.length;
-    const steps = Array.from({ length }, (_, i) => snapshot.position - length + 1 + i);
+    const steps = Array.from({ length }, (_, i) => snapshot.step - length + 1 + i);
     if (length)
       chart.draw(lines.map((_, column) => [steps, plottable(steps.map((_, i) => values[i * lines.length + column]))]));
   };
   return { draw, destroy: chart.destroy };
+}
+
+function addRewind(parent, model) {
+  const slider = addInput(parent, "rewind", { type: "range", max: 0, className: "rlnb-rewind" });
+  // Until the requested step arrives, earlier snapshots must not move the slider back, or quick key presses are lost.
+  let requested = null;
+  slider.oninput = () => {
+    requested = Number(slider.value);
+    model.send({ do: "rewind", position: requested });
+  };
+  slider.onblur = () => {
+    requested = null;
+  };
+  return ({ first, last, position, step }) => {
+    if (requested !== null && position === Math.max(requested, first)) requested = null;
+    if (requested !== null || slider.matches(":active")) return;
+    Object.assign(slider, { min: first, max: last, value: position, ariaValueText: `step ${step}` });
+  };
+}
+
+// A click on a tile does the same.
+function addEnvChoice(parent, model, count) {
+  if (count === 1) return () => {};
+  const envs = Array.from({ length: count }, (_, env) => [env, `env ${env}`]);
+  const select = addSelect(parent, "details of", envs, (env) => model.send({ do: "select_env", env: Number(env) }));
+  let shown = 0;
+  return ({ env }) => {
+    if (env !== shown) select.value = shown = env;
+  };
 }
 
 function addPlaybackControls(parent, model, user) {
@@ -65,8 +95,10 @@ function addPlaybackControls(parent, model, user) {
   const play = addButton(bar, "Play", () => model.send({ do: model.get("_controls").playing ? "pause" : "play" }));
   play.className = "rlnb-primary";
   addButton(bar, "Step", () => model.send({ do: "step" }));
-  addButton(bar, "Reset", () => model.send({ do: "reset", seed: seed.value === "" ? null : Number(seed.value) }));
+  const reset = () => model.send({ do: "reset", seed: seed.value === "" ? null : Number(seed.value) });
+  addButton(bar, "Reset", reset);
   const seed = addInput(bar, "seed", { type: "number", min: 0, placeholder: "any" });
+  onEnter(seed, reset);
   const speeds = SPEEDS.map((speed) => [speed, `${speed}×`]);
   const speed = addSelect(bar, "speed", speeds, (value) => model.send({ do: "set", speed: Number(value) }));
   const policies = ["deterministic", "sampled"].map((name) => [name, `policy, ${name}`]);
@@ -86,6 +118,7 @@ function addPlaybackControls(parent, model, user) {
 
 function buildPlayer(model, body, redraw) {
   const setup = model.get("_setup");
+  describe(body, "group", `Player of ${setup.title}`);
   const header = add(body, "div", "rlnb-header");
   add(header, "b", "rlnb-title", setup.title + (setup.envs > 1 ? ` × ${setup.envs}` : ""));
   const facts = add(header, "span", "rlnb-facts");
@@ -93,18 +126,16 @@ function buildPlayer(model, body, redraw) {
   const playbackControls = add(body, "div");
   const columns = add(body, "div", "rlnb-columns");
   const [left, right] = [add(columns, "div", "rlnb-left"), add(columns, "div", "rlnb-right")];
-  const screen = add(left, "div", "rlnb-screen");
-  screen.setAttribute("role", "application");
-  screen.setAttribute("aria-label", `${setup.title}. Keys act while this has the focus.`);
-  const rewind = addInput(left, "rewind", { type: "range", max: 0, className: "rlnb-rewind" });
-  rewind.oninput = () => model.send({ do: "rewind", position: Number(rewind.value) });
+  const screen = describe(add(left, "div", "rlnb-screen"), "group", setup.title);
+  const drawRewind = addRewind(left, model);
   const lastAction = add(left, "div", "rlnb-action");
   const drawPlaybackControls = addPlaybackControls(playbackControls, model, addUserControls(left, screen, model));
+  const envChoice = add(right, "div", "rlnb-toolbar rlnb-env-choice");
   const drawPolicyOutputs = addPolicyOutputs(right, setup);
   const observation = addObservation(right, setup, redraw);
   const drawInfo = addInfo(right);
   const note = add(body, "div", "rlnb-quiet");
-  let [tiles, trace, numbersAt] = [null, null, 0];
+  let [tiles, trace, drawEnvChoice, numbersAt] = [null, null, null, 0];
 
   function drawNumbers(snapshot) {
     const tile = snapshot.tiles[snapshot.env];
@@ -112,10 +143,11 @@ function buildPlayer(model, body, redraw) {
     write(facts, `${which}step ${snapshot.step} · reward ${snapshot.reward} · return ${tile.return}`);
     write(ending, tile.ending);
     const action = setup.buttons.find(({ value }) => value === snapshot.action)?.name ?? snapshot.action;
-    write(lastAction, `last action: ${action ?? "none yet"}`);
+    const ended = tile.previous && `last episode: ${tile.previous.ending}, return ${tile.previous.return}`;
+    write(lastAction, ended ?? `last action: ${action ?? "none yet"}`);
     write(note, snapshot.note);
-    if (!rewind.matches(":active"))
-      Object.assign(rewind, { min: snapshot.first, max: snapshot.last, value: snapshot.position });
+    drawRewind(snapshot);
+    drawEnvChoice(snapshot);
     for (const [env, { drawCaption }] of tiles.entries()) drawCaption(snapshot.tiles[env], snapshot.env);
     for (const drawPanel of [drawPolicyOutputs, observation.drawNumbers, drawInfo]) drawPanel(snapshot);
     numbersAt = performance.now();
@@ -123,6 +155,7 @@ function buildPlayer(model, body, redraw) {
 
   function drawSnapshot(snapshot, bitmaps) {
     tiles ??= addTiles(screen, model, snapshot.tiles.length);
+    drawEnvChoice ??= addEnvChoice(envChoice, model, tiles.length);
     if (snapshot.trace) trace ??= addTrace(screen, setup);
     trace?.draw(snapshot);
     for (const [env, { drawPicture }] of tiles.entries()) drawPicture(snapshot.tiles[env], bitmaps.tiles[env]);
@@ -135,6 +168,8 @@ function buildPlayer(model, body, redraw) {
   const snapshots = createDrawQueue(model, drawSnapshot, () => !body.disabled);
   return {
     draw() {
+      // A screen reader announces each step that is taken by hand, but could not keep up with autoplay.
+      assign(header, { ariaLive: model.get("_controls").playing ? "off" : "polite" });
       drawPlaybackControls();
       snapshots.refresh();
     },

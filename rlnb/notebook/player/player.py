@@ -24,12 +24,13 @@ from rlnb.notebook.palette import PALETTE
 from rlnb.notebook.player.action_controls import describe_controls
 from rlnb.notebook.player.snapshots import TRACED_NUMBERS, ObservationParts, SnapshotBuffer, make_snapshot
 from rlnb.notebook.player.throttle import Throttle
+from rlnb.notebook.refresh_timer import RefreshTimer
 from rlnb.notebook.stepping.action_sampler import ActionSampler, has_own_predict
 from rlnb.notebook.stepping.env_copies import CannotCopyError
 from rlnb.notebook.stepping.env_runner import EnvRunner
 from rlnb.notebook.stepping.isolation import is_training
 from rlnb.notebook.stepping.labels import MAX_ACTIONS, action_names, output_names
-from rlnb.notebook.stepping.policy_outputs import compute_policy_outputs
+from rlnb.notebook.stepping.policy_outputs import compute_policy_outputs, policy_version
 from rlnb.notebook.stepping.rendering import Frame
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import NotebookWidget, synced
@@ -41,6 +42,8 @@ from rlnb.vec.base import tile_images
 MIN_SEND_INTERVAL = 1 / 70
 PAUSE_AFTER_EPISODE = 0.8
 OWN_PREDICT_NOTE = "Your predict() chooses the actions. The next action and value shown are the network's."
+OLD_POLICY_NOTE = "The model has changed since this step. The next action and value shown are those that it had then."
+CHECK_POLICY_SECONDS = 0.5
 
 
 def play(env: Any, model: BaseAlgorithm | None = None) -> "Player":
@@ -85,6 +88,8 @@ class Player(NotebookWidget):
         self._held_action: Any = None
         self._changed, self._buffer_lock = threading.Condition(), threading.RLock()
         self._autoplay: threading.Thread | None = None
+        self._timer: RefreshTimer | None = None
+        self._polled_version: int | None = None
         self._controls = {"playing": False, "speed": 1, "actor": "random" if self._model is None else "deterministic"}
         actions = action_names(runner.base_env, self._space)
         scaled = getattr(self._model and self._model.get_vec_normalize_env(), "norm_reward", False)
@@ -106,6 +111,8 @@ class Player(NotebookWidget):
             if notebook_shell() is None or self._static:
                 self.close()
                 raise
+        if self._model is not None and not self._static and notebook_shell() is not None:
+            self._timer = RefreshTimer(self._poll_policy, CHECK_POLICY_SECONDS)
 
     @property
     def observation(self) -> Obs:
@@ -148,8 +155,10 @@ class Player(NotebookWidget):
         if seed is not None:
             self._sampler = ActionSampler(self._space, seed)
         self._sampler.state = None
+        is_unplayed = self._runner.obs is not None and self._runner.actions is None
         self._runner.reset(seed)
-        self._take_snapshot(SnapshotBuffer())
+        self._frames = self._runner.frames()
+        self._take_snapshot(replace_last=is_unplayed)
 
     def _advance(self, actions: Any = None) -> None:
         runner, actor = self._runner, self._controls["actor"]
@@ -159,7 +168,8 @@ class Player(NotebookWidget):
             inputs = self._policy_inputs()[0]
             actions = self._sampler.policy_actions(self._model, inputs, actor == "deterministic", runner.episode_starts)
         runner.step(self._sampler.random_actions(runner.num_envs) if actions is None else actions)
-        self._take_snapshot(self._buffer)
+        self._frames = runner.frames()
+        self._take_snapshot()
 
     def _policy_inputs(self) -> tuple[Obs, bool]:
         """The observations as the policy receives them, and whether they were normalised."""
@@ -174,14 +184,40 @@ class Player(NotebookWidget):
             return env_normalizer.normalize_obs(obs), True
         return obs, False
 
-    def _take_snapshot(self, buffer: SnapshotBuffer) -> None:
+    def _take_snapshot(self, replace_last: bool = False) -> None:
         inputs, normalised = self._policy_inputs()
-        self._frames = self._runner.frames()
         outputs = None if self._model is None else compute_policy_outputs(self._model, inputs)
         snapshot = make_snapshot(self._runner, self._parts, self._frames, inputs if normalised else None, outputs)
+        snapshot["policy_version"] = None if self._model is None else policy_version(self._model)
         with self._buffer_lock:
-            buffer.add(snapshot)
-            self._buffer = buffer
+            self._buffer.add(snapshot, replace_last)
+
+    def _poll_policy(self) -> None:
+        self._refresh_outputs(wait_for_rest=True)
+
+    def _refresh_outputs(self, wait_for_rest: bool) -> None:
+        """Compute the latest snapshot again if the model has changed since.
+
+        Only rlnb's training can be held at a safe point. A loop of the user's own is left to finish first.
+        """
+        if self._model is None or self._buffer.last < 0:
+            return
+        try:
+            version, earlier = policy_version(self._model), self._polled_version
+            self._polled_version = version
+            with self._buffer_lock:
+                is_current = version == self._buffer[self._buffer.last]["policy_version"]
+            if is_current or (wait_for_rest and version != earlier and not is_training(self._model)):
+                return
+            with self._runner.exclusive(background=True), self._buffer_lock:
+                self._take_snapshot(replace_last=True)
+                self._publish_again()
+        except Exception as error:
+            self._show_error(error)
+
+    def _publish_again(self) -> None:
+        with self._buffer_lock:
+            self._publish(None if self._controls["playing"] else self._snapshot.get("position"))
 
     def _publish(self, position: int | None = None) -> None:
         with self._buffer_lock:
@@ -189,8 +225,10 @@ class Player(NotebookWidget):
                 view = self._buffer.view(self._buffer.last if position is None else position, self._selected_env)
                 with self._changed:
                     stamp = self._throttle.stamp(time.monotonic())
+                shown, latest = (self._buffer[view[which]]["policy_version"] for which in ("position", "last"))
                 overridden = self._model is not None and has_own_predict(self._model)
-                self._snapshot = view | stamp | {"note": self._runner.render_error or OWN_PREDICT_NOTE * overridden}
+                note = self._runner.render_error or OLD_POLICY_NOTE * (shown != latest) or OWN_PREDICT_NOTE * overridden
+                self._snapshot = view | stamp | {"note": note}
 
     def _update_controls(self, **changes: Any) -> None:
         with self._changed:
@@ -224,7 +262,7 @@ class Player(NotebookWidget):
 
     def _do_select_env(self, env: int) -> None:
         self._selected_env = env
-        self._publish(None if self._controls["playing"] else self._snapshot["position"])
+        self._publish_again()
 
     def _do_acknowledge(self, number: int, sent: float) -> None:
         with self._changed:
@@ -289,6 +327,10 @@ class Player(NotebookWidget):
 
     def _release(self) -> None:
         self._do_pause()
+        if self._timer is not None:
+            self._timer.stop()
+        if self._outputs:
+            self._refresh_outputs(wait_for_rest=False)  # For the picture that replaces the widget.
         self._runner.close()
         self._buffer = SnapshotBuffer()
 

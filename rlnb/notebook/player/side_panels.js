@@ -1,5 +1,5 @@
 // The panels beside the player's picture: the policy's outputs, the observation and `info`.
-import { add, formatNumber, paint, typed, write } from "../widgets/dom.js";
+import { add, describe, formatNumber, paint, typed, write } from "../widgets/dom.js";
 
 // Makes `parent` hold one row of `columns` cells for each of `count`, and returns the rows.
 function rowsOf(parent, count, columns) {
@@ -24,6 +24,11 @@ function addSection(parent, className, ...headings) {
   return [section, ...headings.map((text, index) => add(head, index ? "span" : "b", "", text))];
 }
 
+// A long list scrolls, and browsers then let Tab reach it, so it needs a name.
+function addList(section, label) {
+  return describe(add(section, "div", "rlnb-scroll"), "group", label);
+}
+
 // Where each bar starts and ends, from 0 to 1, and for a Box action where its mean is.
 function extents({ kind }, numbers, spreads, sliders) {
   if (kind === "probabilities") return numbers.map((p) => [0, p]);
@@ -39,7 +44,7 @@ function extents({ kind }, numbers, spreads, sliders) {
 
 export function addPolicyOutputs(parent, setup) {
   const [section, kind] = addSection(parent, "rlnb-policy-outputs", "");
-  const rows = rowsOf(add(section, "div", "rlnb-scroll"), setup.outputs.length, 3);
+  const rows = rowsOf(addList(section, "The policy's outputs"), setup.outputs.length, 3);
   const bars = rows.map((row, index) => {
     row.title = setup.outputs[index];
     write(row.children[0], setup.outputs[index]);
@@ -82,7 +87,7 @@ export function addObservation(parent, setup, redraw) {
     count ? "raw" : "",
     "",
   );
-  const list = add(section, "div", "rlnb-scroll");
+  const list = addList(section, "The observation's numbers");
   const rows = rowsOf(list, count, 3);
   for (const [index, row] of rows.entries()) {
     row.title = setup.observations[index];
@@ -97,9 +102,7 @@ export function addObservation(parent, setup, redraw) {
   const texts = add(section, "div");
   const canvases = setup.pictures.map((name) => {
     if (name !== "obs") add(section, "div", "rlnb-quiet", name);
-    const canvas = add(section, "canvas");
-    canvas.setAttribute("aria-label", `The observation ${name}`);
-    return canvas;
+    return describe(add(section, "canvas"), "img", `The observation ${name}`);
   });
   const drawNumbers = (snapshot) => {
     const [raw, normalised] = [typed(snapshot.raw), typed(snapshot.normalised)];
@@ -119,6 +122,6 @@ export function addObservation(parent, setup, redraw) {
 
 export function addInfo(parent) {
   const [section] = addSection(parent, "rlnb-info", "info");
-  const list = add(section, "div", "rlnb-scroll");
+  const list = addList(section, "The step's info");
   return ({ info }) => writeRows(list, info.length ? info : [["empty", ""]]);
 }

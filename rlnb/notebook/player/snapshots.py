@@ -79,7 +79,11 @@ def make_snapshot(
         pictures = [encode_frame(picture, FRAME_PIXELS) for picture in parts.pictures(runner.obs, index)]
         hidden = ("TimeLimit.truncated", "terminal_observation")
         info = [[str(key)[:80], format_value(value)] for key, value in runner.infos[index].items() if key not in hidden]
-        tile: dict[str, Any] = {"return": format_value(runner.returns[index]), "ending": runner.endings[index]}
+        step, total, ending = int(runner.lengths[index]), format_value(runner.returns[index]), runner.endings[index]
+        tile: dict[str, Any] = {"return": total, "ending": ending}
+        if ending and not runner.needs_reset:
+            # A vec env has already reset this env, so the frame and the observation begin the next episode.
+            step, tile = 0, {"return": "0", "ending": "", "previous": tile}
         if frames and isinstance(frame := frames[index], np.ndarray):
             tile["picture"] = encode_frame(frame, pixels)
         elif frames:
@@ -88,7 +92,7 @@ def make_snapshot(
             tile["picture"] = pictures[0]
         tiles.append(tile)
         detail = {
-            "step": int(runner.lengths[index]),
+            "step": step,
             "reward": format_value(runner.rewards[index]),
             "action": None if runner.actions is None else _format_action(runner.actions[index]),
             "raw": parts.numbers(runner.obs, index),
@@ -120,13 +124,18 @@ def _pack_outputs(outputs: PolicyOutputs, index: int) -> dict[str, Any]:
 
 
 class SnapshotBuffer:
-    """The most recent snapshots of an episode, numbered from its start."""
+    """The most recent snapshots, across episodes. Their positions count from the first that was ever added."""
 
     def __init__(self) -> None:
         self._snapshots: deque[tuple[dict[str, Any], int]] = deque()
         self.first, self.last, self.size = 0, -1, 0
 
-    def add(self, snapshot: dict[str, Any]) -> None:
+    def __getitem__(self, position: int) -> dict[str, Any]:
+        return self._snapshots[position - self.first][0]
+
+    def add(self, snapshot: dict[str, Any], replace_last: bool = False) -> None:
+        if replace_last and self._snapshots:
+            self.last, self.size = self.last - 1, self.size - self._snapshots.pop()[1]
         self._snapshots.append((snapshot, len(pickle.dumps(snapshot))))
         self.last, self.size = self.last + 1, self.size + self._snapshots[-1][1]
         while len(self._snapshots) > MAX_SNAPSHOTS or (self.size > MAX_BYTES and len(self._snapshots) > 1):
@@ -135,10 +144,10 @@ class SnapshotBuffer:
     def view(self, position: int, env: int) -> dict[str, Any]:
         """Every env's tile and one env's details. An env that cannot render gets a trace of its observations."""
         position = min(max(position, self.first), self.last)
-        snapshot = self._snapshots[position - self.first][0]
+        snapshot = self[position]
         view = {"tiles": snapshot["tiles"], **snapshot["details"][env]}
         if not snapshot["tiles"][env].keys() & {"picture", "text"}:
-            past = range(max(self.first, position - TRACED_STEPS + 1), position + 1)
-            rows = (self._snapshots[earlier - self.first][0]["details"][env]["raw"] for earlier in past)
+            past = range(max(self.first, position - min(view["step"], TRACED_STEPS - 1)), position + 1)
+            rows = (self[earlier]["details"][env]["raw"] for earlier in past)
             view["trace"] = b"".join(row[: 4 * TRACED_NUMBERS] for row in rows)
         return view | {"position": position, "first": self.first, "last": self.last, "env": env}

@@ -1,5 +1,5 @@
 // Turns key presses, button clicks and slider moves into actions, and sends them to Player._do_act in player.py.
-import { add, addButton, addInput, formatNumber, write } from "../widgets/dom.js";
+import { add, addButton, addInput, describe, formatNumber, write } from "../widgets/dom.js";
 
 const KEY_SIGNS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", " ": "space" };
 const SLIDER_KEYS = [
@@ -9,10 +9,11 @@ const SLIDER_KEYS = [
 
 function addActionButtons(parent, { buttons, idle }, act) {
   const defaultAction = idle ?? buttons[0].value;
-  const row = add(parent, "div", "rlnb-toolbar");
+  const row = describe(add(parent, "div", "rlnb-toolbar"), "group", "Actions");
   for (const [index, { name, value, keys }] of buttons.entries()) {
     const button = addButton(row, name, () => act(value, { step: true }));
     const hint = keys.map((key) => KEY_SIGNS[key]).join(" ") || (index < 10 ? String(index) : "");
+    if (hint) button.ariaKeyShortcuts = keys.map((key) => (key === " " ? "Space" : key)).join("+") || hint;
     if (hint) add(button, "kbd", "", hint).setAttribute("aria-hidden", "true");
   }
   return {
@@ -41,6 +42,7 @@ function addActionSliders(parent, { sliders }, act) {
     const set = (value) => {
       values[index] = value;
       input.value = value;
+      input.ariaValueText = formatNumber(value);
       write(output, formatNumber(value));
     };
     input.oninput = () => {
@@ -74,7 +76,7 @@ export function addUserControls(parent, screen, model) {
     if (!screen.closest("fieldset").disabled) model.send({ do: "act", action, step, take_over: takeOver });
   };
   const controls = (setup.buttons.length ? addActionButtons : addActionSliders)(parent, setup, act);
-  add(parent, "div", "rlnb-quiet", "To act by keys, click the picture first.");
+  add(parent, "div", "rlnb-quiet", "To act by keys, click the picture or Tab to it.");
   let held = [];
 
   function release(key) {
@@ -85,11 +87,9 @@ export function addUserControls(parent, screen, model) {
   }
 
   screen.tabIndex = 0;
-  screen.dataset.lmSuppressShortcuts = "true";
+  describe(screen, "application", `${setup.title}. Keys act while this has the focus.`);
   screen.onkeydown = (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || ["Tab", "Escape"].includes(event.key)) return;
-    event.stopPropagation();
-    if (!controls.handlesKey(event.key)) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || !controls.handlesKey(event.key)) return;
     event.preventDefault();
     held = [...held.filter((key) => key !== event.key), event.key];
     const action = controls.actionForKeys(held, event.key);

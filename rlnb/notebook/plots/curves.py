@@ -14,6 +14,7 @@ from rlnb.errors import UsageError, notice, suggest
 from rlnb.metrics.log_reader import Curves, read_runs
 from rlnb.notebook.figures import LEGEND, axes_or_new, escape_math, style_axes
 from rlnb.notebook.palette import PALETTE
+from rlnb.notebook.stepping.labels import model_title
 from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.run import Run
 
@@ -81,7 +82,7 @@ def _by_settings(models: list[BaseAlgorithm]) -> Groups:
         differences = [
             f"{name}={text}" for name, text in _settings(model).items() if any(k[name] != text for k in same_algorithm)
         ]
-        label = ", ".join([f"{type(model).__name__} on {model._env_name()}", *differences])
+        label = ", ".join([model_title(model), *differences])
         groups.setdefault(label, []).append(model.history)
     return groups
 

@@ -1,4 +1,4 @@
-"""Human-readable names for an env's actions and observation dimensions."""
+"""Human-readable names for a model, and for an env's actions and observation dimensions."""
 
 import math
 from enum import EnumMeta
@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from rlnb.notebook.stepping.env_copies import package_of
 from rlnb.spaces import categories
+from rlnb.training.agent.base import BaseAlgorithm
 
 # Gymnasium has these names only in docstrings. Class name -> (actions, observations), with | between env variants.
 _GYMNASIUM = {
@@ -30,6 +31,12 @@ _GYMNASIUM = {
 MAX_ACTIONS = 64
 # A bound of a Box beyond this magnitude is treated as infinite.
 MAX_FINITE_BOUND = 1e6
+
+
+def model_title(model: BaseAlgorithm) -> str:
+    """Such as "PPO on CartPole-v1". A loaded model may not know its env, and then has only its algorithm's name."""
+    env = (model._env_recipe or {}).get("id") if model.env is None else model._env_name()
+    return type(model).__name__ if env is None else f"{type(model).__name__} on {env}"
 
 
 def _gymnasium_names(base_env: Any, which: int, count: int) -> list[str]:

@@ -12,6 +12,8 @@ from rlnb.nets.distributions import Bernoulli, Categorical, Gaussian, MultiCateg
 from rlnb.spaces import Obs
 from rlnb.training.agent.base import BaseAlgorithm
 
+_SAMPLED_WEIGHTS = 1024
+
 
 @dataclass
 class PolicyOutputs:
@@ -42,6 +44,14 @@ def eval_mode(policy: Any) -> Iterator[None]:
     finally:
         if was_training:
             policy.set_training_mode(True)
+
+
+def policy_version(model: BaseAlgorithm) -> int:
+    """A number that changes when the weights or the normaliser's statistics do. Large layers are only sampled."""
+    weights = (each.detach().reshape(-1) for each in model.policy.parameters())
+    samples = [_array(each[:: len(each) // _SAMPLED_WEIGHTS + 1]).tobytes() for each in weights]
+    normalizer = model.get_vec_normalize_env()
+    return hash((*samples, None if normalizer is None else float(normalizer.ret_rms.count)))
 
 
 def compute_policy_outputs(model: BaseAlgorithm, inputs: Obs) -> PolicyOutputs:

@@ -1,5 +1,7 @@
 // The outer frame of every widget: redrawing, the error box, and the banner for a lost kernel. It pairs with base.py.
+import { addBusySign } from "./busy_sign.js";
 import { add, assign, write } from "./dom.js";
+import { keepKeys } from "./keyboard.js";
 
 // The user's selections are stored in the kernel too, so that they survive a page reload.
 export function choices(model, defaults) {
@@ -54,6 +56,7 @@ export function widget(className, build) {
   function render({ model, el }) {
     const root = add(el, "div", `rlnb-widget ${className}`);
     const banner = add(root, "div", "rlnb-banner");
+    const cleanUps = [keepKeys(root), addBusySign(root, model)];
     const body = add(root, "fieldset", "rlnb-body");
     let frame = 0;
 
@@ -88,6 +91,7 @@ export function widget(className, build) {
       frame = -1;
       resizes.disconnect();
       themes.disconnect();
+      for (const cleanUp of cleanUps) cleanUp();
       unwatch();
       view.destroy?.();
     };

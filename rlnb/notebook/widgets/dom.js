@@ -21,6 +21,19 @@ export function assign(element, properties) {
   for (const [name, value] of Object.entries(properties)) if (element[name] !== value) element[name] = value;
 }
 
+// Gives a part of a widget a role and a name for screen readers.
+export function describe(element, role, label) {
+  assign(element, { role, ariaLabel: label });
+  return element;
+}
+
+// Lets Enter in a text field do what the button beside it does. Shift+Enter and the like are the notebook's.
+export function onEnter(input, action) {
+  input.addEventListener("keydown", ({ key, shiftKey, ctrlKey, metaKey, altKey, isComposing, repeat }) => {
+    if (key === "Enter" && !(shiftKey || ctrlKey || metaKey || altKey || isComposing || repeat)) action();
+  });
+}
+
 export function addButton(parent, text, onClick) {
   const button = add(parent, "button", "", text);
   button.type = "button";

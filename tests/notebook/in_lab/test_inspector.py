@@ -64,3 +64,41 @@ def test_a_models_statistics_are_followed_and_only_their_copy_is_stepped(noteboo
     assert not shows_the_model() and notebook.evaluate("", STATISTICS) == statistics
     button(output, "Back to the model").click()
     eventually(shows_the_model)
+
+    notebook.evaluate("model.learn(512)")
+    expect(output.locator(".rlnb-facts")).to_contain_text("1,536 steps")
+
+
+def test_the_keyboard_finds_and_chooses_rows(notebook):
+    output, keyboard = notebook.run_new("rlnb.inspect_normalizer(make())"), notebook.page.keyboard
+    heading = output.locator("figcaption").first
+    output.get_by_label("find").fill("pole")
+    keyboard.press("Enter")
+    expect(heading).to_have_text("pole angle")
+    keyboard.press("ArrowDown")
+    expect(heading).to_have_text("pole velocity")
+    expect(button(output, "pole velocity")).to_have_attribute("aria-pressed", "true")
+    keyboard.press("Shift+Tab")
+    expect(output.get_by_label("flagged")).to_be_focused()
+    button(output, "Freeze").press("Enter")
+    expect(output.locator(".rlnb-state")).to_have_text("a copy, frozen")
+
+
+def test_a_narrow_window_cuts_nothing_off_and_a_late_curve_fills_its_axis(notebook):
+    output = notebook.run_new("env = make().env\nenv.ret_rms.count = 10**6\ninspector = rlnb.inspect_normalizer(env)")
+    button(output, "Step").click()
+    expect(output.locator(".rlnb-facts")).to_contain_text("1,000,200 steps")
+    expect(output.get_by_role("img", name="against steps after 1,000,000")).to_be_visible()
+    picture = pixels(output.locator("canvas").first)
+    assert np.ptp(where(picture, BLUE, 40)[1]) > 0.8 * picture.shape[1]
+
+    size = notebook.page.viewport_size
+    notebook.page.set_viewport_size(size | {"width": 700})
+    try:
+        cut_off = "all => all.filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.textContent)"
+        parts = output.locator(".rlnb-widget, .rlnb-title, .rlnb-table, th, td, figcaption b")
+        eventually(lambda: output.locator(".rlnb-widget").bounding_box()["width"] < 450)
+        eventually(lambda: parts.evaluate_all(cut_off) == [])
+        assert min(chart.bounding_box()["width"] for chart in output.locator(".rlnb-plot").all()) >= 250
+    finally:
+        notebook.page.set_viewport_size(size)

@@ -116,3 +116,43 @@ def test_an_overridden_predict_acts_and_the_player_says_so(notebook):
         button(output, "Step").click()
     # Each push to the right adds about 0.195 to the cart's velocity.
     eventually(lambda: notebook.evaluate("", "bool(player.observation[1] > 0.7)"))
+
+
+def test_a_paused_player_follows_training_and_marks_what_an_earlier_policy_thought(notebook):
+    output = notebook.run_new("model = make(learning_rate=0.01)\nplayer = rlnb.play('CartPole-v1', model)")
+    button(output, "Step").click()
+    expect(output.locator(".rlnb-facts")).to_contain_text("step 1 ")
+    chances = notebook.evaluate(
+        "model.learn(512)\nobs = torch.tensor(model.env.normalize_obs(player.observation))[None]",
+        "model.policy.get_distribution(obs).distribution.probs[0].tolist()",
+    )
+    rows = output.locator(".rlnb-policy-outputs .rlnb-scroll .rlnb-line")
+    eventually(lambda: np.allclose(np.ravel(numbers(rows)) / 100, chances, atol=1e-3))
+    expect(output).not_to_contain_text("The model has changed")
+    output.get_by_label("rewind").fill("0")
+    expect(output).to_contain_text("The model has changed since this step")
+
+
+def test_rewind_reaches_the_episode_that_has_ended_one_key_press_at_a_time(notebook):
+    output = notebook.run_new("player = rlnb.play(CountingEnv(20))\nfor _ in range(35): player.step()")
+    expect(output.locator(".rlnb-facts")).to_contain_text("step 15 ")
+    output.get_by_label("rewind").focus()
+    for _ in range(16):
+        notebook.page.keyboard.press("ArrowLeft")
+    expect(output.locator(".rlnb-facts")).to_contain_text("step 20 ")
+    expect(output.locator(".rlnb-state")).not_to_be_empty()
+    expect(output.get_by_label("rewind")).to_have_attribute("aria-valuetext", "step 20")
+
+
+def test_a_grid_labels_the_first_frame_of_an_episode_as_such(notebook):
+    output = notebook.run_new(
+        "player = rlnb.play(rlnb.make_vec_env('CartPole-v1', 2))\nplayer.reset(seed=0)\n"
+        "for step in range(8): player.step([step % 2, 1])\n"
+        "while abs(player.observation[1, 1]) > 0.1: player.step([(step := step + 1) % 2, 1])"
+    )
+    output.get_by_label("details of").press("ArrowDown")
+    expect(output.locator(".rlnb-facts")).to_have_text("env 1 · step 0 · reward 1 · return 0")
+    steps = notebook.evaluate("", "step + 1")
+    expect(output.locator(".rlnb-tile .rlnb-quiet")).to_have_text([f"env 0: return {steps}", "env 1: reset"])
+    expect(output.locator(".rlnb-state")).to_be_hidden()
+    expect(output.locator(".rlnb-action")).to_have_text(f"last episode: terminated, return {steps}")
