@@ -20,8 +20,6 @@ from rlnb.vec.wrappers.normalize import normalizers
 
 # An episode that lasts this long gets a notice, unless its env has a time limit.
 LONG_EPISODE_STEPS, LONG_EPISODE_SECONDS = 10_000, 60.0
-# More lives than any game has. After so many dones without a record, the Monitor is missing the episodes' ends.
-MOST_LIVES = 50
 
 
 def evaluate_policy(
@@ -82,7 +80,7 @@ def _play(
 ) -> tuple[list[float], list[int]]:
     # Each env owes a fixed share. Taking the first episodes to end would favour short ones.
     owed = np.array([len(range(index, wanted, env.num_envs)) for index in range(env.num_envs)])
-    totals, (steps, lives) = np.zeros(env.num_envs), np.zeros((2, env.num_envs), int)
+    totals, steps = np.zeros(env.num_envs), np.zeros(env.num_envs, int)
     episode_rewards: list[float] = []
     episode_lengths: list[int] = []
     scalers, finite, patience = normalizers(env), FiniteCheck(env.observation_space), _Patience(env)
@@ -107,13 +105,12 @@ def _play(
             if episode is not None or not monitored or (truncated and not restarts):
                 episode_rewards.append(float(totals[i] if episode is None else episode["r"]))
                 episode_lengths.append(int(steps[i] if episode is None else episode["l"]))
-                totals[i] = steps[i] = lives[i] = 0
+                totals[i] = steps[i] = 0
                 owed[i] -= 1
                 patience.restart()
                 continue
-            # Under a Monitor, a termination with no record is a lost life, and the episode continues.
-            lives[i] += 1
-            if lives[i] == MOST_LIVES:
+            # A termination with no record is a lost life, and the episode continues, unless the Monitor was reset.
+            if not truncated and env.get_attr("rewards", i) == [[]]:
                 notice("A wrapper outside the Monitor ends the episodes, so they are scored without the Monitor.")
                 return _play(model, env, wanted, deterministic, render, callback, monitored=False)
         observations = new_observations

@@ -46,7 +46,8 @@ def test_training_and_the_monitors_file_have_those_episodes_too(tmp_path):
     assert rlnb.load_results(tmp_path)["l"].tolist() == [4, 4]
 
 
-def test_a_lost_life_ends_no_episode():
+@pytest.mark.parametrize("make", [rlnb.make_vec_env, sb3_make_vec_env])
+def test_a_lost_life_ends_no_episode_however_many_there_are(make):
     class Lives(gym.Wrapper):
         def step(self, action):
             obs, reward, _, truncated, info = self.env.step(action)
@@ -56,8 +57,21 @@ def test_a_lost_life_ends_no_episode():
         def reset(self, **kwargs):
             return (self.unwrapped.obs, {}) if getattr(self, "between", False) else self.env.reset(**kwargs)
 
-    env = rlnb.make_vec_env(lambda: CountingEnv(7), wrapper_class=Lives)
-    assert rlnb.evaluate_policy(small("A2C", env), env, 2) == (7, 0)
+    env = make(lambda: CountingEnv(301), wrapper_class=Lives)
+    assert rlnb.evaluate_policy(small("A2C", env), env, 2) == (301, 0)
+
+
+def test_a_vec_env_may_give_an_empty_list_for_no_infos():
+    class Terse(rlnb.VecEnvWrapper):
+        def reset(self):
+            return self.venv.reset()
+
+        def step_wait(self):
+            *rest, dones, infos = self.venv.step_wait()
+            return *rest, dones, infos if dones.any() else []
+
+    env = Terse(rlnb.make_vec_env(lambda: CountingEnv(7), 2))
+    assert rlnb.evaluate_policy(small("A2C", env).learn(20), env, 2) == (7, 0)
 
 
 @pytest.mark.parametrize("limit", ["LONG_EPISODE_STEPS", "LONG_EPISODE_SECONDS"])

@@ -29,7 +29,7 @@ class Conforming(VecEnvWrapper):
             obs, rewards, dones, infos = result
             rewards = as_numbers(rewards).astype(np.float32).reshape(self.num_envs)
             dones = as_numbers(dones).astype(bool).reshape(self.num_envs)
-            infos = [infos[index] or {} for index in range(self.num_envs)]
+            infos = [(infos[index] if len(infos) else None) or {} for index in range(self.num_envs)]
         except (LookupError, TypeError, ValueError):
             raise UsageError(
                 f"{source} returned {result!r:.300}. A vec env returns observations, rewards, dones and infos, with "
