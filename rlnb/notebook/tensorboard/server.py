@@ -14,6 +14,8 @@ START_TIMEOUT = 120
 
 class Server:
     def __init__(self, folder: Path) -> None:
+        # The open boards that show this server.
+        self.boards = 0
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         # The server gets its own process group, because Interrupt signals the kernel's whole group.
         self._process = subprocess.Popen(

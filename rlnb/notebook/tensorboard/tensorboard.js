@@ -20,11 +20,12 @@ function buildTensorBoard(model, body, redraw) {
   add(header, "span", "rlnb-title rlnb-quiet", place.folder + (place.exists ? "" : " (no such folder yet)"));
   const link = Object.assign(add(header, "a", "", "Open in a tab"), { target: "_blank", rel: "noopener" });
   const hint = add(body, "div", "rlnb-quiet");
-  const frame = Object.assign(add(body, "iframe"), { title: "TensorBoard" });
+  const frame = Object.assign(add(add(body, "div", "rlnb-frame"), "iframe"), { title: "TensorBoard" });
   let address = null;
   findAddress(place).then((found) => {
-    // The Scalars tab gives the curves more of a narrow column, and the filter puts the return first.
-    address = Object.assign(found, { hash: "scalars&tagFilter=ep_rew_mean" });
+    // The Time Series tab fits its axes to new data, which Scalars does not. The filter puts the return first.
+    address = Object.assign(found, { hash: "timeseries" });
+    address.searchParams.set("tagFilter", "ep_rew_mean");
     if (found.hostname === "127.0.0.1" && !["127.0.0.1", "localhost", "[::1]"].includes(location.hostname)) {
       const fix = `install jupyter-server-proxy on the server, or forward the port ${place.port}`;
       hint.textContent = `If nothing shows, ${fix}.`;

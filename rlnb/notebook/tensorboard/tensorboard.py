@@ -6,6 +6,7 @@ from typing import Any
 
 from rlnb.errors import UsageError
 from rlnb.notebook.kernel import notebook_shell
+from rlnb.notebook.palette import TEXT_COLOR
 from rlnb.notebook.tensorboard.server import Server
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import NotebookWidget, synced
@@ -51,11 +52,13 @@ class TensorBoard(NotebookWidget):
             if self._folder not in _servers or not _servers[self._folder].alive:
                 _servers[self._folder] = Server(self._folder)
             self._server = _servers[self._folder]
+            self._server.boards += 1
         return self._server
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self._serve().port}/"
+        port = self._location["port"] if self._closed and self._location else self._serve().port
+        return f"http://127.0.0.1:{port}/"
 
     def _picture(self) -> bytes:
         from rlnb.notebook.figures import as_png, escape_math, static_figure
@@ -67,16 +70,22 @@ class TensorBoard(NotebookWidget):
             draw_curves(axes, [self._folder])
         except UsageError as error:
             axes.axis("off")
-            axes.text(0.02, 0.9, escape_math(str(error)), size=9, va="top", wrap=True)
+            axes.text(0.02, 0.9, escape_math(str(error)), size=9, va="top", wrap=True, color=TEXT_COLOR)
         return as_png(figure)
 
     def _discard(self) -> None:
-        self._server = None  # Leave the server running, for the cell's next execution to reuse.
+        self._leave_server()  # It keeps running, for the cell's next execution to reuse.
         super()._discard()
 
     def _release(self) -> None:
-        if self._server is not None:
-            self._server.stop()
+        if (server := self._leave_server()) is not None and not server.boards:
+            server.stop()
+
+    def _leave_server(self) -> Server | None:
+        server, self._server = self._server, None
+        if server is not None:
+            server.boards -= 1
+        return server
 
     def __repr__(self) -> str:
         where = f" at {self.url}" if self._server is not None and self._server.alive else ""

@@ -22,7 +22,7 @@ def test_static_mode_and_plots_give_one_picture_each(notebook):
     *curves, player, panel = [saved_picture(cell)[0] for cell in notebook.save().cells[1:-1]]
     assert all(len(where(picture, BLUE)[0]) > 100 for picture in curves)
     assert len(where(player, (202, 152, 101), 30)[0]) > 100, "no pole"
-    assert len(where(panel, (51, 51, 51), 20)[0]) > 1000, "no text"
+    assert len(where(panel, (120, 120, 120), 20)[0]) > 1000, "no text"
 
 
 def listening(port):
@@ -71,9 +71,9 @@ def test_all_widgets_share_a_run_outlive_a_reload_and_end_with_the_kernel(notebo
     board = notebook.run_new("board = rlnb.tensorboard(model)")
     # Chromium does not draw a frame that is out of sight.
     board.locator("iframe").scroll_into_view_if_needed()
-    card = board.frame_locator("iframe").locator("tf-scalar-card", has_text="rollout/ep_rew_mean").first
+    card = board.frame_locator("iframe").locator("scalar-card", has_text="rollout/ep_rew_mean").first
     card.scroll_into_view_if_needed()
-    expect(card).to_contain_text(re.compile("1[5-8]k"))  # Its axis spans the run.
+    expect(card).to_contain_text("19,200")
     expect(board.frame_locator("iframe").locator("body.dark-mode")).to_be_attached()
     url = notebook.evaluate("", "board.url")
     port = int(url.rpartition(":")[2].strip("/"))
@@ -81,9 +81,9 @@ def test_all_widgets_share_a_run_outlive_a_reload_and_end_with_the_kernel(notebo
     expect(waiting).to_contain_text("waiting")
     notebook.interrupt()
     expect(waiting).to_contain_text("KeyboardInterrupt")
-    # The cell runs again and finds the same server, now by a stand-in for jupyter-server-proxy.
-    page.route(f"**/proxy/{port}/**", lambda route: route.fulfill(json={}))
-    expect(notebook.run(4).locator(f"iframe[src*='/proxy/{port}/']")).to_be_attached()
+    # The cell runs again and finds the same server, directly where Jupyter has no proxy.
+    page.route(f"**/proxy/{port}/**", lambda route: route.fulfill(status=404))
+    expect(notebook.run(4).locator(f"iframe[src^='{url}']")).to_be_attached()
     notebook.evaluate("os.environ['TENSORBOARD_PROXY_URL'] = '/static/board/%PORT%/'")
     expect(notebook.run(4).locator(f"iframe[src*='/static/board/{port}/']")).to_be_attached()
     assert listening(port)
