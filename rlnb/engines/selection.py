@@ -103,7 +103,7 @@ class EngineChoice:
         return self._obstacle or engine.examine(*examples())
 
     def warm_up(self, policy: BasePolicy, generator: np.random.Generator, examples: Examples) -> None:
-        """Record and compile before a run has changed anything, so that an interrupt here needs no safe point."""
+        """Record and compile, or refuse an engine that was asked for, before a run has changed anything."""
         self.refresh(policy, generator)
         if self.requested == "torch" or (self._is_warm and self.requested == "auto"):
             return

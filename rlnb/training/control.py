@@ -4,13 +4,13 @@ The loop reads `attention` at every env step and minibatch. When it is set, the 
 the top with all state kept on the model, and `should_continue` then decides whether to wait, continue or leave.
 """
 
-import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rlnb.errors import UsageError
+from rlnb.interrupts import handling_interrupts
 
 
 class Halt(BaseException):
@@ -35,23 +35,18 @@ class Control:
         return Control, ()
 
     @contextmanager
-    def training(self) -> Iterator[None]:
+    def training(self, is_interrupted: bool = False) -> Iterator[None]:
         """Make this thread the model's only trainer, and put interrupts off until a safe point."""
         with self._changed:
             self._changed.wait_for(lambda: set(self._holders) <= {threading.get_ident()})
             self.require_idle()
             self._trainer = threading.get_ident()
-        # A handler that the user has installed is theirs to keep.
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        deferring = in_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            self.interrupted = self.attention = is_interrupted
         try:
-            if deferring:
-                signal.signal(signal.SIGINT, self._on_interrupt)
-            yield
+            with handling_interrupts(self._on_interrupt):
+                yield
         finally:
             with self._changed:
-                if deferring:
-                    signal.signal(signal.SIGINT, signal.default_int_handler)
                 interrupted = self.interrupted
                 self._trainer = None
                 self.attention = self.interrupted = self.stopping = self.paused = self._parked = False

@@ -10,14 +10,16 @@ from rlnb.engines.fused.watching import Watch
 from rlnb.engines.recording.guards import Guards
 from rlnb.engines.recording.record import Record
 from rlnb.engines.replaying import Program, ReplayingEngine
+from rlnb.interrupts import shielded
 
 
 @cache
 def _why_no_numba() -> str | None:
     try:
-        if import_module("numba").config.DISABLE_JIT:
+        # A half-imported numba cannot be imported again.
+        if shielded(lambda: import_module("numba")).config.DISABLE_JIT:
             return "NUMBA_DISABLE_JIT is set"
-        import_module("rlnb.engines.fused.program")
+        shielded(lambda: import_module("rlnb.engines.fused.program"))
     except Exception as error:
         return f"numba does not work here ({type(error).__name__}: {error})"
     return None

@@ -1,6 +1,9 @@
 """`rlnb.train`: training under a live dashboard."""
 
+import sys
+from collections.abc import Callable
 from functools import partial
+from types import FrameType
 from typing import Any
 
 from rlnb import checks
@@ -9,7 +12,16 @@ from rlnb.notebook import cell_reruns
 from rlnb.notebook.arguments import require_model
 from rlnb.notebook.kernel import notebook_shell, static_mode
 from rlnb.training.agent.base import BaseAlgorithm
+from rlnb.training.callbacks.base import as_callback
 from rlnb.training.run import Display, Run
+
+# `learn` checks these too, but only after any earlier run has been stopped to make way for it.
+_LEARN_CHECKS: dict[str, Callable[[str, Any], object]] = {
+    "callback": lambda _, callback: as_callback(callback),
+    "log_interval": checks.optional(checks.count),
+    "progress_bar": checks.flag,
+    "reset_num_timesteps": checks.flag,
+}
 
 
 def train(
@@ -36,14 +48,18 @@ def train(
     background = checks.flag("background", background)
     checks.optional(checks.whole)("total_timesteps", total_timesteps)
     checks.known_keywords("rlnb.train", learn_kwargs, model.learn, reserved=["total_timesteps"])
+    for name in learn_kwargs.keys() & _LEARN_CHECKS.keys():
+        _LEARN_CHECKS[name](name, learn_kwargs[name])
     if total_timesteps is None and not model._budget.total:
         total_timesteps = model.budget
+        if total_timesteps is None:
+            raise UsageError("This model has no run to resume. Give a number of steps: rlnb.train(model, 100_000).")
     if total_timesteps is None and (refused := sorted(learn_kwargs.keys() - {"callback", "progress_bar"})):
         raise UsageError(f"{refused[0]} belongs to a new budget. Leave it out, or give a number of steps.")
 
     shell = notebook_shell()
-    cell_reruns.stop_runs_replaced_by(model, shell)
     display = _display(shell, model, preview_env, learn_kwargs)
+    cell_reruns.stop_runs_replaced_by(model, shell)
     if total_timesteps is None:
         learn = partial(model.resume, **learn_kwargs)
     else:
@@ -55,7 +71,7 @@ def train(
     except KeyboardInterrupt as interrupt:
         if model._has_work():
             steps, total, _ = run._progress()
-            line = f"Paused at {steps:,} of {total:,} steps. Call rlnb.train(model) to resume."
+            line = f"Paused at {steps:,} of {total:,} steps. Call {_call_again(sys._getframe(1), model)} to resume."
             # IPython shows this in place of a traceback.
             interrupt._render_traceback_ = lambda: [line]  # type: ignore[attr-defined]
             interrupt.args = (line,)
@@ -63,6 +79,14 @@ def train(
     if background and shell is not None:
         cell_reruns.track_run(run, shell)
     return run
+
+
+def _call_again(caller: FrameType, model: BaseAlgorithm) -> str:
+    """The call that resumes the run, with the user's own name for the model."""
+    names = [name for name, value in list(caller.f_globals.items()) if value is model and not name.startswith("_")]
+    # Of several names, the calling code is likely to have used the one that was meant.
+    names.sort(key=lambda name: name not in caller.f_code.co_names)
+    return f"rlnb.train({names[0]})" if names else "rlnb.train on the same model"
 
 
 def _display(shell: Any, model: BaseAlgorithm, preview_env: Any, learn_kwargs: dict[str, Any]) -> Display:
@@ -75,6 +99,6 @@ def _display(shell: Any, model: BaseAlgorithm, preview_env: Any, learn_kwargs: d
     from rlnb.notebook.dashboard.terminal import TerminalBar
 
     # Turn off the progress bar of `learn`, because two bars would overwrite each other.
-    shown = checks.flag("progress_bar", learn_kwargs.get("progress_bar", True))
+    shown = bool(learn_kwargs.get("progress_bar", True))
     learn_kwargs["progress_bar"] = False
     return TerminalBar(shown)

@@ -75,8 +75,12 @@ class Learns(HasEnv):
         self._cautions = ()
         self._note_env_settings()
         self._prepare(budget.total - first_step)
-        self._engines.warm_up(self.policy, self._generator, self._examples)
-        with control.training():
+        is_interrupted = False
+        try:
+            self._engines.warm_up(self.policy, self._generator, self._examples)
+        except KeyboardInterrupt:
+            is_interrupted = True  # The run begins all the same, and halts at once, so that it can be resumed.
+        with control.training(is_interrupted):
             report.begin(fresh, first_step, self.verbose, self.tensorboard_log, budget.tb_log_name)
             self._budget, self._is_first_update = budget, True
             if fresh:

@@ -198,7 +198,7 @@ class Saves(HasEnv):
             notice(f"{cls.__name__} has no {name}, so it is left out. {state['class']['name']}.load would keep it.")
             del recipe[name]
         policy_kwargs = checks.keywords("policy_kwargs", recipe.get("policy_kwargs"))
-        build = partial(cls, policy_class, stand_in, device=device, **recipe)
+        build = partial(cls, policy_class, stand_in, device=device, **recipe)  # type: ignore[call-arg]
         used = (cls, policy_class, policy_kwargs.get("features_extractor_class") or cls)
         return build_for_weights(build, state["parameters"]["policy"], used)
 

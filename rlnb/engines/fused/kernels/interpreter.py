@@ -29,6 +29,7 @@ from rlnb.engines.fused.kernels.encoding import (
 )
 from rlnb.engines.fused.kernels.matmul import matmul
 from rlnb.engines.fused.kernels.simd import call, exchange, floats_at, peek, words_at
+from rlnb.interrupts import shielded
 
 # A table's first row is a header with these words. The helper's has no instructions, and waits for offers instead.
 # YIELD is the address of a function that lets other threads run. Where both share a core, a bare spin would stall.
@@ -45,6 +46,11 @@ class EntryPoints(NamedTuple):
 
 @cache
 def compiled() -> EntryPoints:
+    return shielded(_compile)  # An interrupt inside numba can be lost, or leave it unable to compile.
+
+
+@cache
+def _compile() -> EntryPoints:
     version = source_version()
 
     def run(table: int) -> int:
