@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -81,9 +82,20 @@ class Notebook:
         self.page = browser.new_page(viewport={"width": 1200, "height": 1400})
         self.page.set_default_timeout(120_000)
         self.errors = []
-        self.page.on("pageerror", lambda error: self.errors.append(error.stack or ""))
+        self.page.on("pageerror", self._note_thrown_error)
+        self.page.on("console", self._note_logged_error)
         self.page.goto(f"{address}/lab/workspaces/{name}/tree/{self.path.name}?token={token}")
         self.wait_until_idle()
+
+    def _note_thrown_error(self, error):
+        # anywidget reports this of any widget that is closed before its script has loaded. No view depends on it.
+        if error.message != "[anywidget] Failed to initialize model.":
+            self.errors.append(error.stack or error.message)
+
+    def _note_logged_error(self, message):
+        """anywidget catches what a widget throws, and logs it. A widget's script has a blob: address."""
+        if message.type == "error" and re.search(r"blob:|anywidget", f"{message.text} {message.location['url']}"):
+            self.errors.append(message.text)
 
     def wait_until_idle(self):
         self.page.wait_for_function(
@@ -98,11 +110,15 @@ class Notebook:
         self.page.evaluate(RUN_CELL, index)
         return self.output(index)
 
-    def run_new(self, source):
-        """Start a new cell at the end, and return its output area without waiting."""
+    def add_cell(self, source):
+        """Returns its index."""
         cells = "window.jupyterapp.shell.currentWidget.content.model.sharedModel"
         add = f"source => {{ {cells}.addCell({{ cell_type: 'code', source }}); return {cells}.cells.length; }}"
-        return self.run(self.page.evaluate(add, source) - 1)
+        return self.page.evaluate(add, source) - 1
+
+    def run_new(self, source):
+        """Start a new cell at the end, and return its output area without waiting."""
+        return self.run(self.add_cell(source))
 
     def evaluate(self, code, expression="None"):
         """Run code in the kernel, outside any cell, and return the expression's value by way of JSON."""
@@ -132,10 +148,13 @@ class Notebook:
             }"""
         )
 
-    def reload(self):
-        self.save()
+    def reload(self, save=True, busy=False):
+        if save:
+            self.save()
         self.page.reload()
-        self.wait_until_idle()
+        self.page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel")
+        if not busy:
+            self.wait_until_idle()
 
     def set_theme(self, name):
         """`name` is "Light" or "Dark"."""

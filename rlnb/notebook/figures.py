@@ -21,12 +21,12 @@ LEGEND: dict[str, Any] = {
 
 def static_figure(height: float, **options: Any) -> Figure:
     """A figure for the picture that replaces a widget. It avoids pyplot, whose global state is not thread-safe."""
-    return Figure(figsize=(WIDTH_PIXELS / 100, height), facecolor="white", **options)
+    return Figure(figsize=(WIDTH_PIXELS / 100, height), **options)
 
 
 def as_png(figure: Figure) -> bytes:
     png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=150, facecolor="white", metadata={"Software": None})
+    figure.savefig(png, format="png", dpi=150, transparent=True, metadata={"Software": None})
     return png.getvalue()
 
 
@@ -64,9 +64,8 @@ def style_axes(axes: Axes, title: str, x_label: str, y_label: str = "", ticks: i
     axes.set_title(escape_math(title), loc="left", size=9, color=TEXT_COLOR, weight="bold", pad=5)
     axes.set_xlabel(escape_math(x_label), size=8, color=TEXT_COLOR, labelpad=1)
     axes.set_ylabel(escape_math(y_label), size=8, color=TEXT_COLOR)
-    axes.set_facecolor("white")
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set(major_locator=MaxNLocator(ticks, steps=[1, 2, 5, 10]), major_formatter=lambda v, _: f"{v:.5g}")
+        axis.set(major_locator=MaxNLocator(ticks, steps=[1, 2, 5, 10]), major_formatter=lambda v, _: f"{v:,.10g}")
     if counts:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.tick_params(labelsize=8, length=0, labelcolor=TEXT_COLOR)

@@ -1,6 +1,13 @@
 """Formatting scores and durations for captions and status lines."""
 
+from collections.abc import Mapping
+
 SEPARATOR = " \N{MIDDLE DOT} "
+
+
+def summary(status: Mapping[str, object]) -> str:
+    """The header of a dashboard or a scoreboard, as one line."""
+    return f"{status['title']}, {status['state']}: {status['facts']}"
 
 
 def format_score(value: float) -> str:

@@ -1,7 +1,7 @@
 // The live dashboard. dashboard.py sends every metric, and this file decides which ones to draw.
 import { choices, widget } from "../widgets/base.js";
 import { addChart, addLegend, CHART_FONT, lastAtMost, plottable } from "../widgets/charts.js";
-import { add, addInput, addSelect, typed, write } from "../widgets/dom.js";
+import { add, addInput, addSelect, describe, typed, write } from "../widgets/dom.js";
 import { addRunControls } from "./controls.js";
 import { addClip } from "./preview.js";
 
@@ -55,14 +55,15 @@ function drawChanges(plot, changes, labelled) {
   ctx.strokeStyle = getComputedStyle(plot.root).color;
   Object.assign(ctx, { fillStyle: ctx.strokeStyle, lineWidth: ratio, font: CHART_FONT.replace("11", 11 * ratio) });
   ctx.setLineDash([4 * ratio, 3 * ratio]);
-  for (const [index, [value, text]] of changes.entries()) {
+  let row = 0;
+  for (const [value, text] of changes) {
     const x = plot.valToPos(value, "x", true);
     ctx.stroke(new Path2D(`M${x} ${bbox.top}v${bbox.height}`));
     ctx.textAlign = x > bbox.left + 0.6 * bbox.width ? "right" : "left";
-    if (labelled) ctx.fillText(` ${text} `, x, bbox.top + bbox.height - ratio * (40 + 14 * (index % 5)));
+    if (labelled && text) ctx.fillText(` ${text} `, x, bbox.top + bbox.height - ratio * (8 + 14 * row++));
   }
   ctx.restore();
-  plot.root.dataset.changes = changes.map(([, text]) => text).join("; ");
+  plot.root.dataset.changes = changes.flatMap(([, text]) => text || []).join("; ");
 }
 
 // The mean return must stand out from the episodes: it is the darker blue, or the lighter one in a dark theme.
@@ -96,10 +97,12 @@ function addOptions(parent, chosen) {
 
 function buildDashboard(model, body) {
   const chosen = choices(model, { axis: "steps", smoothing: 0, shown: {} });
+  describe(body, "group", `Training of ${model.get("_status").title}`);
   const header = add(body, "div", "rlnb-header");
   const title = add(header, "b", "rlnb-title");
   const engine = add(header, "span", "rlnb-quiet");
   const state = add(header, "span", "rlnb-state");
+  state.ariaLive = "polite";
   const bar = add(body, "progress", "rlnb-progress");
   bar.setAttribute("aria-label", "Training progress");
   const facts = add(body, "div", "rlnb-facts");

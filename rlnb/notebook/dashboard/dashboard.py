@@ -6,17 +6,17 @@ import traceback
 from dataclasses import asdict
 from typing import Any
 
-import ipywidgets
-from IPython.display import display
-
+from rlnb.interrupts import deferring_interrupts
 from rlnb.notebook.dashboard import sliders
 from rlnb.notebook.dashboard.history_sync import HistorySync
 from rlnb.notebook.dashboard.panels import changes, other_panels, panel_rows
 from rlnb.notebook.dashboard.preview import Preview
-from rlnb.notebook.dashboard.status import status
+from rlnb.notebook.dashboard.status import RecentSpeed, status
+from rlnb.notebook.formatting import summary
 from rlnb.notebook.refresh_timer import RefreshTimer
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import CommandWidget, picture_html, picture_output, synced
+from rlnb.notebook.widgets.live_output import LiveOutput
 from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.run import Run
 
@@ -36,7 +36,7 @@ class DashboardWidget(CommandWidget):
     def __init__(self, run: Run) -> None:
         super().__init__()
         self._run, self._history_sync = run, HistorySync(run.model.history)
-        self._refreshing = threading.Lock()
+        self._refreshing, self._speed = threading.Lock(), RecentSpeed(run)
         self._clock, self._clock_gap = [(run._first_step, 0.0)], 0.0
 
     def refresh(self) -> float:
@@ -52,7 +52,7 @@ class DashboardWidget(CommandWidget):
             self._panels = {"usual": list(map(asdict, usual)), "others": list(map(asdict, others))}
             for name, value in self._history_sync.changes(widths).items():
                 setattr(self, f"_{name}", value)
-            self._status = status(run) | {
+            self._status = status(run, self._speed.measure()) | {
                 "clock": self._sample_clock(steps, seconds),
                 "episodes": model.history._count("episode/return"),
                 "changes": changes(model.history),
@@ -95,59 +95,58 @@ class Dashboard:
 
     def open(self, run: Run) -> None:
         self._widget = DashboardWidget(run)
-        self._box = ipywidgets.VBox([self._widget])
         self._widget.refresh()
         if self._preview is not None:
             self._preview.start(self._widget.show_clip)
-        bundle = self._box._repr_mimebundle_() | {
-            "text/plain": "The live dashboard of rlnb.train. It needs a running kernel."
-        }
-        self._output: Any = display(bundle, raw=True, display_id=True)
+        self._output = self._widget._display_live("The live dashboard of rlnb.train. It needs a running kernel.")
+        self._output.report_progress(lambda: summary(self._widget._status))
         self._timer = RefreshTimer(self._widget.refresh, max_seconds=1.0)
 
     def close(self, run: Run) -> None:
-        if self._preview is not None:
-            self._preview.close()
-        if self._timer is None:
-            return
-        self._timer.stop()
-        self._widget.refresh()
-        static_output, page = _final_picture(run)
-        self._output.update(raw=True, **static_output)
-        # After a page reload the display id no longer works, so the widget shows the picture too.
-        self._box.children = [ipywidgets.HTML(page)]
-        self._widget.close()
-        self._widget.layout.close()
+        try:
+            with deferring_interrupts():
+                if self._preview is not None:
+                    self._preview.stop()
+                if self._timer is not None:
+                    self._timer.stop()
+                    self._widget.refresh()
+                    self._output.replace(**_final_picture(run))
+                    self._widget.close()
+                    self._widget.layout.close()
+        finally:
+            # This waits for the user's env, so it must stay open to an interrupt.
+            if self._preview is not None:
+                self._preview.close()
 
 
 class StaticDashboard:
     """The display for static mode, which shows only the final picture."""
 
-    _output: Any = None
+    _output: LiveOutput | None = None
 
     def open(self, run: Run) -> None:
-        self._output = display({"text/plain": f"Training {status(run)['title']}."}, raw=True, display_id=True)
+        self._output = LiveOutput({"text/plain": f"Training {status(run)['title']}."})
 
     def close(self, run: Run) -> None:
         if self._output is not None:
-            self._output.update(raw=True, **_final_picture(run)[0])
+            with deferring_interrupts():
+                self._output.replace(**_final_picture(run))
 
 
-def _final_picture(run: Run) -> tuple[dict[str, Any], str]:
-    """The final picture, as keyword arguments of `display` and as HTML."""
+def _final_picture(run: Run) -> dict[str, Any]:
+    """The final picture, as keyword arguments of `display`."""
     # Imported late, so that the dashboard appears without waiting for matplotlib.
     from rlnb.notebook.dashboard.picture import draw_run
 
     now = status(run)
-    text = f"{now['title']}, {now['state']}: {now['facts']}"
-    png = draw_run(now, panel_rows(run.model), run.model.history)
-    static_output, page = picture_output(png, text), picture_html(png, text)
+    png, text = draw_run(now, panel_rows(run.model), run.model.history), summary(now)
+    static_output = picture_output(png, text)
     # A blocking run raises its error in its cell. A background run can only show it here.
     if run.state == "failed" and run._background and run._error is not None:
         report = "".join(traceback.format_exception(run._error))
-        page = _failure_html(run._error, report) + page
+        page = _failure_html(run._error, report) + picture_html(png, text)
         static_output["obj"] |= {"text/plain": f"{text}\n{report}", "text/html": page}
-    return static_output, page
+    return static_output
 
 
 def _failure_html(error: BaseException, report: str) -> str:

@@ -66,14 +66,17 @@ def other_panels(model: BaseAlgorithm, rows: list[list[Panel]]) -> list[Panel]:
 
 
 def changes(history: Any) -> list[tuple[int, str]]:
-    """The step and the label of each recent slider change."""
-    found = [
-        (int(step), f"{name.removeprefix(CHANGES)} = {value:.3g}")
+    """The step and label of each recent slider change. There is room to label the last three, and each slider's last."""
+    # Of several moves of one slider in a pause, only the last takes effect.
+    found = {
+        (int(step), name): f"{name.removeprefix(CHANGES)} = {value:.3g}"
         for name in history
         if name.startswith(CHANGES)
         for step, value in zip(*history[name], strict=True)
-    ]
-    return sorted(found)[-50:]
+    }
+    keys = sorted(found)[-50:]
+    labelled = {*keys[-3:], *{name: (step, name) for step, name in keys}.values()}
+    return [(key[0], found[key] if key in labelled else "") for key in keys]
 
 
 def _normalizer_panels(model: BaseAlgorithm) -> list[Panel]:

@@ -30,10 +30,12 @@ def draw_run(status: dict[str, Any], rows: list[list[Panel]], history: History) 
     for row, row_height in zip(rows, heights, strict=True):
         share = 1 / len(row)
         for index, panel in enumerate(row):
-            axes = figure.add_axes(
-                (index * share + 0.075, (top - row_height) / height, share - 0.095, row_height / height)
-            )
+            axes = figure.add_axes((0, 0, share, row_height / height))
             _draw_panel(axes, panel, history, status["total"], wide=len(row) == 1)
+            margin = max(0.075, _tick_label_width(axes) + 0.012)
+            axes.set_position(
+                (index * share + margin, (top - row_height) / height, share - margin - 0.02, row_height / height)
+            )
         if row is rows[0] and figure.axes[0].lines:
             figure.axes[0].legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, **LEGEND)
         elif len(row[0].lines) > 1 and figure.axes[-len(row)].lines:
@@ -46,12 +48,18 @@ def draw_run(status: dict[str, Any], rows: list[list[Panel]], history: History) 
     return as_png(figure)
 
 
+def _tick_label_width(axes: Axes) -> float:
+    """The widest label of the y axis, as a share of the figure. A constrained layout would take twice as long."""
+    return max(label.get_window_extent().width for label in axes.get_yticklabels()) / axes.figure.bbox.width
+
+
 def _mark_changes(axes: Axes, history: History) -> None:
-    for index, (step, text) in enumerate(changes(history)):
+    for step, _ in (recent := changes(history)):
         axes.axvline(step, color=TEXT_COLOR, linewidth=0.7, linestyle="--")
+    for index, (step, text) in enumerate(change for change in recent if change[1]):
         on_left = step > 0.7 * axes.get_xlim()[1]
         place: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "ha": "right" if on_left else "left"}
-        axes.text(step, 0.04 + 0.09 * (index % 5), f" {text} ", size=7.5, color=TEXT_COLOR, **place)
+        axes.text(step, 0.04 + 0.09 * index, f" {text} ", size=7.5, color=TEXT_COLOR, **place)
 
 
 def _draw_panel(axes: Axes, panel: Panel, history: History, total: int, wide: bool) -> None:
@@ -67,6 +75,6 @@ def _draw_panel(axes: Axes, panel: Panel, history: History, total: int, wide: bo
             column = np.reshape(values, (len(steps), -1))[:, line.column]
             axes.plot(steps, column, color=line.color, label=line.label, **style)
     if not axes.lines:
-        axes.text(0.5, 0.5, "nothing to show yet", transform=axes.transAxes, ha="center", size=9, color="grey")
+        axes.text(0.5, 0.5, "nothing to show yet", transform=axes.transAxes, ha="center", size=9, color=TEXT_COLOR)
     axes.set_xlim(0, total)
     style_axes(axes, panel.title, "steps", ticks=8 if wide else 3, counts=True)

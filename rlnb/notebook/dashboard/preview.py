@@ -1,6 +1,7 @@
 """The dashboard's preview of the current policy: short clips, which the browser plays in a loop.
 
-Training waits while a clip is recorded, so clips are spaced to take a fixed share of the wall time.
+Training waits while a clip is recorded, so clips are spaced to take a fixed share of the wall time. On a slow machine
+that would leave an old policy on show for minutes, so the clips get shorter instead.
 """
 
 import threading
@@ -22,7 +23,9 @@ FREE_SECONDS = 0.5
 # The longest that training is held at a time, to within one env step.
 SLICE_SECONDS = 0.02
 # Recording stops after this many seconds, so an env that renders slowly gets a shorter clip.
-MAX_RECORDING_SECONDS = 2.0
+MAX_RECORDING_SECONDS = 0.5
+# The longest wait for the next clip, whatever the share.
+MAX_GAP_SECONDS = 15.0
 MAX_FRAMES, FRAME_RATE, PIXELS = 50, 10, 320
 
 
@@ -61,15 +64,17 @@ class Preview:
 
     def _record_clips(self, runner: EnvRunner, show: Callable[[dict[str, Any]], None]) -> None:
         started, recorded_at, sampler = time.monotonic(), -1, ActionSampler(runner.env.action_space)
-        delay = 0.0
+        delay, shown = 0.0, started
         try:
             while not self._stopping.wait(delay):
                 delay, steps = 1.0, self._model.num_timesteps
                 within_budget = self._spent <= FREE_SECONDS + TIME_SHARE * (time.monotonic() - started)
-                if steps != recorded_at and (within_budget or self._model._control.paused):
+                is_overdue = time.monotonic() - shown > MAX_GAP_SECONDS
+                if steps != recorded_at and (within_budget or is_overdue or self._model._control.paused):
                     recorded_at = steps
                     if clip := self._record_clip(runner, sampler):
                         show(clip)
+                    shown = time.monotonic()
         except Exception as error:
             show({"note": _failure(error)})
 
@@ -99,8 +104,11 @@ class Preview:
         )
         return {"frames": frames, "fps": runner.fps / stride, "caption": f"at {steps:,} steps \N{MIDDLE DOT} {result}"}
 
-    def close(self) -> None:
+    def stop(self) -> None:
         self._stopping.set()
+
+    def close(self) -> None:
+        self.stop()
         if self._thread is not None:
             self._thread.join()
         if self._runner is not None:

@@ -16,12 +16,17 @@ from rlnb.notebook.figures import LEGEND, as_png, escape_math, static_figure, st
 from rlnb.notebook.palette import BLUE, ORANGE, TEXT_COLOR
 
 # Heights in inches.
-CURVES, ROW, AROUND_ROWS, TEXT_LINE = 2.5, 0.3, 0.75, 0.17
+CURVES, ROW, AROUND_ROWS, TEXT_LINE, LABEL_LINE = 2.5, 0.3, 0.75, 0.18, 0.14
 _MAX_VARIANTS_FOR_ALL_PAIRS = 4
+_LABEL_WIDTH = 24
 
 
-def _short(label: str) -> str:
-    return escape_math(label if len(label) <= 24 else f"{label[:11]}\N{HORIZONTAL ELLIPSIS}{label[-12:]}")
+def _wrap(label: str) -> str:
+    return escape_math("\n".join(textwrap.wrap(label, _LABEL_WIDTH)))
+
+
+def _label_lines(results: BaseResults) -> list[int]:
+    return [_wrap(label).count("\n") + 1 for label in results._records]
 
 
 def draw_curves(axes: Axes, results: BaseResults) -> None:
@@ -33,7 +38,7 @@ def draw_curves(axes: Axes, results: BaseResults) -> None:
         mean = mean_curve(runs)
         style = "--" if dashed else "-"
         handles += axes.plot(curve_steps(len(mean), total), mean, style, color=color, linewidth=2, zorder=3)
-    labels = [_short(label) for label in results._records]
+    labels = [_wrap(label) for label in results._records]
     axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1.01, 1), **LEGEND | {"handlelength": 2})
     axes.set_xlim(0, total)
     style_axes(axes, f"{TRAINING_RETURN}: each seed, and their mean", "steps", counts=True)
@@ -57,8 +62,9 @@ def draw_scores(axes: Axes, results: BaseResults) -> None:
         _interval(axes, row, results.iqm(label), color)
         axes.plot(scores, [row] * len(scores), "o", color=color, markersize=3.5, markeredgewidth=0)
         if not scores:
-            axes.text(0.5, row, "no score", transform=axes.get_yaxis_transform(), ha="center", va="center", size=8)
-    _rows(axes, "Score: IQM and 95% interval", "mean return in evaluation", list(map(_short, results._records)))
+            place: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "ha": "center", "va": "center"}
+            axes.text(0.5, row, "no score", size=8, color=TEXT_COLOR, **place)
+    _rows(axes, "Score: IQM and 95% interval", "mean return in evaluation", list(map(_wrap, results._records)))
 
 
 def pairs(results: BaseResults) -> list[tuple[str, str]]:
@@ -75,7 +81,7 @@ def draw_probabilities(axes: Axes, results: BaseResults) -> None:
         _interval(axes, row, results.probability(better, worse), style[better][0])
     axes.axvline(0.5, color=GREY, linewidth=0.9, linestyle="--")
     axes.set_xlim(-0.02, 1.02)
-    names = [f"{_short(better)}\nbeats {_short(worse)}" for better, worse in shown]
+    names = [f"{_wrap(better)}\nbeats {_wrap(worse)}" for better, worse in shown]
     _rows(axes, "Chance of a better run", "probability, and 95% interval", names or ["no pair"])
 
 
@@ -83,29 +89,34 @@ KINDS = {"curves": draw_curves, "scores": draw_scores, "probability": draw_proba
 
 
 def rows_height(results: BaseResults) -> float:
-    return AROUND_ROWS + ROW * max(len(results._records), 1.2 * len(pairs(results)))
+    lines = max(_label_lines(results))
+    scores, chances = ROW + LABEL_LINE * (lines - 1), 1.2 * ROW + 2 * LABEL_LINE * (lines - 1)
+    return AROUND_ROWS + max(scores * len(results._records), chances * len(pairs(results)))
 
 
-def _wrapped(lines: list[str]) -> list[str]:
-    return [part for line in lines for part in textwrap.wrap(line, 112, max_lines=4)]
+def _wrapped(lines: list[str], width: int) -> list[str]:
+    return [part for line in lines for part in textwrap.wrap(line, width)]
 
 
 def _framed(new_figure: Any, heights: list[float], above: list[str], below: list[str]) -> tuple[Figure, list[Any]]:
     """A figure with a header, a footer of notes, and a subfigure of each height between them."""
-    below = _wrapped(below)
+    title, below = _wrapped(above[:1], 72), _wrapped(below, 104)
+    above = title + _wrapped(above[1:], 96)
     top, bottom = 0.1 + 0.22 * len(above), 0.02 + TEXT_LINE * len(below) + 0.06 * bool(below)
     figure = new_figure(sum(heights) + top + bottom)
     header, *parts, footer = figure.subfigures(len(heights) + 2, height_ratios=[top, *heights, bottom], hspace=0)
     text: dict[str, Any] = {"va": "top", "color": TEXT_COLOR, "parse_math": False}
     for index, line in enumerate(above):
-        style: dict[str, Any] = {"size": 9} if index else {"size": 10.5, "weight": "bold"}
+        style: dict[str, Any] = {"size": 9} if index >= len(title) else {"size": 10.5, "weight": "bold"}
         header.text(0.01, 1 - (0.06 + 0.23 * index) / top, line, **style, **text)
     footer.text(0.01, 0.97, "\n".join(below), size=8, linespacing=1.45, **text)
     return figure, parts
 
 
 def comparison_figure(new_figure: Any, results: BaseResults, above: list[str]) -> Figure:
-    figure, (upper, lower) = _framed(new_figure, [CURVES, rows_height(results)], above, results._cautions())
+    legend = 0.6 + sum(0.05 + LABEL_LINE * lines for lines in _label_lines(results))
+    heights = [max(CURVES, legend), rows_height(results)]
+    figure, (upper, lower) = _framed(new_figure, heights, above, results._cautions())
     draw_curves(upper.add_subplot(), results)
     drawers = [draw_scores, draw_probabilities] if pairs(results) else [draw_scores]
     for draw, axes in zip(drawers, lower.subplots(1, len(drawers), squeeze=False)[0], strict=True):

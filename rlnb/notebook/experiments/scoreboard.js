@@ -1,7 +1,7 @@
 // The live view of compare and tune. progress.py decides what is shown, and this file only draws it.
 import { widget } from "../widgets/base.js";
 import { addChart, addLegend } from "../widgets/charts.js";
-import { add, write } from "../widgets/dom.js";
+import { add, describe, write } from "../widgets/dom.js";
 
 // Individual runs are drawn directly rather than as series, to keep them out of the legend and the tooltip.
 function drawFaint(plot, curves) {
@@ -56,7 +56,7 @@ function drawRows(parent, rows) {
     const line = parent.children[r] ?? add(parent, "div", "rlnb-runs");
     if (!line.children.length) {
       line.style.setProperty("--rlnb-variant", row.color);
-      const label = Object.assign(add(line, "span", "rlnb-variant", row.label), { title: row.label });
+      const label = add(line, "span", "rlnb-variant", row.label);
       label.hidden = !row.label;
       add(line, "div", row.label ? "rlnb-cells" : "rlnb-cells rlnb-unnamed");
     }
@@ -64,7 +64,7 @@ function drawRows(parent, rows) {
     for (const [c, { state, share, text, name }] of row.cells.entries()) {
       const cell = cells.children[c] ?? add(cells, "span", "rlnb-cell");
       write(cell, text);
-      cell.title = name;
+      describe(cell, "img", name).title = name;
       cell.dataset.state = state;
       cell.style.setProperty("--rlnb-share", `${100 * share}%`);
     }

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import ipywidgets
-from IPython.display import display
-
+from rlnb.interrupts import deferring_interrupts
 from rlnb.notebook.experiments.failures import failures_html
 from rlnb.notebook.experiments.progress import Progress
+from rlnb.notebook.formatting import summary
 from rlnb.notebook.kernel import static_mode
 from rlnb.notebook.refresh_timer import RefreshTimer
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import CommandWidget, picture_html, picture_output, synced
+from rlnb.notebook.widgets.live_output import LiveOutput
 
 
 class Scoreboard(CommandWidget):
@@ -30,31 +30,29 @@ class Scoreboard(CommandWidget):
 
 @contextmanager
 def scoreboard(progress: Callable[[], Progress], picture: Callable[[Progress], bytes]) -> Iterator[None]:
-    bundle: dict[str, Any] = {"text/plain": f"{progress()['title']}. The live view needs a running kernel."}
-    box = None
-
-    def finish() -> None:
-        now = progress()
-        text = f"{now['title']}, {now['state']}: {now['facts']}"
-        png = picture(now)
-        static_output, page = picture_output(png, text), picture_html(png, text) + failures_html(now["failures"])
-        if now["failures"]:
-            reports = [f"{failure['headline']}\n{failure['details']}" for failure in now["failures"]]
-            static_output["obj"] |= {"text/plain": "\n".join([text, *reports]), "text/html": page}
-        output.update(raw=True, **static_output)
-        if box is not None:  # After a page reload the display id no longer works.
-            box.children = [ipywidgets.HTML(page)]
-
-    with ExitStack() as cleanup:
-        if not static_mode():
-            board = Scoreboard()
-            cleanup.callback(board.layout.close)
-            cleanup.callback(board.close)
-            board.show(progress())
-            box = ipywidgets.VBox([board])
-            bundle = box._repr_mimebundle_() | bundle
-        output: Any = display(bundle, raw=True, display_id=True)
-        cleanup.callback(finish)
-        if box is not None:
-            cleanup.callback(RefreshTimer(lambda: board.show(progress()), 0.4, max_seconds=1.0).stop)
+    text = f"{progress()['title']}. The live view needs a running kernel."
+    live_view = ExitStack()
+    if static_mode():
+        output = LiveOutput({"text/plain": text})
+    else:
+        board = Scoreboard()
+        board.show(progress())
+        output = board._display_live(text)
+        output.report_progress(lambda: summary(board._progress))
+        live_view.callback(board.layout.close)
+        live_view.callback(board.close)
+        live_view.callback(RefreshTimer(lambda: board.show(progress()), 0.4, max_seconds=1.0).stop)
+    try:
         yield
+    finally:
+        with deferring_interrupts(), live_view:
+            output.replace(**_final_output(now := progress(), picture(now)))
+
+
+def _final_output(now: Progress, png: bytes) -> dict[str, Any]:
+    static_output = picture_output(png, text := summary(now))
+    if now["failures"]:
+        reports = [f"{failure['headline']}\n{failure['details']}" for failure in now["failures"]]
+        page = picture_html(png, text) + failures_html(now["failures"])
+        static_output["obj"] |= {"text/plain": "\n".join([text, *reports]), "text/html": page}
+    return static_output

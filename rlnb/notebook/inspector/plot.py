@@ -36,7 +36,8 @@ def draw_report(report: NormalizerReport, rows: list[int] | None, new_figure: Ca
     figure = new_figure(0.4 + 1.2 * (len(rows) + 1))
     figure.set_layout_engine("constrained")
     part = f", {len(rows)} of {last} dimensions" if len(rows) < last else ""
-    figure.suptitle(f"Normaliser at {report.steps[-1]:,} steps{part}", x=0.01, ha="left", size=10.5, weight="bold")
+    heading = f"Normaliser at {report.steps[-1]:,} steps{part}"
+    figure.suptitle(heading, x=0.01, ha="left", size=10.5, weight="bold", color=TEXT_COLOR)
     grid = figure.subplots(len(rows) + 1, 3, width_ratios=[2, 1, 1], squeeze=False)
     for (band, raw, normalised), row in zip(grid, [*rows, last], strict=True):
         mean, std = report.bands[:, 0, row], report.bands[:, 1, row]

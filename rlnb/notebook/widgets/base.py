@@ -15,6 +15,7 @@ from rlnb.errors import UsageError
 from rlnb.notebook import cell_reruns
 from rlnb.notebook.kernel import current_request, notebook_shell, static_mode
 from rlnb.notebook.palette import WIDTH_PIXELS
+from rlnb.notebook.widgets.live_output import LiveOutput
 
 
 def synced() -> Any:
@@ -72,6 +73,11 @@ class CommandWidget(anywidget.AnyWidget):
         # ipywidgets would call close() here, but drawing and joining threads are unsafe during garbage collection.
         pass
 
+    def _display_live(self, text: str) -> LiveOutput:
+        """Display the widget. `text` is what a notebook shows where it has no widgets."""
+        bundle, metadata = self._repr_mimebundle_() or ({}, {})
+        return LiveOutput(bundle | {"text/plain": text}, metadata)
+
 
 class NotebookWidget(CommandWidget):
     """A widget that displays itself when it is created, and is replaced by a picture when it is closed.
@@ -81,7 +87,7 @@ class NotebookWidget(CommandWidget):
 
     def __init__(self) -> None:
         self._static, self._closed = static_mode(), False
-        self._outputs: list[Any] = []
+        self._outputs: list[LiveOutput] = []
         # The cell execution that created the widget, and its picture in static mode, to avoid showing it twice.
         self._shown_by: Any = None
         self._shown_png: bytes | None = None
@@ -114,7 +120,7 @@ class NotebookWidget(CommandWidget):
             return
         if png is None:
             bundle, metadata = self._repr_mimebundle_() or ({}, {})
-            self._outputs.append(display(bundle, raw=True, metadata=metadata, display_id=True))
+            self._outputs.append(LiveOutput(bundle, metadata))
         else:
             self._shown_png, static_output = png, picture_output(png, repr(self))
             display(static_output["obj"], raw=True, metadata=static_output["metadata"])
@@ -134,7 +140,7 @@ class NotebookWidget(CommandWidget):
             if self._outputs:
                 static_output = picture_output(self._picture(), repr(self))
                 for output in self._outputs:
-                    output.update(raw=True, **static_output)
+                    output.replace(**static_output)
         finally:
             cell_reruns.untrack_widget(self)
             super().close()

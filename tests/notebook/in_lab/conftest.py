@@ -52,7 +52,7 @@ def notebook(shared_notebook, slow):
     slow.touch()
     yield shared_notebook
     slow.unlink(missing_ok=True)
-    errors, shared_notebook.errors[:] = [error for error in shared_notebook.errors if "blob:" in error], []
+    errors, shared_notebook.errors[:] = list(shared_notebook.errors), []
     left = shared_notebook.evaluate(CLEAN_UP, THREADS) if shared_notebook.evaluate("", "'brake' in globals()") else []
     shared_notebook.clear()
     if shared_notebook.page.locator("body[data-jp-theme-light='false']").count():

@@ -80,15 +80,17 @@ def test_sliders_steer_and_the_curve_shows_changes_evaluations_and_values(notebo
         "run = rlnb.train(model, 25_600, background=True, callback=[evaluation, brake], preview_env=False)"
     )
     expect(output).to_contain_text("(schedule)")
-    output.get_by_role("slider", name="learning_rate").fill("-3")
-    output.get_by_role("slider", name="clip_range").fill("0.3")
+    output.get_by_role("slider", name="learning_rate").press("Home")
+    for _ in range(10):
+        output.get_by_role("slider", name="clip_range").press("ArrowRight")
     curve = output.locator(".uplot").first
-    expect(curve).to_have_attribute("data-changes", re.compile("(?=.*learning_rate = 0.001)(?=.*clip_range = 0.3)"))
+    expect(curve).to_have_attribute("data-changes", re.compile("(?=.*learning_rate = 1e-06)(?=.*clip_range = 0.3)"))
     last = "[history[name][1][-1] for name in ('train/learning_rate', 'train/clip_range') if name in history]"
-    eventually(lambda: np.allclose(notebook.evaluate("history = model.history", last) or 0, [1e-3, 0.3]))
+    eventually(lambda: np.allclose(notebook.evaluate("history = model.history", last) or 0, [1e-6, 0.3]))
     expect(output.locator(".rlnb-facts")).to_contain_text("evaluation")
     button(output, "Pause").click()
     expect(output.locator(".rlnb-state")).to_have_text("paused")
+    expect(button(output, "Resume")).to_be_focused()
     expect(output.locator(".rlnb-clip")).to_be_hidden()
     eventually(lambda: len(where(pixels(curve.locator("canvas")), (230, 159, 0))[0]) > 5)  # The evaluations.
 
