@@ -11,6 +11,7 @@ A lesson runs with the extras' modules hidden. One with `"uses_extras": true` in
 | The tag `exercise` | Code for the student to change | It runs as it is |
 | The tag `check` | `with check():`, after an exercise | It says "Not yet", and "Correct" once the solution has run |
 | The tag `solution` | Markdown, after a check | Its one python block replaces the exercise |
+| `"wrong": [[old, new], ...]` | A solution | With each `old` replaced by its `new`, the check says "Not yet" |
 | `"claims": [...]` | Code whose output the text describes | Each of these expressions is true after it |
 """
 
@@ -73,6 +74,10 @@ def solution_code(cell: NotebookNode) -> str:
     return blocks[0]
 
 
+def wrong_answers(solution: NotebookNode) -> list[str]:
+    return [solution_code(solution).replace(old, new) for old, new in solution.metadata.get("wrong", [])]
+
+
 def execute(notebook: NotebookNode, folder: Path, hidden: tuple[str, ...], quick: bool) -> None:
     """Fill in the notebook's outputs, and check its claims and exercises in the same kernel."""
     exercises, checks, solutions = (tagged(notebook, tag) for tag in ("exercise", "check", "solution"))
@@ -85,9 +90,13 @@ def execute(notebook: NotebookNode, folder: Path, hidden: tuple[str, ...], quick
         cells += [
             new_code_cell(f"assert {claim}, 'The text claims this.'") for claim in cell.metadata.get("claims", [])
         ]
-    rechecks = [new_code_cell(check.source) for check in checks]
-    for solution, recheck in zip(solutions, rechecks, strict=True):
-        cells += [new_code_cell(solution_code(solution)), recheck]
+    verdicts = []
+    for number, (check, solution) in enumerate(zip(checks, solutions, strict=True), 1):
+        verdicts.append((check, f"Exercise {number}, unsolved", "✗ Not yet"))
+        attempts = [(code, f"answered with\n{code}", "✗ Not yet") for code in wrong_answers(solution)]
+        for code, state, verdict in [*attempts, (solution_code(solution), "solved", "✓ Correct")]:
+            cells += [new_code_cell(code), new_code_cell(check.source)]
+            verdicts.append((cells[-1], f"Exercise {number}, {state}", verdict))
 
     rehearsal = nbformat.v4.new_notebook()
     rehearsal.cells = cells
@@ -100,10 +109,9 @@ def execute(notebook: NotebookNode, folder: Path, hidden: tuple[str, ...], quick
         options = {"timeout": CELL_SECONDS, "startup_timeout": 300, "record_timing": False, "coalesce_streams": True}
         NotebookClient(rehearsal, kernel, **options).execute(cwd=folder, env=environment, cleanup_kc=True)
 
-    for number, (check, recheck) in enumerate(zip(checks, rechecks, strict=True), 1):
-        for cell, state, verdict in ((check, "unsolved", "✗ Not yet"), (recheck, "solved", "✓ Correct")):
-            if not printed(cell).rpartition("\n")[2].startswith(verdict):
-                raise NotebookError(f"Exercise {number}, {state}, should end with {verdict!r}:\n{printed(cell)}")
+    for cell, attempt, verdict in verdicts:
+        if not printed(cell).rpartition("\n")[2].startswith(verdict):
+            raise NotebookError(f"{attempt}, should end with {verdict!r}:\n{printed(cell)}")
 
 
 def without_paths(text: str, folder: Path) -> str:
@@ -118,8 +126,12 @@ def without_paths(text: str, folder: Path) -> str:
 def smaller_png(encoded: str) -> str:
     """A chart has few colours, and takes a third of the room with a palette."""
     png = io.BytesIO()
-    picture = PIL.Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGB")
-    picture.quantize(256, PIL.Image.Quantize.MAXCOVERAGE, dither=PIL.Image.Dither.NONE).save(png, "PNG", optimize=True)
+    picture = PIL.Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGBA")
+    # Only the octree keeps transparency, and it tints a white background.
+    is_opaque = picture.getchannel("A").getextrema()[0] == 255
+    method = PIL.Image.Quantize.MAXCOVERAGE if is_opaque else PIL.Image.Quantize.FASTOCTREE
+    source = picture.convert("RGB") if is_opaque else picture
+    source.quantize(256, method, dither=PIL.Image.Dither.NONE).save(png, "PNG", optimize=True)
     return min(encoded, base64.b64encode(png.getvalue()).decode(), key=len)
 
 

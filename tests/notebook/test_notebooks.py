@@ -36,6 +36,14 @@ def test_a_lesson_says_what_it_teaches_and_ends_with_exercises(path):
     assert re.fullmatch(r"-+(ecs-+){2,}", roles), "Each exercise is followed by its check and then its solution."
     for solution in RUNNER["tagged"](read(path), "solution"):
         assert solution.source.startswith("<details>") and solution.source.endswith("</details>")
+        assert solution.metadata["wrong"], "Each check is tried on a plausible wrong answer."
+
+
+@pytest.mark.parametrize("path", sorted(COURSE.rglob("[a-z0-9]*[a-z].ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_closes_each_widget_that_it_opens(path):
+    code = "\n".join(cell.source for cell in read(path).cells if cell.cell_type == "code")
+    names = re.findall(r"(?:(\w+) = )?rlnb\.(?:play|inspect_normalizer|tensorboard|export_panel)\(", code)
+    assert len(set(names)) == len(names) and [name for name in names if f"\n{name}.close()" not in code] == []
 
 
 @each_lesson
@@ -55,14 +63,14 @@ def test_a_lesson_is_stored_with_small_still_outputs(path):
     assert path.stat().st_size < 300_000
 
 
-def exercise(attempt, solution, claims=()):
+def exercise(attempt, solution, claims=(), wrong=()):
     """A notebook whose one exercise wants `answer` to be 2."""
     check = "from course import check\nwith check():\n    assert answer == 2, 'Count again.'"
     return new_notebook(
         cells=[
             new_code_cell(attempt, metadata={"tags": ["exercise"], "claims": list(claims)}),
             new_code_cell(check, metadata={"tags": ["check"]}),
-            new_markdown_cell(f"```python\n{solution}\n```", metadata={"tags": ["solution"]}),
+            new_markdown_cell(f"```python\n{solution}\n```", metadata={"tags": ["solution"], "wrong": list(wrong)}),
         ]
     )
 
@@ -78,9 +86,10 @@ def test_the_runner_hides_modules_and_leaves_the_unsolved_output():
     [
         (exercise("answer = 2", "answer = 2"), RUNNER["NotebookError"], "Exercise 1, unsolved"),
         (exercise("answer = 1", "answer = 3"), RUNNER["NotebookError"], "Exercise 1, solved"),
+        (exercise("answer = 1", "answer = 2", wrong=[["2", "2.0"]]), RUNNER["NotebookError"], "answered with"),
         (exercise("answer = 1", "answer = 2", ["answer > 5"]), CellExecutionError, "The text claims this"),
     ],
-    ids=["an idle check", "a wrong solution", "a false claim"],
+    ids=["an idle check", "a wrong solution", "a lax check", "a false claim"],
 )
 def test_the_runner_fails(notebook, error, words):
     with pytest.raises(error, match=words):
