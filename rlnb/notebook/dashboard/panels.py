@@ -66,7 +66,7 @@ def other_panels(model: BaseAlgorithm, rows: list[list[Panel]]) -> list[Panel]:
 
 
 def changes(history: Any) -> list[tuple[int, str]]:
-    """The step and label of each recent slider change. There is room to label the last three, and each slider's last."""
+    """The step and label of each recent slider change. The last three and each slider's last have one."""
     # Of several moves of one slider in a pause, only the last takes effect.
     found = {
         (int(step), name): f"{name.removeprefix(CHANGES)} = {value:.3g}"
