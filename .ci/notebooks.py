@@ -1,4 +1,4 @@
-"""Execute the notebooks under notebooks/, each in a temporary copy of that folder, and print how long each took.
+"""Execute the notebooks under notebooks/, each alone in a temporary folder, and print how long each took.
 
     python .ci/notebooks.py                  # all of them; case studies get RLNB_QUICK=1
     python .ci/notebooks.py 03 robot         # those with one of these in their path
@@ -21,7 +21,6 @@ import io
 import os
 import re
 import resource
-import shutil
 import sys
 import sysconfig
 import tempfile
@@ -159,8 +158,7 @@ def run(job: Job) -> tuple[float, float, str]:
     """Wall seconds, CPU seconds, and what went wrong. It needs a process of its own, for the CPU time."""
     notebook, start, problem = nbformat.read(job.path, as_version=4), time.perf_counter(), ""
     with tempfile.TemporaryDirectory() as temporary:
-        copy = shutil.copytree(ROOT / "notebooks", Path(temporary, "notebooks"))
-        folder = copy / job.path.parent.relative_to(ROOT / "notebooks")
+        folder = Path(temporary)
         try:
             execute(notebook, folder, job.hidden, quick=not job.save)
             if job.save:

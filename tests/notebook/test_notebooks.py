@@ -65,7 +65,7 @@ def test_a_lesson_is_stored_with_small_still_outputs(path):
 
 def exercise(attempt, solution, claims=(), wrong=()):
     """A notebook whose one exercise wants `answer` to be 2."""
-    check = "from course import check\nwith check():\n    assert answer == 2, 'Count again.'"
+    check = "from rlnb.notebook.lessons import check\nwith check():\n    assert answer == 2, 'Count again.'"
     return new_notebook(
         cells=[
             new_code_cell(attempt, metadata={"tags": ["exercise"], "claims": list(claims)}),
@@ -112,7 +112,6 @@ def test_the_first_lesson_solves_cartpole_and_its_html_has_the_picture(tmp_path)
         "print('checked', model.engine, rlnb.evaluate_policy(model, rlnb.make_vec_env('CartPole-v1', seed=77), 20)[0])"
     )
     notebook.cells = [*notebook.cells[: last + 1], new_code_cell(check)]
-    (tmp_path / "course.py").write_bytes((COURSE / "course.py").read_bytes())
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": str(tmp_path)}}).execute()
 
     _, engine, score = notebook.cells[-1].outputs[0].text.split()
