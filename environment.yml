@@ -8,8 +8,9 @@ dependencies:
   - anywidget>=0.9,<1
   - beautifulsoup4>=4.12,<5
   - cloudpickle>=3,<4
+  - comm>=0.1.3,<1
   - gymnasium>=1.1,<2
-  - ipywidgets>=8.1,<9
+  - ipywidgets>=7.7,<9
   - jupyterlab>=4.2,<5
   - matplotlib-base>=3.9,<4
   - numba>=0.61,<1
@@ -22,7 +23,6 @@ dependencies:
   - psutil>=5.9
   - pytorch-cpu>=2.8,<3
   - scipy>=1.13,<2
-  - setuptools<82  # TensorBoard 2.20 imports pkg_resources, which later ones lack
   - tensorboard>=2.18,<3
   - threadpoolctl>=3.5,<4
   - tqdm>=4.66,<5

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from rlnb.notebook.kernel import current_request
+from rlnb.notebook.kernel import current_request, notebook_shell
 from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.env_setup import shares_envs
 from rlnb.training.run import Run, live_runs
@@ -41,7 +41,9 @@ def _current_cell(shell: Any) -> str:
     if _before_cell not in shell.events.callbacks["pre_run_cell"]:
         shell.events.register("pre_run_cell", _before_cell)
     request = current_request(shell)
-    return request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code", "")
+    metadata = request.get("metadata", {})
+    cell_id = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id")
+    return cell_id or request.get("content", {}).get("code", "")
 
 
 def stop_runs_replaced_by(model: BaseAlgorithm, shell: Any) -> None:
@@ -60,8 +62,8 @@ def stop_runs_replaced_by(model: BaseAlgorithm, shell: Any) -> None:
             _stop(run, "a new model has replaced the one it was training")
 
 
-def _before_cell(info: Any) -> None:
-    cell = getattr(info, "cell_id", None) or info.raw_cell
+def _before_cell(_: object) -> None:
+    cell = _current_cell(notebook_shell())
     for widget in [widget for widget, origin in _widget_cells.items() if origin == cell]:
         widget._discard()
     for run in live_runs():

@@ -83,9 +83,13 @@ def train(
 
 def _call_again(caller: FrameType, model: BaseAlgorithm) -> str:
     """The call that resumes the run, with the user's own name for the model."""
-    names = [name for name, value in list(caller.f_globals.items()) if value is model and not name.startswith("_")]
+    names = [
+        name
+        for name, value in (caller.f_globals | dict(caller.f_locals)).items()
+        if value is model and name[0].isalpha()
+    ]
     # Of several names, the calling code is likely to have used the one that was meant.
-    names.sort(key=lambda name: name not in caller.f_code.co_names)
+    names.sort(key=lambda name: name not in caller.f_code.co_names + caller.f_code.co_varnames)
     return f"rlnb.train({names[0]})" if names else "rlnb.train on the same model"
 
 

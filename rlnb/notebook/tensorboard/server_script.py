@@ -4,11 +4,13 @@ It prints its port, and exits when its stdin closes, which happens however the k
 `tensorboard.manager`, has no such guarantee.
 """
 
+import importlib.util
 import io
 import os
 import sys
 import zipfile
 from pathlib import Path
+from types import ModuleType
 from urllib.parse import urlsplit
 
 from tensorboard import assets, program
@@ -41,6 +43,10 @@ def assets_with_refresh() -> io.BytesIO:
 
 
 def main() -> None:
+    # Up to 2.20, TensorBoard looks for other packages' plugins with this module, which setuptools has dropped.
+    if importlib.util.find_spec("pkg_resources") is None:
+        sys.modules["pkg_resources"] = stand_in = ModuleType("pkg_resources")
+        vars(stand_in)["iter_entry_points"] = lambda group: []
     plugin_event_multiplexer.EventMultiplexer = ForgetfulMultiplexer
     board = program.TensorBoard(assets_zip_provider=assets_with_refresh)
     # The fast loader is turned off, because it is another process that would have to be stopped.

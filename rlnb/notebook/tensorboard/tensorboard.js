@@ -4,13 +4,16 @@ import { add, isDark } from "../widgets/dom.js";
 
 async function findAddress({ port, proxy }) {
   if (proxy) return new URL(proxy, document.baseURI);
+  const colab = globalThis.google?.colab?.kernel;
+  if (colab) return new URL("?tensorboardColab=true", await colab.proxyPort(port, { cache: true }));
   const base = JSON.parse(document.getElementById("jupyter-config-data")?.textContent ?? "{}").baseUrl;
   if (base) {
     const proxied = new URL(`${base}proxy/${port}/`, document.baseURI);
     const reply = await fetch(new URL("data/environment", proxied)).catch(() => null);
     if (reply?.ok && reply.headers.get("content-type")?.includes("json")) return proxied;
   }
-  return new URL(`http://127.0.0.1:${port}/`);
+  // Under another host name than the page's, a browser may deny TensorBoard the storage that it needs.
+  return new URL(`http://${location.hostname === "localhost" ? "localhost" : "127.0.0.1"}:${port}/`);
 }
 
 function buildTensorBoard(model, body, redraw) {

@@ -83,7 +83,7 @@ export function widget(className, build) {
     const resizes = new ResizeObserver(redraw);
     resizes.observe(root);
     const themes = new MutationObserver(redraw);
-    themes.observe(document.body, { attributes: true });
+    for (const element of [document.body, document.documentElement]) themes.observe(element, { attributes: true });
     redraw();
 
     return () => {

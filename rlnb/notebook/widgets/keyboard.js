@@ -8,9 +8,10 @@ function isForNotebook({ key, ctrlKey, metaKey, altKey, shiftKey }) {
 
 // Returns a function that removes the listeners.
 export function keepKeys(root) {
-  // JupyterLab 4.0 sees a key before its target does, so the attribute that it looks for is set before that.
+  // Notebook 7 sees a key before its target does, and looks for this attribute on the target itself.
   const suppress = (event) => {
-    if (root.contains(event.target)) root.toggleAttribute("data-lm-suppress-shortcuts", !isForNotebook(event));
+    const { target } = event;
+    if (root.contains(target)) target.toggleAttribute("data-lm-suppress-shortcuts", !isForNotebook(event));
   };
   window.addEventListener("keydown", suppress, true);
   root.addEventListener("keydown", (event) => {
