@@ -9,6 +9,9 @@ import torch
 from rlnb.errors import UsageError, notice, suggest
 from rlnb.version import __version__
 
+# Apple's GPU.
+WITHOUT_FLOAT64 = {"mps"}
+
 
 def get_device(device: torch.device | str = "auto") -> torch.device:
     """The torch device for a name. "auto" is CUDA where there is one; a missing GPU gives the CPU, with a notice."""
@@ -23,6 +26,12 @@ def get_device(device: torch.device | str = "auto") -> torch.device:
         notice(f"device={str(device)!r} is not available on this machine, so the CPU is used.")
         return torch.device("cpu")
     return chosen
+
+
+def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """The one way from NumPy to a network's device. On the CPU the tensor shares the array's memory."""
+    tensor = torch.as_tensor(array)
+    return (tensor.float() if tensor.dtype is torch.float64 and device.type in WITHOUT_FLOAT64 else tensor).to(device)
 
 
 def get_system_info(print_info: bool = True) -> tuple[dict[str, str], str]:

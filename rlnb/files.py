@@ -5,8 +5,10 @@ import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +19,12 @@ File = str | os.PathLike[str] | IO[bytes]
 
 class UnwritableFolderError(UsageError, OSError):
     """A folder that takes no files."""
+
+
+class FileInUseError(PermissionError):
+    """A file that cannot be replaced. `kept` is the file that has the new data."""
+
+    kept: Path
 
 
 def real_path(path: str | os.PathLike[str]) -> Path:
@@ -85,17 +93,34 @@ def replacing(target: File) -> Iterator[IO[bytes]]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(draft, path)
+            _put_in_place(draft, path)
     finally:
         with suppress(OSError):
             draft.unlink()
 
 
+def _put_in_place(draft: Path, path: Path) -> None:
+    """Windows replaces no file that is open. A virus scanner or a syncing tool soon lets go, and a viewer may not."""
+    for pause in (0.02, 0.1, 0.4, 0.0):
+        with suppress(PermissionError):
+            return os.replace(draft, path)
+        time.sleep(pause)
+    os.rename(draft, kept := _free_name(path, lambda number: f"{path.stem}.new{number}{path.suffix}"))
+    error = FileInUseError(
+        f"{path} cannot be replaced, probably because a program has it open. The new data is in {kept}. "
+        "Close that program, and rename the file or write it again."
+    )
+    error.kept = kept
+    raise error
+
+
+def _free_name(beside: Path, name: Callable[[int], str]) -> Path:
+    return next(path for path in (beside.with_name(name(number)) for number in count(1)) if not path.exists())
+
+
 def keep_copy(path: Path, data: bytes, reason: str) -> None:
     """Save what a log held before some of it is dropped, and say so."""
-    copy, number = path.with_name(f"{path.name}.1.bak"), 1
-    while copy.exists():
-        copy = path.with_name(f"{path.name}.{(number := number + 1)}.bak")
+    copy = _free_name(path, lambda number: f"{path.name}.{number}.bak")
     with replacing(copy) as file:
         file.write(data)
     notice(f"{path} {reason}. It is kept as it was in {copy.name}.")
@@ -121,7 +146,10 @@ class LogFile:
         if not self.path.exists():
             self._previous.unlink(missing_ok=True)
         elif self.read().count(b"\n") > empty_lines:
-            os.replace(self.path, self._previous)
+            try:
+                os.replace(self.path, self._previous)
+            except PermissionError:  # Windows moves no file that is open.
+                shutil.copyfile(self.path, self._previous)
             self.path.touch()
             with suppress(OSError):
                 shutil.copymode(self._previous, self.path)
@@ -142,8 +170,16 @@ class LogFile:
         return self.path.read_bytes() if self.path.is_file() else b""
 
     def rewrite(self, data: bytes) -> None:
-        with replacing(self.path) as file:
-            file.write(data)
+        try:
+            with replacing(self.path) as file:
+                file.write(data)
+        except FileInUseError as error:
+            # A reader usually allows writing. The copy keeps the data until that has succeeded.
+            try:
+                self.path.write_bytes(data)
+            except PermissionError:
+                raise error from None
+            error.kept.unlink()
 
     def write(self, record: bytes) -> None:
         """Add a record to those that the next `flush` writes."""

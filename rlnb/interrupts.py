@@ -1,9 +1,11 @@
 """Keeping Ctrl-C and Jupyter's Interrupt from breaking work that must not be left half done."""
 
+import math
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -39,6 +41,13 @@ def deferring_interrupts() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
+def wait_until(is_done: Callable[[float], object], timeout: float | None = None) -> None:
+    """`is_done` waits for at most the seconds that it is given. On Windows an interrupt is seen only between waits."""
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    while (left := deadline - time.monotonic()) > 0 and not is_done(min(left, 0.05)):
+        pass
+
+
 def shielded(function: Callable[[], Result]) -> Result:
     """Call `function` in a thread, where it runs to its end. An interrupt ends only the wait for it."""
 
@@ -50,6 +59,8 @@ def shielded(function: Callable[[], Result]) -> Result:
         return locked()
     pool = ThreadPoolExecutor(1, "rlnb-shielded")
     try:
-        return pool.submit(locked).result()
+        future = pool.submit(locked)
+        wait_until(lambda seconds: wait([future], seconds).done)
+        return future.result()
     finally:
         pool.shutdown(wait=False)

@@ -43,7 +43,7 @@ def preset(env_id: str, algo: str | type | None = None, **overrides: Any) -> Any
             importlib.import_module(needs["module"])
         except ImportError:
             raise UsageError(
-                f"{env_id} needs more packages. Install them: pip install 'rlnb[{needs['extra']}]'."
+                f'{env_id} needs more packages. Install them: pip install "rlnb[{needs["extra"]}]".'
             ) from None
 
     env = make_vec_env(env_id, settings.pop("n_envs", 1), seed=settings.get("seed"))

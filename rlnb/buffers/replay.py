@@ -11,7 +11,7 @@ import torch
 from gymnasium import spaces
 
 from rlnb import checks
-from rlnb.devices import get_device
+from rlnb.devices import get_device, to_device
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs, example_batch, get_action_dim, leaves, map_arrays, map_leaves, pick
 
@@ -286,7 +286,7 @@ class ReplayBuffer:
         return samples._make(None if each is None else map_arrays(self.to_torch, each) for each in samples)
 
     def to_torch(self, array: np.ndarray) -> torch.Tensor:
-        return torch.as_tensor(array, device=self.device)
+        return to_device(array, self.device)
 
     def _state(self) -> dict[str, Any]:
         """The filled rows as they lie in the ring. They are views, so a large buffer is not copied to be saved."""

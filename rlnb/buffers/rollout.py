@@ -10,7 +10,7 @@ import torch
 from gymnasium import spaces
 
 from rlnb.buffers.returns import generalized_advantages
-from rlnb.devices import get_device
+from rlnb.devices import get_device, to_device
 from rlnb.errors import UsageError
 from rlnb.overrides import is_overridden
 from rlnb.spaces import Obs, get_action_dim, leaves, map_arrays, map_leaves, pick
@@ -155,7 +155,7 @@ class RolloutBuffer:
 
     def _get_samples(self, batch_inds: np.ndarray | slice) -> RolloutBufferSamples:
         samples = self._take(np.arange(self.rewards.size)[batch_inds] if isinstance(batch_inds, slice) else batch_inds)
-        return type(samples)(*map_arrays(lambda array: torch.from_numpy(array).to(self.device), samples))
+        return type(samples)(*map_arrays(lambda array: to_device(array, self.device), samples))
 
     def _minibatch(self, indices: np.ndarray) -> RolloutBufferSamples:
         """What an engine is given: arrays, unless a subclass makes its own samples."""

@@ -68,7 +68,9 @@ def _numbers(space: spaces.Space) -> int:
 def check_rollout(space: spaces.Space, n_steps: int, n_envs: int) -> None:
     """A rollout is allocated whole, though the file holds at most its beginning."""
     step_bytes = 28 + sum(math.prod(leaf.shape) * leaf.dtype.itemsize for _, leaf in leaves(space))
-    if (size := n_steps * n_envs * step_bytes) > psutil.virtual_memory().total + psutil.swap_memory().total:
+    size, memory = n_steps * n_envs * step_bytes, psutil.virtual_memory().total
+    # Swap is asked about only if need be, since that fails on a Windows whose performance counters are off.
+    if size > memory and size > memory + psutil.swap_memory().total:
         raise MemoryError(f"a rollout of n_steps={n_steps:,} in {n_envs:,} envs takes {size / 1e9:,.0f} GB")
 
 

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlnb.devices import to_device
+
 
 def map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, tuple | list) and not isinstance(tree, torch.Size):
@@ -30,14 +32,10 @@ def tensors_in(tree: Any) -> list[Tensor]:
 def as_tensors(arguments: tuple[Any, ...], device: torch.device) -> Any:
     """Arguments that already hold tensors are left alone: their arrays, such as indices, are for the host."""
     if len(arguments) == 1 and type(arguments[0]) is np.ndarray:
-        return (_tensor(arguments[0], device),)
+        return (to_device(arguments[0], device),)
     if tensors_in(arguments):
         return arguments
-    return map_tree(lambda leaf: _tensor(leaf, device) if isinstance(leaf, np.ndarray) else leaf, arguments)
-
-
-def _tensor(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(array) if device.type == "cpu" else torch.as_tensor(array, device=device)
+    return map_tree(lambda leaf: to_device(leaf, device) if isinstance(leaf, np.ndarray) else leaf, arguments)
 
 
 def _array(leaf: Any) -> Any:

@@ -66,7 +66,7 @@ def _optuna() -> Any:
     try:
         import optuna
     except ImportError:
-        raise UsageError("rlnb.tune needs Optuna. Install it: pip install 'rlnb[tune]'.") from None
+        raise UsageError('rlnb.tune needs Optuna. Install it: pip install "rlnb[tune]".') from None
     return optuna
 
 

@@ -70,7 +70,7 @@ def export(model: "BaseAlgorithm", path: str | os.PathLike[str]) -> Export:
     if target.suffix not in FORMATS:
         raise UsageError(f"The suffix of {os.fspath(path)!r} must name a format. {suggest(target.suffix, FORMATS)}")
     writer = importlib.import_module(f"rlnb.exporting.{FORMATS[target.suffix]}")
-    with model._control.hold(), tempfile.TemporaryDirectory() as folder:
+    with model._control.hold(), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         module, draft, generator = Exportable(model), Path(folder, f"policy{target.suffix}"), np.random.default_rng(0)
         parts = iter(module.inputs)
         batch = map_leaves(lambda _: _observations(next(parts), generator), module.raw_space)

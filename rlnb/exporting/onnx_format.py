@@ -20,7 +20,7 @@ try:
     import onnxruntime
     import onnxscript  # noqa: F401  torch's exporter needs it.
 except ImportError as error:
-    raise UsageError(f"ONNX export needs {error.name}. Install it: pip install 'rlnb[onnx]'.") from None
+    raise UsageError(f'ONNX export needs {error.name}. Install it: pip install "rlnb[onnx]".') from None
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import torch
 from gymnasium import spaces
 from torch.nn import functional
 
+from rlnb.devices import to_device
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs, as_numbers, categories, is_image_space, leaves, map_arrays, map_leaves, pick, same_shape
 
@@ -15,7 +16,7 @@ _LARGEST_FLOAT32 = np.finfo(np.float32).max
 
 def obs_as_tensor(obs: Obs, device: torch.device | str) -> Any:
     """A batch of observations as tensors on `device`, in the same structure."""
-    return map_arrays(lambda array: torch.as_tensor(array, device=device), obs)
+    return map_arrays(lambda array: to_device(array, torch.device(device)), obs)
 
 
 def preprocess_obs(obs: Any, observation_space: spaces.Space, normalize_images: bool = True) -> Any:

@@ -5,7 +5,8 @@
 
 import ctypes
 import math
-from contextlib import nullcontext
+import sys
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import torch
@@ -19,11 +20,12 @@ THREADED_PRODUCT = 2**23
 
 
 def _setter(name: str) -> Any:
-    """A function of the libraries that torch has loaded. It is a no-op where it is missing, as on Windows."""
-    try:
-        return getattr(ctypes.PyDLL(torch._C.__file__), name)
-    except (AttributeError, OSError):
-        return lambda count: 0
+    """A function of the libraries that torch has loaded, or a no-op where it is missing."""
+    # Windows does not search a library's dependencies, so there each is named.
+    for library in ("libiomp5md.dll", "torch_cpu.dll") if sys.platform == "win32" else (torch._C.__file__,):
+        with suppress(AttributeError, OSError):
+            return getattr(ctypes.PyDLL(library), name)
+    return lambda count: 0
 
 
 _set_openmp, _set_mkl = _setter("omp_set_num_threads"), _setter("MKL_Set_Num_Threads_Local")

@@ -113,7 +113,7 @@ class Control:
                 self._holders.append(me)
                 while self._trainer not in (None, me) and not self._parked:
                     self.attention = True
-                    self._changed.wait()
+                    self._changed.wait(0.05)  # On Windows, a wait without a timeout ignores Interrupt.
             yield
         finally:
             with self._changed:

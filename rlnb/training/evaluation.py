@@ -80,7 +80,7 @@ def _play(
 ) -> tuple[list[float], list[int]]:
     # Each env owes a fixed share. Taking the first episodes to end would favour short ones.
     owed = np.array([len(range(index, wanted, env.num_envs)) for index in range(env.num_envs)])
-    totals, steps = np.zeros(env.num_envs), np.zeros(env.num_envs, int)
+    totals, (steps, unrecorded) = np.zeros(env.num_envs), np.zeros((2, env.num_envs), int)
     episode_rewards: list[float] = []
     episode_lengths: list[int] = []
     scalers, finite, patience = normalizers(env), FiniteCheck(env.observation_space), _Patience(env)
@@ -105,12 +105,14 @@ def _play(
             if episode is not None or not monitored or (truncated and not restarts):
                 episode_rewards.append(float(totals[i] if episode is None else episode["r"]))
                 episode_lengths.append(int(steps[i] if episode is None else episode["l"]))
-                totals[i] = steps[i] = 0
+                totals[i] = steps[i] = unrecorded[i] = 0
                 owed[i] -= 1
                 patience.restart()
                 continue
             # A termination with no record is a lost life, and the episode continues, unless the Monitor was reset.
-            if not truncated and env.get_attr("rewards", i) == [[]]:
+            # One is let pass, since a Gymnasium vector env reports one for the step that it spends on a reset.
+            unrecorded[i] += not truncated
+            if unrecorded[i] > 1 and env.get_attr("rewards", i) == [[]]:
                 notice("A wrapper outside the Monitor ends the episodes, so they are scored without the Monitor.")
                 return _play(model, env, wanted, deterministic, render, callback, monitored=False)
         observations = new_observations

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal, Protocol, Self
 
 from rlnb.errors import UsageError
+from rlnb.interrupts import wait_until
 
 State = Literal["running", "paused", "stopped", "finished", "failed"]
 _live: list["Run"] = []
@@ -61,13 +62,13 @@ class Run:
         if self._outcome is None:
             self.model._control.stop()
         if threading.current_thread() is not self._thread:
-            self._done.wait()
+            wait_until(self._done.wait)
 
     def wait(self, timeout: float | None = None) -> Self:
         """Block until the run has ended, or for `timeout` seconds. If it failed, raise its error."""
         if timeout is None and self._outcome is None and self.state == "paused":
             raise UsageError("This run is paused, so wait() would never return. Call resume() or stop() first.")
-        self._done.wait(timeout)
+        wait_until(self._done.wait, timeout)
         if self._outcome == "failed" and self._error is not None:
             raise self._error
         return self
@@ -84,7 +85,7 @@ class Run:
             self._thread = threading.Thread(target=self._train, args=(learn,), name="rlnb-train", daemon=True)
             self._thread.start()
             try:
-                self._begun.wait()
+                wait_until(self._begun.wait)
                 if self._accepted:
                     # From this thread, so that the display belongs to the calling cell.
                     self._display.open(self)

@@ -29,6 +29,6 @@ def make_atari_env(
         try:
             importlib.import_module("ale_py")  # It registers the games.
         except ImportError:
-            raise UsageError("Atari games need ale-py. Install it: pip install 'rlnb[atari]'.") from None
+            raise UsageError('Atari games need ale-py. Install it: pip install "rlnb[atari]".') from None
     rest = (env_kwargs, vec_env_cls, vec_env_kwargs, monitor_kwargs, wrapper_kwargs)
     return make_vec_env(env_id, n_envs, seed, start_index, monitor_dir, AtariWrapper, *rest)

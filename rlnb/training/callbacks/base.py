@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-import torch
-
 from rlnb.errors import UsageError
 from rlnb.metrics.logger import Logger
-from rlnb.spaces import Obs, map_arrays
+from rlnb.nets.inputs import obs_as_tensor
+from rlnb.spaces import Obs
 
 
 class StepLocals(dict[str, Any]):
@@ -20,7 +19,7 @@ class StepLocals(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         column = self.columns[name][:, None] if name == "values" else self.columns[name]
-        return map_arrays(lambda array: torch.as_tensor(array, device=self["self"].device), column)
+        return obs_as_tensor(column, self["self"].device)
 
     def __contains__(self, name: object) -> bool:
         return super().__contains__(name) or name in self.columns

@@ -14,7 +14,7 @@ def connected_ray() -> Any:
     try:
         import ray
     except ImportError:
-        raise UsageError("Ray is not installed. Install it: pip install 'rlnb[ray]'.") from None
+        raise UsageError('Ray is not installed. Install it: pip install "rlnb[ray]".') from None
     if ray.is_initialized():
         return ray
     if os.environ.get("RAY_ADDRESS", "local") not in ("", "local"):

@@ -24,7 +24,7 @@ class Mp4Writer:
 
     def __init__(self, path: Path, fps: float) -> None:
         self._ffmpeg, self._path, self._fps = require_ffmpeg(), path, fps
-        self._folder = tempfile.TemporaryDirectory(prefix="rlnb-")
+        self._folder = tempfile.TemporaryDirectory(prefix="rlnb-", ignore_cleanup_errors=True)
         self._draft, self._frames = os.path.join(self._folder.name, "draft.mp4"), 0
         self._stream: Any = None
 
@@ -68,7 +68,7 @@ def require_ffmpeg() -> Any:
         import imageio_ffmpeg
     except ImportError:
         raise UsageError(
-            "An MP4 needs the video extra: pip install 'rlnb[video]'. rlnb.record writes a .gif without it."
+            'An MP4 needs the video extra: pip install "rlnb[video]". rlnb.record writes a .gif without it.'
         ) from None
     return imageio_ffmpeg
 

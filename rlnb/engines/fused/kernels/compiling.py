@@ -11,6 +11,7 @@ import numba
 from numba.core import event
 
 from rlnb.files import replacing
+from rlnb.interrupts import Result, shielded
 
 # What numba passes for a raw pointer, which is indexed like an array and checks no bounds.
 Floats = Any
@@ -52,6 +53,11 @@ class _Announcer(event.Listener):
 
     def on_end(self, _: event.Event) -> None:
         pass
+
+
+def compile_whole(compile_all: Callable[[], Result]) -> Result:
+    """An interrupt inside numba can be lost, or leave it unable to compile, so none may reach it."""
+    return shielded(compile_all)
 
 
 def entry_point(function: Callable[[int], int], releases_gil: bool = True) -> Callable[[int], int]:

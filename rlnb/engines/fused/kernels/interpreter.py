@@ -10,7 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from rlnb.engines.fused.kernels import strided
-from rlnb.engines.fused.kernels.compiling import entry_point, source_version
+from rlnb.engines.fused.kernels.compiling import compile_whole, entry_point, source_version
 from rlnb.engines.fused.kernels.elementwise import adam, elementwise
 from rlnb.engines.fused.kernels.encoding import (
     FINISHED,
@@ -29,7 +29,6 @@ from rlnb.engines.fused.kernels.encoding import (
 )
 from rlnb.engines.fused.kernels.matmul import matmul
 from rlnb.engines.fused.kernels.simd import call, exchange, floats_at, peek, words_at
-from rlnb.interrupts import shielded
 
 # A table's first row is a header with these words. The helper's has no instructions, and waits for offers instead.
 # YIELD is the address of a function that lets other threads run. Where both share a core, a bare spin would stall.
@@ -46,7 +45,7 @@ class EntryPoints(NamedTuple):
 
 @cache
 def compiled() -> EntryPoints:
-    return shielded(_compile)  # An interrupt inside numba can be lost, or leave it unable to compile.
+    return compile_whole(_compile)
 
 
 @cache

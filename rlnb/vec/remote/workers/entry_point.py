@@ -25,7 +25,12 @@ def main() -> None:
         import msvcrt
 
         status_file, memory = (msvcrt.open_osfhandle(handle, os.O_RDWR) for handle in (status_file, memory))
-    sockets = [socket.socket(fileno=handle) for handle in handles]
+        # Duplicating is how Winsock shares a socket between processes. An inherited handle may not work as one.
+        sockets = [socket.fromfd(handle, socket.AF_INET, socket.SOCK_STREAM) for handle in handles]
+        for handle in handles:
+            os.set_handle_inheritable(handle, False)
+    else:
+        sockets = [socket.socket(fileno=handle) for handle in handles]
     for connection in sockets:
         connection.set_inheritable(False)
     for descriptor in (status_file, memory):
