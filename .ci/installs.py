@@ -85,7 +85,7 @@ def use(python: Path, folder: Path, screenshot: Path | None) -> str:
         if screenshot:
             notebook.page.screenshot(path=screenshot)
         prefix, engine, score = notebook.evaluate("run.stop()", f"[sys.prefix, model.engine, {SCORE}]")
-        errors = [error for error in notebook.errors if "blob:" in error]
+        errors = notebook.errors
         notebook.close()
 
     assert Path(prefix).samefile(python.parent.parent), f"The kernel ran in {prefix}."
