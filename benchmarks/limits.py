@@ -134,7 +134,7 @@ def main() -> None:
         parser.error(f"there is no case {name!r}; the cases are {', '.join(CASES)}")
     print(f"One core multiplies matrices at {flops_per_second() / 1e9:.0f} GFLOP/s.\n")
     times = ("rlnb, µs a step", "The env alone", "The products alone", "Share of the limit")
-    print(heading(*times, "Env", "Tensor work", "Guards", "Vec env", "Buffers", "The rest"))
+    print(heading(*times, "Env", "Tensor work", "Engine", "Vec env", "Buffers", "The rest"))
     for name in args.cases or CASES:
         print(report(name, CASES[name], args.functions), flush=True)
 
