@@ -10,6 +10,7 @@ import argparse
 import importlib
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from copy import deepcopy
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
@@ -43,6 +44,7 @@ PPO_CARTPOLE = {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98,
 DQN_CARTPOLE = {"learning_rate": 2.3e-3, "batch_size": 64, "learning_starts": 1000, "target_update_interval": 10}
 DQN_CARTPOLE |= {"train_freq": 256, "gradient_steps": 128, "exploration_fraction": 0.16, "exploration_final_eps": 0.04}
 DETERMINISTIC = {"gamma": 0.98, "learning_starts": 2000, **SMALL}
+TEN_QUANTILES = {"net_arch": [256, 256], "n_quantiles": 10}
 CASES = {
     "ppo-cartpole": Case("PPO", "CartPole-v1", 100_000, PPO_CARTPOLE | {"learning_rate": decaying(1e-3)}, 8),
     "ppo-acrobot": Case("PPO", "Acrobot-v1", 100_000, {"n_steps": 256, "n_epochs": 4, "gae_lambda": 0.94}, 16, True),
@@ -52,6 +54,9 @@ CASES = {
     "sac-pendulum": Case("SAC", "Pendulum-v1", 10_000, {"learning_rate": 1e-3, **SMALL}),
     "td3-pendulum": Case("TD3", "Pendulum-v1", 20_000, DETERMINISTIC, action_noise=0.1),
     "ddpg-pendulum": Case("DDPG", "Pendulum-v1", 15_000, DETERMINISTIC, action_noise=0.1),
+    "tqc-pendulum": Case("TQC", "Pendulum-v1", 7000, {"learning_rate": 1e-3, **SMALL}),
+    "crossq-pendulum": Case("CrossQ", "Pendulum-v1", 7000, SMALL),
+    "qrdqn-cartpole": Case("QRDQN", "CartPole-v1", 50_000, DQN_CARTPOLE | {"policy_kwargs": TEN_QUANTILES}),
 }
 
 
@@ -66,10 +71,11 @@ def score(package: str, case: Case, seed: int) -> float:
     test_env = common("env_util").make_vec_env(case.env_id, EPISODES, seed=EVALUATION_SEED)
     if case.normalize:
         env, test_env = common("vec_env").VecNormalize(env), common("vec_env").VecNormalize(test_env, training=False)
-    settings = dict(case.settings)
+    settings = deepcopy(case.settings)
     if case.action_noise:
         settings["action_noise"] = common("noise").NormalActionNoise(np.zeros(1), np.full(1, case.action_noise))
-    algorithm = getattr(importlib.import_module(package), case.algorithm)
+    home = package if hasattr(importlib.import_module(package), case.algorithm) else "sb3_contrib"
+    algorithm = getattr(importlib.import_module(home), case.algorithm)
     model = algorithm("MlpPolicy", env, seed=seed, device="cpu", **settings).learn(case.steps)
     if case.normalize:
         common("vec_env").sync_envs_normalization(env, test_env)

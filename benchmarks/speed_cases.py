@@ -45,6 +45,9 @@ CASES = {
     "td3-small": Case("TD3", "Pendulum-v1", 800, 150, settings=SMALL),
     "sac": Case("SAC", "Pendulum-v1", 200, 130),
     "sac-her": Case("SAC", "bits", 400, 150, settings=SMALL, policy="MultiInputPolicy"),
+    "tqc-small": Case("TQC", "Pendulum-v1", 400, 150, settings=SMALL, with_sbx=False),
+    "crossq-small": Case("CrossQ", "Pendulum-v1", 400, 150, settings=SMALL, with_sbx=False),
+    "qrdqn": Case("QRDQN", "CartPole-v1", 2000, 400, settings=SMALL, with_sbx=False),
     "ppo-torch": Case("PPO", "CartPole-v1", 4096, 2048, engine="torch", with_sbx=False),
     "ppo-cnn": Case("PPO", "PongNoFrameskip-v4", 512, 512, 8, ATARI, "CnnPolicy", with_sbx=False),
     "ppo-callback": Case("PPO", "CartPole-v1", 4096, 2048, callback=True, with_sbx=False),
@@ -134,7 +137,8 @@ def make_model(package: str, case: Case, device: str = "cpu") -> tuple[Any, Any]
         settings["engine"] = "cuda-graph" if device == "cuda" and case.engine == "auto" else case.engine
     elif package == "sbx" and case.algorithm == "DQN":
         settings["target_update_interval"] = 10_000  # SB3's default.
-    algorithm = getattr(importlib.import_module(package), case.algorithm)
+    home = package if hasattr(importlib.import_module(package), case.algorithm) else "sb3_contrib"
+    algorithm = getattr(importlib.import_module(home), case.algorithm)
     if case.own_loss and package == "rlnb":
         algorithm = with_own_loss(algorithm)
     model = algorithm(case.policy, make_env(common, case), seed=0, device=device, **settings)

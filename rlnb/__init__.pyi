@@ -2,13 +2,16 @@
 # ruff: noqa: I001
 
 from rlnb.algorithms.a2c import A2C as A2C
+from rlnb.algorithms.crossq import CrossQ as CrossQ
 from rlnb.algorithms.dqn import DQN as DQN
 from rlnb.algorithms.loading import load as load
 from rlnb.algorithms.ppo import PPO as PPO
 from rlnb.algorithms.presets import preset as preset
+from rlnb.algorithms.qrdqn import QRDQN as QRDQN
 from rlnb.algorithms.sac import SAC as SAC
 from rlnb.algorithms.td3 import TD3 as TD3
 from rlnb.algorithms.td3 import DDPG as DDPG
+from rlnb.algorithms.tqc import TQC as TQC
 from rlnb.buffers.hindsight import HerReplayBuffer as HerReplayBuffer
 from rlnb.buffers.hindsight import GoalSelectionStrategy as GoalSelectionStrategy
 from rlnb.buffers.prioritized import PrioritizedReplayBuffer as PrioritizedReplayBuffer
@@ -105,6 +108,21 @@ from rlnb.nets.continuous import TD3CnnPolicy as TD3CnnPolicy
 from rlnb.nets.continuous import MultiInputTD3Policy as MultiInputTD3Policy
 from rlnb.nets.continuous import GaussianActor as GaussianActor
 from rlnb.nets.continuous import DeterministicActor as DeterministicActor
+from rlnb.nets.crossq.batch_renorm import BatchRenorm1d as BatchRenorm1d
+from rlnb.nets.crossq.policy import CrossQPolicy as CrossQPolicy
+from rlnb.nets.crossq.policy import CrossQCnnPolicy as CrossQCnnPolicy
+from rlnb.nets.crossq.policy import MultiInputCrossQPolicy as MultiInputCrossQPolicy
+from rlnb.nets.crossq.policy import CrossQActor as CrossQActor
+from rlnb.nets.crossq.policy import CrossQCritic as CrossQCritic
+from rlnb.nets.distributional.qrdqn_policy import QRDQNPolicy as QRDQNPolicy
+from rlnb.nets.distributional.qrdqn_policy import QRDQNCnnPolicy as QRDQNCnnPolicy
+from rlnb.nets.distributional.qrdqn_policy import MultiInputQRDQNPolicy as MultiInputQRDQNPolicy
+from rlnb.nets.distributional.qrdqn_policy import QuantileNetwork as QuantileNetwork
+from rlnb.nets.distributional.quantile_loss import quantile_huber_loss as quantile_huber_loss
+from rlnb.nets.distributional.tqc_policy import TQCPolicy as TQCPolicy
+from rlnb.nets.distributional.tqc_policy import TQCCnnPolicy as TQCCnnPolicy
+from rlnb.nets.distributional.tqc_policy import MultiInputTQCPolicy as MultiInputTQCPolicy
+from rlnb.nets.distributional.tqc_policy import QuantileCritic as QuantileCritic
 from rlnb.nets.extractors import BaseFeaturesExtractor as BaseFeaturesExtractor
 from rlnb.nets.extractors import FlattenExtractor as FlattenExtractor
 from rlnb.nets.extractors import NatureCNN as NatureCNN

@@ -137,7 +137,7 @@ def small_ppo(env="CartPole-v1", cls=None, **settings):
 def small(algorithm, env=None, policy=None, **settings):
     """Any algorithm, with tiny networks and an update within a few steps."""
     algorithm = getattr(rlnb, algorithm) if isinstance(algorithm, str) else algorithm
-    env = env or ("CartPole-v1" if issubclass(algorithm, rlnb.DQN) else "Pendulum-v1")
+    env = env or ("CartPole-v1" if issubclass(algorithm, rlnb.DQN | rlnb.QRDQN) else "Pendulum-v1")
     defaults = {"seed": 0, "policy_kwargs": {"net_arch": [8]}}
     if issubclass(algorithm, rlnb.OffPolicyAlgorithm):
         defaults |= {"learning_starts": 8, "batch_size": 8}
@@ -147,7 +147,7 @@ def small(algorithm, env=None, policy=None, **settings):
 
 
 def actions_for(algorithm):
-    return ACTION_SPACES["discrete" if algorithm == "DQN" else "box"]
+    return ACTION_SPACES["discrete" if algorithm in ("DQN", "QRDQN") else "box"]
 
 
 def weights(model):

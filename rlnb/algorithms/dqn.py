@@ -18,7 +18,7 @@ from torch.nn import functional
 from rlnb.buffers.prioritized import PrioritizedReplayBuffer
 from rlnb.buffers.replay import ReplayBufferSamples, td_targets
 from rlnb.checks import Count, Flag, Fraction, Limit, NonNegative, Period, Whole
-from rlnb.engines.protocol import Engine
+from rlnb.engines.protocol import Engine, Stats
 from rlnb.errors import UsageError, notice
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.q_networks import DQNCnnPolicy, DQNPolicy, MultiInputDQNPolicy, QNetwork
@@ -45,71 +45,17 @@ def dqn_loss(
     return (weights * losses).mean(), {"td_error": taken - targets}
 
 
-class DQN(OffPolicyAlgorithm):
-    """Deep Q-Network: for Discrete actions, when env steps are expensive.
+class EpsilonGreedyAlgorithm(OffPolicyAlgorithm):
+    """What DQN shares with QRDQN: exploration, the timing of the target network's updates, and priorities."""
 
-    Args:
-        policy: "MlpPolicy", "CnnPolicy" for images, "MultiInputPolicy" for Dicts, or a policy class.
-        env: An id, an env or a vec env.
-        learning_rate: A number, or a function of the progress remaining, from 1 down to 0.
-        buffer_size: The replay buffer's capacity. Memory is allocated as it fills.
-        learning_starts: Steps of random actions before the first update.
-        batch_size: Transitions in one update.
-        tau: The target network's Polyak averaging coefficient. 1 copies the online network.
-        gamma: The discount factor.
-        train_freq: Update after this many steps of the vec env, or after `(n, "episode")`.
-        gradient_steps: How many updates to make then. -1 makes one for each transition collected.
-        replay_buffer_class, replay_buffer_kwargs: `HerReplayBuffer`, `PrioritizedReplayBuffer`, or your own.
-        optimize_memory_usage: Store each observation once rather than twice. Sampling is slower.
-        n_steps: Use n-step returns: sum this many rewards before bootstrapping.
-        target_update_interval: Update the target network after this many env steps.
-        exploration_fraction: The fraction of the run over which epsilon, the chance of a random action, falls.
-        exploration_initial_eps, exploration_final_eps: Epsilon at the start, and after that fraction.
-        max_grad_norm: Gradients are clipped to this norm.
-        double_q: Double DQN.
-        dueling: Learn each state's value and each action's advantage separately (Wang et al., 2016).
-
-    The other arguments are as in `PPO`, and `policy_kwargs` go to `DQNPolicy`.
-    """
-
-    learning_rate: Rate = 1e-4
-    buffer_size: Count = 1_000_000
-    learning_starts: Whole = 100
-    batch_size: Count = 32
-    tau: Fraction = 1.0
-    gamma: Fraction = 0.99
-    train_freq: Frequency = 4
-    gradient_steps: Period = 1
-    replay_buffer_class: BufferClass = None
-    replay_buffer_kwargs: FixedKeywords = None
-    optimize_memory_usage: FixedFlag = False
-    n_steps: Count = 1
-    target_update_interval: Count = 10_000
-    exploration_fraction: NonNegative = 0.1
-    exploration_initial_eps: Fraction = 1.0
-    exploration_final_eps: Fraction = 0.05
-    max_grad_norm: Limit = 10
-    double_q: Annotated[Flag, BY_NAME] = False
-    dueling: Annotated[FixedFlag, BY_NAME] = False
-
-    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
-        "MlpPolicy": DQNPolicy,
-        "CnnPolicy": DQNCnnPolicy,
-        "MultiInputPolicy": MultiInputDQNPolicy,
-    }
+    target_update_interval: int
+    exploration_fraction: float
+    exploration_initial_eps: float
+    exploration_final_eps: float
     exploration_rate: float
     _scheduled_rate: float | None = None
-    learn = learn_with_defaults(log_interval=4, tb_log_name="DQN")
 
-    def loss(self, batch: ReplayBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss on one minibatch, and diagnostics to log under `train/`. Override it to train on your own."""
-        with torch.no_grad():
-            next_values = self.q_net_target(batch.next_observations)
-            next_scores = self.q_net(batch.next_observations) if self.double_q else next_values
-        return dqn_loss(batch, self.q_net(batch.observations), next_values, next_scores, gamma=self.gamma)
-
-    def _update(self, batch: ReplayBufferSamples) -> dict[str, float]:
-        stats = self._descend("q_net", batch, self.max_grad_norm)
+    def _with_priorities_updated(self, batch: ReplayBufferSamples, stats: Stats) -> dict[str, float]:
         errors = stats.pop("td_error", None)
         if isinstance(self.replay_buffer, PrioritizedReplayBuffer):
             if errors is None:
@@ -162,27 +108,13 @@ class DQN(OffPolicyAlgorithm):
             actions.dtype
         ), state
 
-    @property
-    def q_net(self) -> QNetwork:
-        return self.policy.q_net
-
-    @q_net.setter
-    def q_net(self, network: Any) -> None:
-        self.policy.q_net = network
-
-    @property
-    def q_net_target(self) -> QNetwork:
-        return self.policy.q_net_target
-
-    @q_net_target.setter
-    def q_net_target(self, network: Any) -> None:
-        self.policy.q_net_target = network
-
     def _policy_arguments(self) -> dict[str, Any]:
         if not isinstance(self.action_space, spaces.Discrete):
             others = "SAC, TD3 or PPO" if isinstance(self.action_space, spaces.Box) else "PPO or A2C"
-            raise UsageError(f"DQN needs Discrete actions, and these are {self.action_space}. Use {others}.")
-        return super()._policy_arguments() | ({"dueling": True} if self.dueling else {})
+            raise UsageError(
+                f"{type(self).__name__} needs Discrete actions, and these are {self.action_space}. Use {others}."
+            )
+        return super()._policy_arguments()
 
     def _build(self) -> None:
         self._choices, self._steps_before, self.exploration_rate = int(self.action_space.n), 0, 0.0
@@ -213,3 +145,87 @@ class DQN(OffPolicyAlgorithm):
         super()._restore_loop(state)
         self._steps_before, self.exploration_rate = state["steps_before"], state["exploration_rate"]
         self._scheduled_rate = self.exploration_rate
+
+
+class DQN(EpsilonGreedyAlgorithm):
+    """Deep Q-Network: for Discrete actions, when env steps are expensive.
+
+    Args:
+        policy: "MlpPolicy", "CnnPolicy" for images, "MultiInputPolicy" for Dicts, or a policy class.
+        env: An id, an env or a vec env.
+        learning_rate: A number, or a function of the progress remaining, from 1 down to 0.
+        buffer_size: The replay buffer's capacity. Memory is allocated as it fills.
+        learning_starts: Steps of random actions before the first update.
+        batch_size: Transitions in one update.
+        tau: The target network's Polyak averaging coefficient. 1 copies the online network.
+        gamma: The discount factor.
+        train_freq: Update after this many steps of the vec env, or after `(n, "episode")`.
+        gradient_steps: How many updates to make then. -1 makes one for each transition collected.
+        replay_buffer_class, replay_buffer_kwargs: `HerReplayBuffer`, `PrioritizedReplayBuffer`, or your own.
+        optimize_memory_usage: Store each observation once rather than twice. Sampling is slower.
+        n_steps: Use n-step returns: sum this many rewards before bootstrapping.
+        target_update_interval: Update the target network after this many env steps.
+        exploration_fraction: The fraction of the run over which epsilon, the chance of a random action, falls.
+        exploration_initial_eps, exploration_final_eps: Epsilon at the start, and after that fraction.
+        max_grad_norm: Gradients are clipped to this norm.
+        double_q: Double DQN.
+        dueling: Learn each state's value and each action's advantage separately (Wang et al., 2016).
+
+    The other arguments are as in `PPO`, and `policy_kwargs` go to `DQNPolicy`.
+    """
+
+    learning_rate: Rate = 1e-4
+    buffer_size: Count = 1_000_000
+    learning_starts: Whole = 100
+    batch_size: Count = 32
+    tau: Fraction = 1.0
+    gamma: Fraction = 0.99
+    train_freq: Frequency = 4
+    gradient_steps: Period = 1
+    replay_buffer_class: BufferClass = None
+    replay_buffer_kwargs: FixedKeywords = None
+    optimize_memory_usage: FixedFlag = False
+    n_steps: Count = 1
+    target_update_interval: Count = 10_000
+    exploration_fraction: NonNegative = 0.1
+    exploration_initial_eps: Fraction = 1.0
+    exploration_final_eps: Fraction = 0.05
+    max_grad_norm: Limit = 10
+    double_q: Annotated[Flag, BY_NAME] = False
+    dueling: Annotated[FixedFlag, BY_NAME] = False
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": DQNPolicy,
+        "CnnPolicy": DQNCnnPolicy,
+        "MultiInputPolicy": MultiInputDQNPolicy,
+    }
+    learn = learn_with_defaults(log_interval=4, tb_log_name="DQN")
+
+    def loss(self, batch: ReplayBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss on one minibatch, and diagnostics to log under `train/`. Override it to train on your own."""
+        with torch.no_grad():
+            next_values = self.q_net_target(batch.next_observations)
+            next_scores = self.q_net(batch.next_observations) if self.double_q else next_values
+        return dqn_loss(batch, self.q_net(batch.observations), next_values, next_scores, gamma=self.gamma)
+
+    def _update(self, batch: ReplayBufferSamples) -> dict[str, float]:
+        return self._with_priorities_updated(batch, self._descend("q_net", batch, self.max_grad_norm))
+
+    @property
+    def q_net(self) -> QNetwork:
+        return self.policy.q_net
+
+    @q_net.setter
+    def q_net(self, network: Any) -> None:
+        self.policy.q_net = network
+
+    @property
+    def q_net_target(self) -> QNetwork:
+        return self.policy.q_net_target
+
+    @q_net_target.setter
+    def q_net_target(self, network: Any) -> None:
+        self.policy.q_net_target = network
+
+    def _policy_arguments(self) -> dict[str, Any]:
+        return super()._policy_arguments() | ({"dueling": True} if self.dueling else {})

@@ -3,17 +3,27 @@
 from typing import Any
 
 from rlnb.algorithms.a2c import A2C
+from rlnb.algorithms.crossq import CrossQ
 from rlnb.algorithms.dqn import DQN
 from rlnb.algorithms.ppo import PPO
+from rlnb.algorithms.qrdqn import QRDQN
 from rlnb.algorithms.sac import SAC
 from rlnb.algorithms.td3 import DDPG, TD3
+from rlnb.algorithms.tqc import TQC
 from rlnb.checkpoints.archive import File
 from rlnb.checkpoints.values import find_class
 from rlnb.errors import UsageError
 from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.agent.saving import read_checkpoint
 
-ALGORITHMS: dict[str, Any] = {algorithm.__name__: algorithm for algorithm in (PPO, A2C, DQN, SAC, TD3, DDPG)}
+ALGORITHMS: dict[str, Any] = {
+    algorithm.__name__: algorithm for algorithm in (PPO, A2C, DQN, SAC, TD3, DDPG, QRDQN, TQC, CrossQ)
+}
+
+
+def algorithm_named(name: str) -> Any:
+    """The algorithm of that name in any case, or None."""
+    return next((algorithm for known, algorithm in ALGORITHMS.items() if known.lower() == name.lower()), None)
 
 
 def load(

@@ -8,7 +8,7 @@ from typing import Any
 from gymnasium import spaces
 
 from rlnb import checks
-from rlnb.algorithms.loading import ALGORITHMS
+from rlnb.algorithms.loading import ALGORITHMS, algorithm_named
 from rlnb.buffers.hindsight import HerReplayBuffer
 from rlnb.errors import UsageError, suggest
 from rlnb.schedules import LinearSchedule
@@ -68,7 +68,7 @@ def _known_env(env_id: Any) -> str:
 
 
 def _algorithm(algo: Any, env_id: str, names: list[str]) -> Any:
-    cls = ALGORITHMS.get(algo.upper()) if isinstance(algo, str) else algo or ALGORITHMS[names[0]]
+    cls = algorithm_named(algo) if isinstance(algo, str) else algo or ALGORITHMS[names[0]]
     stock = next((base.__name__ for base in getattr(cls, "__mro__", ()) if base in ALGORITHMS.values()), None)
     if stock not in names:
         wanted = getattr(algo, "__name__", algo)

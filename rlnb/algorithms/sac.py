@@ -71,73 +71,27 @@ def _target_entropy(name: str, value: Any) -> str | float:
     return checks.one_of(name, value, ["auto"]) if isinstance(value, str) else checks.finite(name, value)
 
 
-class SAC(ContinuousAlgorithm):
-    """Soft Actor-Critic: the first algorithm to try for Box actions when env steps are expensive.
+EntCoef = Annotated[str | float, _ent_coef]
+TargetEntropy = Annotated[str | float, _target_entropy]
 
-    Args:
-        tau: The target critics' Polyak averaging coefficient.
-        action_noise: More noise for the actions, on top of the policy's own.
-        ent_coef: The weight of the entropy bonus. "auto" learns it, and "auto_0.1" learns it from 0.1.
-        target_update_interval: Update the target critics after this many updates.
-        target_entropy: The entropy that "auto" aims at. By default, minus the number of action components.
-        use_sde: Explore with gSDE.
-        sde_sample_freq: Draw new gSDE noise after this many steps. -1 draws once between updates.
-        use_sde_at_warmup: Use gSDE in place of uniform actions before `learning_starts`.
 
-    The other arguments are as in `DQN`, and `policy_kwargs` go to `SACPolicy`.
-    """
+class MaxEntropyAlgorithm(ContinuousAlgorithm):
+    """What SAC shares with TQC and CrossQ: a stochastic actor, and the tuning of its temperature."""
 
-    learning_rate: Rate = 3e-4
-    buffer_size: Count = 1_000_000
-    learning_starts: Whole = 100
-    batch_size: Count = 256
-    tau: Fraction = 0.005
-    gamma: Fraction = 0.99
-    train_freq: Frequency = 1
-    gradient_steps: Period = 1
-    action_noise: Noise = None
-    replay_buffer_class: BufferClass = None
-    replay_buffer_kwargs: FixedKeywords = None
-    optimize_memory_usage: FixedFlag = False
-    n_steps: Count = 1
-    ent_coef: Annotated[str | float, _ent_coef] = "auto"
-    target_update_interval: Count = 1
-    target_entropy: Annotated[str | float, _target_entropy] = "auto"
-    use_sde: FixedFlag = False
-    sde_sample_freq: Period = -1
-    use_sde_at_warmup: Flag = False
+    ent_coef: str | float
+    target_entropy: str | float
+    use_sde: bool
+    sde_sample_freq: int
+    use_sde_at_warmup: bool
 
-    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
-        "MlpPolicy": SACPolicy,
-        "CnnPolicy": SACCnnPolicy,
-        "MultiInputPolicy": MultiInputSACPolicy,
-    }
-    learn = learn_with_defaults(log_interval=4, tb_log_name="SAC")
-
-    def loss(self, batch: ReplayBufferSamples, network: Literal["critic", "actor"]) -> tuple[Tensor, dict[str, Tensor]]:
-        """One network's loss on a minibatch, and diagnostics to log under `train/`. A subclass may override it."""
-        if network == "actor":
-            actions, log_prob = self.actor.action_log_prob(batch.observations)
-            return sac_actor_loss(self.critic(batch.observations, actions), log_prob, ent_coef=self._ent_coef())
-        with torch.no_grad():
-            next_actions, next_log_prob = self.actor.action_log_prob(batch.next_observations)
-            next_values = self.critic_target(batch.next_observations, next_actions)
-        values = self.critic(batch.observations, batch.actions)
-        return sac_critic_loss(batch, values, next_values, next_log_prob, gamma=self.gamma, ent_coef=self._ent_coef())
-
-    def _update(self, batch: ReplayBufferSamples) -> dict[str, float]:
-        if self.use_sde:
-            self._reset_noise(1)
-        stats = self._descend("critic", batch) | self._descend("actor", batch)
+    def _improve_actor(self, batch: ReplayBufferSamples) -> dict[str, float]:
+        """One step for the actor, and then one for the temperature."""
+        stats = self._descend("actor", batch)
         if self.log_ent_coef is None:
-            stats["ent_coef"] = self.ent_coef
-        elif "entropy" not in stats:
+            return stats | {"ent_coef": self.ent_coef}
+        if "entropy" not in stats:
             raise UsageError("ent_coef='auto' needs 'entropy' among the actor's diagnostics from loss(). Add it.")
-        else:
-            stats |= self._adjust_ent_coef(stats["entropy"])
-        if self._n_updates % self.target_update_interval == 0:
-            self._move_targets()
-        return stats
+        return stats | self._adjust_ent_coef(stats["entropy"])
 
     def _ent_coef_loss(self, entropy: float) -> tuple[Tensor, dict[str, Tensor]]:
         """Equation 18, in the coefficient's logarithm: it falls while the entropy is above its target."""
@@ -207,3 +161,66 @@ class SAC(ContinuousAlgorithm):
         super()._restore_loop(state)
         if self.log_ent_coef is not None and state["log_ent_coef"] is not None:
             self.log_ent_coef.data.fill_(state["log_ent_coef"])
+
+
+class SAC(MaxEntropyAlgorithm):
+    """Soft Actor-Critic: the first algorithm to try for Box actions when env steps are expensive.
+
+    Args:
+        tau: The target critics' Polyak averaging coefficient.
+        action_noise: More noise for the actions, on top of the policy's own.
+        ent_coef: The weight of the entropy bonus. "auto" learns it, and "auto_0.1" learns it from 0.1.
+        target_update_interval: Update the target critics after this many updates.
+        target_entropy: The entropy that "auto" aims at. By default, minus the number of action components.
+        use_sde: Explore with gSDE.
+        sde_sample_freq: Draw new gSDE noise after this many steps. -1 draws once between updates.
+        use_sde_at_warmup: Use gSDE in place of uniform actions before `learning_starts`.
+
+    The other arguments are as in `DQN`, and `policy_kwargs` go to `SACPolicy`.
+    """
+
+    learning_rate: Rate = 3e-4
+    buffer_size: Count = 1_000_000
+    learning_starts: Whole = 100
+    batch_size: Count = 256
+    tau: Fraction = 0.005
+    gamma: Fraction = 0.99
+    train_freq: Frequency = 1
+    gradient_steps: Period = 1
+    action_noise: Noise = None
+    replay_buffer_class: BufferClass = None
+    replay_buffer_kwargs: FixedKeywords = None
+    optimize_memory_usage: FixedFlag = False
+    n_steps: Count = 1
+    ent_coef: EntCoef = "auto"
+    target_update_interval: Count = 1
+    target_entropy: TargetEntropy = "auto"
+    use_sde: FixedFlag = False
+    sde_sample_freq: Period = -1
+    use_sde_at_warmup: Flag = False
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": SACPolicy,
+        "CnnPolicy": SACCnnPolicy,
+        "MultiInputPolicy": MultiInputSACPolicy,
+    }
+    learn = learn_with_defaults(log_interval=4, tb_log_name="SAC")
+
+    def loss(self, batch: ReplayBufferSamples, network: Literal["critic", "actor"]) -> tuple[Tensor, dict[str, Tensor]]:
+        """One network's loss on a minibatch, and diagnostics to log under `train/`. A subclass may override it."""
+        if network == "actor":
+            actions, log_prob = self.actor.action_log_prob(batch.observations)
+            return sac_actor_loss(self.critic(batch.observations, actions), log_prob, ent_coef=self._ent_coef())
+        with torch.no_grad():
+            next_actions, next_log_prob = self.actor.action_log_prob(batch.next_observations)
+            next_values = self.critic_target(batch.next_observations, next_actions)
+        values = self.critic(batch.observations, batch.actions)
+        return sac_critic_loss(batch, values, next_values, next_log_prob, gamma=self.gamma, ent_coef=self._ent_coef())
+
+    def _update(self, batch: ReplayBufferSamples) -> dict[str, float]:
+        if self.use_sde:
+            self._reset_noise(1)
+        stats = self._descend("critic", batch) | self._improve_actor(batch)
+        if self._n_updates % self.target_update_interval == 0:
+            self._move_targets()
+        return stats

@@ -58,7 +58,7 @@ class PrioritizedReplayBufferSamples(NamedTuple):
 
 
 class PrioritizedReplayBuffer(ReplayBuffer):
-    """For DQN: `replay_buffer_class=PrioritizedReplayBuffer`. A new transition gets the highest priority so far.
+    """A `replay_buffer_class` for DQN and QRDQN. A new transition gets the highest priority so far.
 
     Args:
         alpha: How much priorities count. 0 samples uniformly.

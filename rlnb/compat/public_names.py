@@ -8,12 +8,15 @@ _TYPES = (
 # rlnb's module -> the names that it gives to `rlnb` itself.
 HOMES = {
     "algorithms.a2c": "A2C",
+    "algorithms.crossq": "CrossQ",
     "algorithms.dqn": "DQN",
     "algorithms.loading": "load",
     "algorithms.ppo": "PPO",
     "algorithms.presets": "preset",
+    "algorithms.qrdqn": "QRDQN",
     "algorithms.sac": "SAC",
     "algorithms.td3": "TD3 DDPG",
+    "algorithms.tqc": "TQC",
     "buffers.hindsight": "HerReplayBuffer GoalSelectionStrategy",
     "buffers.prioritized": "PrioritizedReplayBuffer",
     "buffers.replay": "ReplayBuffer NStepReplayBuffer ReplayBufferSamples DictReplayBufferSamples",
@@ -50,6 +53,11 @@ HOMES = {
         "ContinuousCritic SACPolicy SACCnnPolicy MultiInputSACPolicy TD3Policy TD3CnnPolicy MultiInputTD3Policy "
         "GaussianActor DeterministicActor"
     ),
+    "nets.crossq.batch_renorm": "BatchRenorm1d",
+    "nets.crossq.policy": "CrossQPolicy CrossQCnnPolicy MultiInputCrossQPolicy CrossQActor CrossQCritic",
+    "nets.distributional.qrdqn_policy": "QRDQNPolicy QRDQNCnnPolicy MultiInputQRDQNPolicy QuantileNetwork",
+    "nets.distributional.quantile_loss": "quantile_huber_loss",
+    "nets.distributional.tqc_policy": "TQCPolicy TQCCnnPolicy MultiInputTQCPolicy QuantileCritic",
     "nets.extractors": "BaseFeaturesExtractor FlattenExtractor NatureCNN CombinedExtractor MlpExtractor create_mlp",
     "nets.inputs": "obs_as_tensor preprocess_obs",
     "nets.noise": "ActionNoise NormalActionNoise OrnsteinUhlenbeckActionNoise VectorizedActionNoise",
@@ -107,9 +115,9 @@ SYNONYMS = {"DictRolloutBuffer": "RolloutBuffer", "DictReplayBuffer": "ReplayBuf
 _ACTOR_CRITIC = (
     "MlpPolicy=ActorCriticPolicy CnnPolicy=ActorCriticCnnPolicy MultiInputPolicy=MultiInputActorCriticPolicy"
 )
-_DQN, _SAC, _TD3 = (
+_DQN, _SAC, _TD3, _CROSSQ, _QRDQN, _TQC = (
     f"{name}Policy MlpPolicy={name}Policy CnnPolicy={name}CnnPolicy MultiInputPolicy=MultiInput{name}Policy"
-    for name in ("DQN", "SAC", "TD3")
+    for name in ("DQN", "SAC", "TD3", "CrossQ", "QRDQN", "TQC")
 )
 _SAMPLES = "RolloutBufferSamples DictRolloutBufferSamples ReplayBufferSamples DictReplayBufferSamples"
 _VEC_ENV_MODULES = (
@@ -122,6 +130,9 @@ SB3_PATHS = {
     "a2c": f"A2C {_ACTOR_CRITIC}",
     "a2c.a2c": "A2C",
     "a2c.policies": _ACTOR_CRITIC,
+    "crossq": f"CrossQ {_CROSSQ}",
+    "crossq.crossq": "CrossQ",
+    "crossq.policies": f"{_CROSSQ} CrossQCritic Actor=CrossQActor",
     "ddpg": f"DDPG {_TD3}",
     "ddpg.ddpg": "DDPG",
     "ddpg.policies": _TD3,
@@ -134,12 +145,18 @@ SB3_PATHS = {
     "ppo": f"PPO {_ACTOR_CRITIC}",
     "ppo.ppo": "PPO",
     "ppo.policies": _ACTOR_CRITIC,
+    "qrdqn": f"QRDQN {_QRDQN}",
+    "qrdqn.qrdqn": "QRDQN",
+    "qrdqn.policies": f"{_QRDQN} QuantileNetwork",
     "sac": f"SAC {_SAC}",
     "sac.sac": "SAC",
     "sac.policies": f"{_SAC} Actor=GaussianActor",
     "td3": f"TD3 {_TD3}",
     "td3.td3": "TD3",
     "td3.policies": f"{_TD3} Actor=DeterministicActor",
+    "tqc": f"TQC {_TQC}",
+    "tqc.tqc": "TQC",
+    "tqc.policies": f"{_TQC} Actor=GaussianActor Critic=QuantileCritic",
     "common": "",
     "common.atari_wrappers": HOMES["envs.atari"],
     "common.base_class": "BaseAlgorithm",
@@ -167,11 +184,11 @@ SB3_PATHS = {
     "common.running_mean_std": "RunningMeanStd",
     "common.sb2_compat": "",
     "common.sb2_compat.rmsprop_tf_like": "RMSpropTFLike",
-    "common.torch_layers": f"{HOMES['nets.extractors']} get_actor_critic_arch",
+    "common.torch_layers": f"{HOMES['nets.extractors']} get_actor_critic_arch BatchRenorm1d BatchRenorm=BatchRenorm1d",
     "common.type_aliases": f"TrainFreq TrainFrequencyUnit {_SAMPLES} {_TYPES}",
     "common.utils": (
         "check_for_correct_spaces explained_variance get_device get_latest_run_id obs_as_tensor safe_mean "
-        "update_learning_rate get_parameters_by_name "
+        "update_learning_rate get_parameters_by_name quantile_huber_loss "
         f"constant_fn get_linear_fn get_schedule_fn get_system_info polyak_update set_random_seed {HOMES['schedules']}"
     ),
     "common.vec_env": " ".join(HOMES[f"vec.{module}"] for module in _VEC_ENV_MODULES.split()),

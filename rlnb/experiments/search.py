@@ -11,7 +11,7 @@ from typing import Any
 from gymnasium import spaces
 
 from rlnb import checks
-from rlnb.algorithms.loading import ALGORITHMS
+from rlnb.algorithms.loading import ALGORITHMS, algorithm_named
 from rlnb.errors import UsageError, suggest
 from rlnb.experiments.choices import accept_any_choices
 from rlnb.experiments.comparison import Comparison, conditions_of, require_same
@@ -83,7 +83,7 @@ def quiet_optuna() -> Iterator[None]:
 
 
 def _algorithm(algo: Any) -> Any:
-    cls = ALGORITHMS.get(algo.upper()) if isinstance(algo, str) else algo
+    cls = algorithm_named(algo) if isinstance(algo, str) else algo
     if not (isinstance(cls, type) and issubclass(cls, BaseAlgorithm)):
         shown = f"a {type(algo).__name__} model" if isinstance(algo, BaseAlgorithm) else repr(algo)
         raise UsageError(f"algo must be an algorithm's name or class, but it is {shown}. {suggest(algo, ALGORITHMS)}")

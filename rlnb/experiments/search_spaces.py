@@ -63,8 +63,17 @@ def sac(trial: Any) -> Settings:
     return _off_policy(trial) | {"tau": trial.suggest_float("tau", 0.002, 0.05, log=True)}
 
 
+def tqc(trial: Any) -> Settings:
+    return sac(trial) | {"top_quantiles_to_drop_per_net": trial.suggest_int("top_quantiles_to_drop_per_net", 0, 5)}
+
+
+def crossq(trial: Any) -> Settings:
+    return _off_policy(trial) | {"policy_delay": trial.suggest_int("policy_delay", 1, 3)}
+
+
 def td3(trial: Any) -> Settings:
     return sac(trial) | {"action_noise": NormalActionNoise(0, trial.suggest_float("noise_sigma", 0.05, 0.5, log=True))}
 
 
 DEFAULT_SPACES: dict[str, Space] = {"PPO": ppo, "A2C": a2c, "DQN": dqn, "SAC": sac, "TD3": td3, "DDPG": td3}
+DEFAULT_SPACES |= {"QRDQN": dqn, "TQC": tqc, "CrossQ": crossq}

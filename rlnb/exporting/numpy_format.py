@@ -18,9 +18,18 @@ from rlnb.exporting import numpy_policy
 from rlnb.exporting.exportable import Exportable, Input
 from rlnb.nets.actor_critic import ActorCriticPolicy
 from rlnb.nets.continuous import SACPolicy
+from rlnb.nets.distributional.qrdqn_policy import QRDQNPolicy
 from rlnb.nets.extractors import CombinedExtractor, FlattenExtractor
 from rlnb.nets.q_networks import DQNPolicy
 from rlnb.spaces import Obs, categories, is_image_space
+
+
+class QuantileMean(nn.Module):
+    """Stands for the layer of this name in the exported file."""
+
+    def __init__(self, n_quantiles: int) -> None:
+        super().__init__()
+        self.n_quantiles = n_quantiles
 
 
 def _path_to_action(policy: Any) -> tuple[nn.Module, list[nn.Module]]:
@@ -30,6 +39,9 @@ def _path_to_action(policy: Any) -> tuple[nn.Module, list[nn.Module]]:
         return policy.pi_features_extractor, [hidden, policy.action_net, *[nn.Tanh()] * policy.squash_output]
     if isinstance(policy, DQNPolicy):
         return policy.q_net.features_extractor, [policy.q_net.q_net]  # A duelling value does not change the argmax.
+    if isinstance(policy, QRDQNPolicy):
+        network = policy.quantile_net
+        return network.features_extractor, [network.quantile_net, QuantileMean(network.n_quantiles)]
     actor = policy.actor
     return actor.features_extractor, [actor.latent_pi, actor.mu, nn.Tanh()] if isinstance(policy, SACPolicy) else [
         actor.mu

@@ -23,6 +23,8 @@ LAYERS: dict[str, Callable[..., np.ndarray]] = {
     "SiLU": lambda x: x * (0.5 + 0.5 * np.tanh(0.5 * x)),
     "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
     "GELU": lambda x: 0.5 * x * (1 + np.vectorize(math.erf, [np.float32])(x / math.sqrt(2))),
+    "BatchRenorm1d": lambda x, ra_mean, ra_var, eps, scale, bias: (x - ra_mean) / np.sqrt(ra_var + eps) * scale + bias,
+    "QuantileMean": lambda x, n_quantiles: x.reshape(len(x), n_quantiles, -1).mean(axis=1),
 }
 
 

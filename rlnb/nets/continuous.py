@@ -71,7 +71,10 @@ class ContinuousCritic(BaseModel):
         self.share_features_extractor, self.n_critics = share_features_extractor, n_critics
         inputs = features_dim + get_action_dim(action_space)
         for index in range(n_critics):
-            self.add_module(f"qf{index}", nn.Sequential(*create_mlp(inputs, 1, net_arch, activation_fn)))
+            self.add_module(f"qf{index}", self._new_network(inputs, net_arch, activation_fn))
+
+    def _new_network(self, inputs: int, net_arch: list[int], activation_fn: type[nn.Module]) -> nn.Module:
+        return nn.Sequential(*create_mlp(inputs, 1, net_arch, activation_fn))
 
     @property
     def q_networks(self) -> Any:
@@ -163,7 +166,7 @@ class GaussianActor(_Actor):
         )
         latent, actions = [features_dim, *net_arch][-1], get_action_dim(action_space)
         self.use_sde = use_sde
-        self.latent_pi = nn.Sequential(*create_mlp(features_dim, 0, net_arch, activation_fn))
+        self.latent_pi = self._new_hidden_layers()
         self.mu: nn.Module = nn.Linear(latent, actions)
         self.log_std: Any
         if use_sde:
@@ -174,15 +177,22 @@ class GaussianActor(_Actor):
         else:
             self.log_std = nn.Linear(latent, actions)
 
+    def _new_hidden_layers(self) -> nn.Module:
+        return nn.Sequential(*create_mlp(self.features_dim, 0, self.net_arch, self.activation_fn))
+
     def get_action_dist_params(self, obs: Any) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         """The Gaussian's mean and log standard deviation, and with gSDE the features that the noise depends on."""
-        latent = self.latent_pi(self.extract_features(obs, self.features_extractor))
+        return self._distribution_parameters(self.latent_pi(self.extract_features(obs, self.features_extractor)))
+
+    def _distribution_parameters(self, latent: Tensor) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         if self.use_sde:
             return self.mu(latent), self.log_std, {"latent_sde": latent}
         return self.mu(latent), self.log_std(latent).clamp(LOG_STD_MIN, LOG_STD_MAX), {}
 
     def get_distribution(self, obs: Any) -> Squashed:
-        mean, log_std, extras = self.get_action_dist_params(obs)
+        return self._distribution(*self.get_action_dist_params(obs))
+
+    def _distribution(self, mean: Tensor, log_std: Tensor, extras: dict[str, Tensor]) -> Squashed:
         if self.use_sde:
             return Squashed(self._sde.distribution(mean, extras["latent_sde"], log_std))
         return Squashed(Gaussian(mean, log_std))
@@ -229,10 +239,12 @@ class _ContinuousPolicy(BasePolicy):
         critic_options = {"n_critics": self.n_critics, "share_features_extractor": self.share_features_extractor}
         self.critic_kwargs = self._network_arguments(critic_widths) | critic_options
 
-    def _build_critic_and_optimizers(self, learning_rate: float) -> None:
+    def _build_critic_and_optimizers(self, learning_rate: float, with_target: bool = True) -> None:
         shared = self.actor.features_extractor if self.share_features_extractor else None
         self.critic = self.make_critic(features_extractor=shared)
-        self.critic_target = self._target_of(self.critic)
+        self._materialize(self.critic, *self._other_inputs(self.critic))
+        if with_target:
+            self.critic_target = self._target_of(self.critic)
         actors = set(self.actor.parameters())
         self.actor.optimizer = self._make_optimizer(self.actor.parameters(), learning_rate)
         self.critic.optimizer = self._make_optimizer(
@@ -284,7 +296,7 @@ class SACPolicy(_ContinuousPolicy):
         extraction = (features_extractor_class, features_extractor_kwargs, normalize_images)
         super().__init__(observation_space, action_space, *extraction, optimizer_class, optimizer_kwargs, True)
         if not use_sde and (log_std_init, use_expln, clip_mean, full_std) != (-3, False, 2.0, True):
-            notice("log_std_init, use_expln, clip_mean and full_std have no effect on SAC without use_sde=True.")
+            notice("log_std_init, use_expln, clip_mean and full_std have no effect without use_sde=True.")
         self.use_sde, self.log_std_init = use_sde, checks.finite("log_std_init", log_std_init)
         self.use_expln, self.full_std = checks.flag("use_expln", use_expln), checks.flag("full_std", full_std)
         self.clip_mean = checks.non_negative("clip_mean", clip_mean)

@@ -1,4 +1,4 @@
-"""What SAC and TD3 share: Box actions, exploring by added noise, and critics."""
+"""What SAC, TD3 and their relatives share: Box actions, exploring by added noise, and critics."""
 
 from typing import Annotated, Any
 
@@ -63,7 +63,7 @@ class ContinuousAlgorithm(OffPolicyAlgorithm):
         super()._build()
         if isinstance(self.replay_buffer, PrioritizedReplayBuffer):
             raise UsageError(
-                f"{type(self).__name__} does not use priorities; only DQN does. Leave the buffer class out."
+                f"{type(self).__name__} does not use priorities; only DQN and QRDQN do. Leave the buffer class out."
             )
         self._fit_noise()
 

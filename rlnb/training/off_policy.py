@@ -28,6 +28,8 @@ BufferClass = Annotated[type[ReplayBuffer] | None, checks.optional(checks.subcla
 Frequency = Annotated[int | tuple[int, str], train_frequency]
 # Progress is reported after this many steps, and sooner to a callback that may read it.
 REPORT_EVERY = 200
+# A policy that has one of these has no other network to train.
+_LONE_NETWORKS = ("q_net", "quantile_net")
 
 
 class OffPolicyAlgorithm(BaseAlgorithm):
@@ -181,8 +183,8 @@ class OffPolicyAlgorithm(BaseAlgorithm):
             self._end_update()
 
     def _loss_call(self, network: str, batch: ReplayBufferSamples) -> tuple[Optimizer, tuple[Any, ...]]:
-        """A policy with one network, "q_net", has one optimiser, and its `loss` is not told which network is meant."""
-        if network == "q_net":
+        """A policy with one network has one optimiser, and its `loss` is not told which network is meant."""
+        if network in _LONE_NETWORKS:
             return self.policy.optimizer, (batch,)
         return getattr(self.policy, network).optimizer, (batch, network)
 
@@ -190,7 +192,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         """Step one network down the gradient of its `loss`, and return the diagnostics."""
         engine, (optimizer, arguments) = self._engines.current, self._loss_call(network, batch)
         stats = engine.gradient(self.loss, optimizer, *arguments)
-        if network != "q_net":
+        if network not in _LONE_NETWORKS:
             stats[f"{network}_loss"] = stats.pop("loss")
         if not engine.step(optimizer, max_norm):
             raise diverged(stats, f"the gradient of {network}")

@@ -197,7 +197,7 @@ def test_critics_and_arguments_as_in_sb3_0():
 @pytest.mark.parametrize(
     ("change", "name"),
     [
-        ({"policy_class": serialized(b"csb3_contrib.tqc.policies\nTQCPolicy\n.")}, "TQC"),
+        ({"policy_class": serialized(b"csb3_contrib.ars.policies\nARSPolicy\n.")}, "ARS"),
         ({"policy_class": serialized(b"csb3_contrib.common.recurrent.policies\nAnyPolicy\n.")}, "RecurrentPPO"),
         ({"cg_max_steps": 15}, "TRPO"),
     ],

@@ -21,8 +21,11 @@ _IDENTIFYING_KEYS = {
     "cg_max_steps": "TRPO",
     "clip_range": "PPO",
     "gae_lambda": "A2C",
+    "n_quantiles": "QRDQN",
     "exploration_final_eps": "DQN",
-    "policy_delay": "TD3",
+    "top_quantiles_to_drop_per_net": "TQC",
+    "target_noise_clip": "TD3",
+    "policy_delay": "CrossQ",
     "target_entropy": "SAC",
 }
 _CONTRIB = {
@@ -46,7 +49,7 @@ normalize_advantage num_timesteps observation_space online_sampling optimize_mem
 policy_kwargs remove_time_limit_termination replay_buffer replay_buffer_class replay_buffer_kwargs rollout_buffer
 rollout_buffer_class rollout_buffer_kwargs sde_sample_freq seed start_time target_entropy target_kl target_noise_clip
 target_policy_noise target_update_interval tau tensorboard_log train_freq use_sde use_sde_at_warmup verbose vf_coef"""
-SB3_ATTRIBUTES = frozenset(_STOCK.split())
+SB3_ATTRIBUTES = frozenset([*_STOCK.split(), "n_quantiles", "top_quantiles_to_drop_per_net"])
 
 
 def is_sb3_file(archive: zipfile.ZipFile) -> bool:
@@ -75,7 +78,7 @@ def read_sb3_file(archive: zipfile.ZipFile, open_zip: Callable[[IO[bytes]], zipf
         notices.append(f"The file's {', '.join(lost)} cannot be read as data, and is left out. Set that again.")
     tensors["policy"] = convert_old_weights(tensors["policy"], recipe, notices)
 
-    loop = {"exploration_rate": data["exploration_rate"]} if algorithm == "DQN" else {}
+    loop = {"exploration_rate": data["exploration_rate"]} if algorithm in ("DQN", "QRDQN") else {}
     if variables.get("log_ent_coef") is not None:
         loop["log_ent_coef"] = variables["log_ent_coef"].item()
     if "model_class" in data:
@@ -118,12 +121,10 @@ def _is_data(value: Any) -> bool:
 def _algorithm(data: dict[str, Any]) -> str:
     package, *path = getattr(data.get("policy_class"), "module", "").split(".")
     name = next((name for key, name in _IDENTIFYING_KEYS.items() if key in data), None)
-    if package in ("sb3_contrib", "sbx") or name == "TRPO":
-        name = next((_CONTRIB[part] for part in path if part in _CONTRIB), name)
+    name = next((_CONTRIB[part] for part in path if part in _CONTRIB and package in ("sb3_contrib", "sbx")), name)
+    if package == "sbx" or name in ("TRPO", "ARS", "MaskablePPO", "RecurrentPPO"):
         source = "SBX" if package == "sbx" else "sb3-contrib"
-        raise UsageError(
-            f"This file holds {name} from {source}. rlnb has PPO, A2C, DQN, SAC, TD3 and DDPG, and reads only those."
-        )
+        raise UsageError(f"This file holds {name} from {source}, which rlnb does not read.")
     if name is None:
         raise ValueError("it holds none of SB3's algorithms")
     return "DDPG" if name == "TD3" and (data["policy_delay"], data.get("target_noise_clip")) == (1, 0) else name

@@ -6,8 +6,9 @@ from typing import Any
 
 from rlnb.compat.sb3_files.safe_unpickle import Record, rebuild_allowed
 
-_SB3 = ("stable_baselines3", "torchy_baselines")
+_SB3 = ("stable_baselines3", "torchy_baselines", "sb3_contrib")
 _FAMILIES = {"dqn": "DQN", "sac": "SAC", "td3": "TD3", "ppo": "ActorCritic", "a2c": "ActorCritic"}
+_FAMILIES |= {"qrdqn": "QRDQN", "tqc": "TQC", "crossq": "CrossQ"}
 _POLICIES = {
     "PPOPolicy": "{}Policy",
     "MlpPolicy": "{}Policy",

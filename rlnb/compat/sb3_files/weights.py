@@ -16,11 +16,8 @@ def convert_old_weights(weights: Weights, recipe: dict[str, Any], notices: list[
     else:
         # Early releases also listed the networks' shared extractor under the policy itself.
         weights = {name: w for name, w in weights.items() if not name.startswith("features_extractor.")}
-        shown = (
-            {"net_arch": _widths(weights, "q_net.q_net.")[:-1]}
-            if "q_net.q_net.0.weight" in weights
-            else _continuous(weights)
-        )
+        layers = _widths(weights, "q_net.q_net.") or _widths(weights, "quantile_net.quantile_net.")
+        shown = {"net_arch": layers[:-1]} if layers else _continuous(weights)
     if recipe["policy_class"].get("module") == "rlnb" and "@" not in recipe["policy_kwargs"]:
         recipe["policy_kwargs"] |= shown
     return weights
@@ -66,7 +63,7 @@ def _continuous(weights: Weights) -> dict[str, Any]:
     ours, theirs = (_under(weights, f"{network}.features_extractor.") for network in ("actor", "critic"))
     shown = {
         "net_arch": {"pi": actor, "qf": _widths(weights, "critic.qf0.")[:-1]},
-        "n_critics": sum(bool(re.fullmatch(r"critic\.qf\d+\.0\.weight", name)) for name in weights),
+        "n_critics": len({name.split(".")[1] for name in weights if re.match(r"critic\.qf\d+\.", name)}),
     }
     if ours and ours.keys() == theirs.keys():
         shown["share_features_extractor"] = all(torch.equal(ours[name], theirs[name]) for name in ours)

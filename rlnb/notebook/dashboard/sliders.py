@@ -13,6 +13,9 @@ _KEY_HYPERPARAMETERS = {
     "SAC": "ent_coef",
     "TD3": "target_policy_noise",
     "DDPG": "tau",
+    "QRDQN": "exploration_final_eps",
+    "TQC": "ent_coef",
+    "CrossQ": "ent_coef",
 }
 # name -> (lowest, highest, whether the slider is logarithmic)
 _RANGES = {

@@ -1,0 +1,1 @@
+"""CrossQ's networks, and the batch renormalisation in them."""
