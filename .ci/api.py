@@ -28,7 +28,7 @@ TASKS = {
     "Export": ("export.md", "exporting notebook.export_panel.export_panel"),
     "Make and check envs": (
         "environments.md",
-        "vec.make vec.dummy vec.remote.subproc vec.remote.ray_vec_env envs.checker envs.monitor",
+        "vec.make vec.dummy vec.remote.subproc vec.remote.ray_vec_env envs.checker envs.monitor training.self_play",
     ),
     "Normalise and wrap vec envs": ("environments.md", "vec envs.make"),
     "Callbacks": ("training.md", "training.callbacks.base training.callbacks.periodic training.callbacks.stopping"),

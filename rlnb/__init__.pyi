@@ -5,9 +5,11 @@ from rlnb.algorithms.a2c import A2C as A2C
 from rlnb.algorithms.crossq import CrossQ as CrossQ
 from rlnb.algorithms.dqn import DQN as DQN
 from rlnb.algorithms.loading import load as load
+from rlnb.algorithms.maskable_ppo import MaskablePPO as MaskablePPO
 from rlnb.algorithms.ppo import PPO as PPO
 from rlnb.algorithms.presets import preset as preset
 from rlnb.algorithms.qrdqn import QRDQN as QRDQN
+from rlnb.algorithms.recurrent_ppo import RecurrentPPO as RecurrentPPO
 from rlnb.algorithms.sac import SAC as SAC
 from rlnb.algorithms.td3 import TD3 as TD3
 from rlnb.algorithms.td3 import DDPG as DDPG
@@ -15,6 +17,7 @@ from rlnb.algorithms.tqc import TQC as TQC
 from rlnb.buffers.hindsight import HerReplayBuffer as HerReplayBuffer
 from rlnb.buffers.hindsight import GoalSelectionStrategy as GoalSelectionStrategy
 from rlnb.buffers.prioritized import PrioritizedReplayBuffer as PrioritizedReplayBuffer
+from rlnb.buffers.recurrent import RecurrentRolloutBuffer as RecurrentRolloutBuffer
 from rlnb.buffers.replay import ReplayBuffer as ReplayBuffer
 from rlnb.buffers.replay import NStepReplayBuffer as NStepReplayBuffer
 from rlnb.buffers.replay import ReplayBufferSamples as ReplayBufferSamples
@@ -57,6 +60,9 @@ from rlnb.envs.atari import StickyActionEnv as StickyActionEnv
 from rlnb.envs.atari import WarpFrame as WarpFrame
 from rlnb.envs.bit_flipping import BitFlippingEnv as BitFlippingEnv
 from rlnb.envs.checker import check_env as check_env
+from rlnb.envs.invalid_actions import InvalidActionEnvDiscrete as InvalidActionEnvDiscrete
+from rlnb.envs.invalid_actions import InvalidActionEnvMultiBinary as InvalidActionEnvMultiBinary
+from rlnb.envs.invalid_actions import InvalidActionEnvMultiDiscrete as InvalidActionEnvMultiDiscrete
 from rlnb.envs.make import is_wrapped as is_wrapped
 from rlnb.envs.make import unwrap_wrapper as unwrap_wrapper
 from rlnb.envs.monitor import Monitor as Monitor
@@ -66,6 +72,8 @@ from rlnb.envs.toys import IdentityEnvBox as IdentityEnvBox
 from rlnb.envs.toys import IdentityEnvMultiBinary as IdentityEnvMultiBinary
 from rlnb.envs.toys import IdentityEnvMultiDiscrete as IdentityEnvMultiDiscrete
 from rlnb.envs.toys import SimpleMultiObsEnv as SimpleMultiObsEnv
+from rlnb.envs.wrappers import ActionMasker as ActionMasker
+from rlnb.envs.wrappers import TimeFeatureWrapper as TimeFeatureWrapper
 from rlnb.errors import UsageError as UsageError
 from rlnb.errors import DivergenceError as DivergenceError
 from rlnb.metrics.logger import Logger as Logger
@@ -135,6 +143,13 @@ from rlnb.nets.noise import ActionNoise as ActionNoise
 from rlnb.nets.noise import NormalActionNoise as NormalActionNoise
 from rlnb.nets.noise import OrnsteinUhlenbeckActionNoise as OrnsteinUhlenbeckActionNoise
 from rlnb.nets.noise import VectorizedActionNoise as VectorizedActionNoise
+from rlnb.nets.ppo_variants.maskable import MaskableActorCriticPolicy as MaskableActorCriticPolicy
+from rlnb.nets.ppo_variants.maskable import MaskableActorCriticCnnPolicy as MaskableActorCriticCnnPolicy
+from rlnb.nets.ppo_variants.maskable import MaskableMultiInputActorCriticPolicy as MaskableMultiInputActorCriticPolicy
+from rlnb.nets.ppo_variants.recurrent import RecurrentActorCriticPolicy as RecurrentActorCriticPolicy
+from rlnb.nets.ppo_variants.recurrent import RecurrentActorCriticCnnPolicy as RecurrentActorCriticCnnPolicy
+from rlnb.nets.ppo_variants.recurrent import RecurrentMultiInputActorCriticPolicy as RecurrentMultiInputActorCriticPolicy
+from rlnb.nets.ppo_variants.recurrent import RNNStates as RNNStates
 from rlnb.nets.q_networks import DQNPolicy as DQNPolicy
 from rlnb.nets.q_networks import DQNCnnPolicy as DQNCnnPolicy
 from rlnb.nets.q_networks import MultiInputDQNPolicy as MultiInputDQNPolicy
@@ -181,6 +196,7 @@ from rlnb.training.callbacks.periodic import EveryNTimesteps as EveryNTimesteps
 from rlnb.training.callbacks.periodic import LogEveryNTimesteps as LogEveryNTimesteps
 from rlnb.training.report import safe_mean as safe_mean
 from rlnb.training.run import Run as Run
+from rlnb.training.self_play.env import self_play as self_play
 from rlnb.training.callbacks.stopping import StopTrainingOnMaxEpisodes as StopTrainingOnMaxEpisodes
 from rlnb.training.callbacks.stopping import StopTrainingOnNoModelImprovement as StopTrainingOnNoModelImprovement
 from rlnb.training.callbacks.stopping import StopTrainingOnRewardThreshold as StopTrainingOnRewardThreshold
@@ -195,6 +211,8 @@ from rlnb.vec.base import unwrap_vec_wrapper as unwrap_vec_wrapper
 from rlnb.vec.wrappers.check_nan import VecCheckNan as VecCheckNan
 from rlnb.vec.dummy import DummyVecEnv as DummyVecEnv
 from rlnb.vec.make import make_vec_env as make_vec_env
+from rlnb.vec.masks import get_action_masks as get_action_masks
+from rlnb.vec.masks import is_masking_supported as is_masking_supported
 from rlnb.vec.wrappers.monitor import VecMonitor as VecMonitor
 from rlnb.vec.wrappers.normalize import VecNormalize as VecNormalize
 from rlnb.vec.wrappers.normalize import sync_envs_normalization as sync_envs_normalization
@@ -210,3 +228,4 @@ from rlnb.version import __version__ as __version__
 
 DictRolloutBuffer = RolloutBuffer
 DictReplayBuffer = ReplayBuffer
+MaskableEvalCallback = EvalCallback

@@ -5,8 +5,10 @@ from typing import Any
 from rlnb.algorithms.a2c import A2C
 from rlnb.algorithms.crossq import CrossQ
 from rlnb.algorithms.dqn import DQN
+from rlnb.algorithms.maskable_ppo import MaskablePPO
 from rlnb.algorithms.ppo import PPO
 from rlnb.algorithms.qrdqn import QRDQN
+from rlnb.algorithms.recurrent_ppo import RecurrentPPO
 from rlnb.algorithms.sac import SAC
 from rlnb.algorithms.td3 import DDPG, TD3
 from rlnb.algorithms.tqc import TQC
@@ -17,7 +19,7 @@ from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.agent.saving import read_checkpoint
 
 ALGORITHMS: dict[str, Any] = {
-    algorithm.__name__: algorithm for algorithm in (PPO, A2C, DQN, SAC, TD3, DDPG, QRDQN, TQC, CrossQ)
+    algorithm.__name__: algorithm for algorithm in (PPO, A2C, DQN, SAC, TD3, DDPG, MaskablePPO, RecurrentPPO, QRDQN, TQC, CrossQ)
 }
 
 

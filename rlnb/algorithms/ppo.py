@@ -106,7 +106,7 @@ class PPO(OnPolicyAlgorithm):
 
     def loss(self, batch: RolloutBufferSamples) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss on one minibatch, and diagnostics to log under `train/`. Override it to train on your own."""
-        values, log_prob, entropy = self.policy.evaluate_actions(batch.observations, batch.actions)
+        values, log_prob, entropy = self._evaluate_actions(batch)
         if self.normalize_advantage:
             batch = batch._replace(advantages=standardized(batch.advantages))
         return ppo_loss(
@@ -119,6 +119,9 @@ class PPO(OnPolicyAlgorithm):
             vf_coef=self.vf_coef,
             ent_coef=self.ent_coef,
         )
+
+    def _evaluate_actions(self, batch: RolloutBufferSamples) -> tuple[Tensor, Tensor, Tensor | None]:
+        return self.policy.evaluate_actions(batch.observations, batch.actions)
 
     def _update(self) -> dict[str, float]:
         """The last line of algorithm 1: optimise the loss for `n_epochs`, in minibatches."""
@@ -157,6 +160,9 @@ class PPO(OnPolicyAlgorithm):
 
     def _build(self) -> None:
         super()._build()
+        self._check_batch_size()
+
+    def _check_batch_size(self) -> None:
         transitions = self.n_steps * self.n_envs
         if self.normalize_advantage and min(self.batch_size, transitions) == 1:
             raise UsageError(

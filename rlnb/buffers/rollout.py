@@ -39,7 +39,7 @@ class Column(NamedTuple):
 
 
 @cache
-def _samples_with(names: tuple[str, ...]) -> Any:
+def samples_with(names: tuple[str, ...]) -> Any:
     return namedtuple("RolloutBufferSamples", RolloutBufferSamples._fields + names)
 
 
@@ -141,9 +141,10 @@ class RolloutBuffer:
         """Every transition's index once, in minibatches. The last is smaller where the size does not divide."""
         if not self.full:
             raise UsageError(f"The rollout has {self.pos} of its {len(self.rewards)} steps, and is learnt from whole.")
-        order = self.generator.permutation(self.rewards.size)
-        size = batch_size or len(order)
-        return [order[start : start + size] for start in range(0, len(order), size)]
+        return self._minibatch_indices(self.generator.permutation(self.rewards.size), batch_size or self.rewards.size)
+
+    def _minibatch_indices(self, order: np.ndarray, batch_size: int) -> list[np.ndarray]:
+        return [order[start : start + batch_size] for start in range(0, len(order), batch_size)]
 
     def get(self, batch_size: int | None = None) -> Iterator[RolloutBufferSamples]:
         """One pass over the rollout in random minibatches, or in one batch."""
@@ -168,7 +169,7 @@ class RolloutBuffer:
         kind: Any = DictRolloutBufferSamples if isinstance(self.observations, dict) else RolloutBufferSamples
         columns = [self.actions, self.values, self.log_probs, self.advantages, self.returns]
         if self.extra_columns:
-            kind = _samples_with(tuple(self.extra_columns))
+            kind = samples_with(tuple(self.extra_columns))
             columns += [getattr(self, name) for name in self.extra_columns]
         return kind(map_arrays(take, self.observations), *map(take, columns))
 

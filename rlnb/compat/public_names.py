@@ -11,14 +11,17 @@ HOMES = {
     "algorithms.crossq": "CrossQ",
     "algorithms.dqn": "DQN",
     "algorithms.loading": "load",
+    "algorithms.maskable_ppo": "MaskablePPO",
     "algorithms.ppo": "PPO",
     "algorithms.presets": "preset",
     "algorithms.qrdqn": "QRDQN",
+    "algorithms.recurrent_ppo": "RecurrentPPO",
     "algorithms.sac": "SAC",
     "algorithms.td3": "TD3 DDPG",
     "algorithms.tqc": "TQC",
     "buffers.hindsight": "HerReplayBuffer GoalSelectionStrategy",
     "buffers.prioritized": "PrioritizedReplayBuffer",
+    "buffers.recurrent": "RecurrentRolloutBuffer",
     "buffers.replay": "ReplayBuffer NStepReplayBuffer ReplayBufferSamples DictReplayBufferSamples",
     "buffers.returns": "explained_variance",
     "buffers.rollout": "RolloutBuffer RolloutBufferSamples DictRolloutBufferSamples",
@@ -33,11 +36,13 @@ HOMES = {
     ),
     "envs.bit_flipping": "BitFlippingEnv",
     "envs.checker": "check_env",
+    "envs.invalid_actions": "InvalidActionEnvDiscrete InvalidActionEnvMultiBinary InvalidActionEnvMultiDiscrete",
     "envs.make": "is_wrapped unwrap_wrapper",
     "envs.monitor": "Monitor",
     "envs.toys": (
         "FakeImageEnv IdentityEnv IdentityEnvBox IdentityEnvMultiBinary IdentityEnvMultiDiscrete SimpleMultiObsEnv"
     ),
+    "envs.wrappers": "ActionMasker TimeFeatureWrapper",
     "errors": "UsageError DivergenceError",
     "metrics.logger": "Logger configure make_output_format get_latest_run_id DEBUG INFO WARN ERROR DISABLED",
     "metrics.media": "Figure HParam Image Video FormatUnsupportedError",
@@ -61,6 +66,12 @@ HOMES = {
     "nets.extractors": "BaseFeaturesExtractor FlattenExtractor NatureCNN CombinedExtractor MlpExtractor create_mlp",
     "nets.inputs": "obs_as_tensor preprocess_obs",
     "nets.noise": "ActionNoise NormalActionNoise OrnsteinUhlenbeckActionNoise VectorizedActionNoise",
+    "nets.ppo_variants.maskable": (
+        "MaskableActorCriticPolicy MaskableActorCriticCnnPolicy MaskableMultiInputActorCriticPolicy"
+    ),
+    "nets.ppo_variants.recurrent": (
+        "RecurrentActorCriticPolicy RecurrentActorCriticCnnPolicy RecurrentMultiInputActorCriticPolicy RNNStates"
+    ),
     "nets.q_networks": "DQNPolicy DQNCnnPolicy MultiInputDQNPolicy QNetwork",
     "nets.rmsprop": "RMSpropTFLike",
     "nets.targets": "polyak_update",
@@ -90,6 +101,7 @@ HOMES = {
     "training.callbacks.periodic": "CheckpointCallback EvalCallback EveryNTimesteps LogEveryNTimesteps",
     "training.report": "safe_mean",
     "training.run": "Run",
+    "training.self_play.env": "self_play",
     "training.callbacks.stopping": (
         "StopTrainingOnMaxEpisodes StopTrainingOnNoModelImprovement StopTrainingOnRewardThreshold"
     ),
@@ -99,6 +111,7 @@ HOMES = {
     "vec.wrappers.check_nan": "VecCheckNan",
     "vec.dummy": "DummyVecEnv",
     "vec.make": "make_vec_env",
+    "vec.masks": "get_action_masks is_masking_supported",
     "vec.wrappers.monitor": "VecMonitor",
     "vec.wrappers.normalize": "VecNormalize sync_envs_normalization unwrap_vec_normalize",
     "vec.wrappers.observations": "VecExtractDictObs VecFrameStack",
@@ -111,9 +124,19 @@ HOMES = {
 
 # One buffer serves every kind of observation.
 SYNONYMS = {"DictRolloutBuffer": "RolloutBuffer", "DictReplayBuffer": "ReplayBuffer"}
+# And one callback serves models with and without action masks.
+SYNONYMS |= {"MaskableEvalCallback": "EvalCallback"}
 
 _ACTOR_CRITIC = (
     "MlpPolicy=ActorCriticPolicy CnnPolicy=ActorCriticCnnPolicy MultiInputPolicy=MultiInputActorCriticPolicy"
+)
+_MASKABLE = (
+    "MlpPolicy=MaskableActorCriticPolicy CnnPolicy=MaskableActorCriticCnnPolicy "
+    "MultiInputPolicy=MaskableMultiInputActorCriticPolicy"
+)
+_RECURRENT = (
+    "MlpLstmPolicy=RecurrentActorCriticPolicy CnnLstmPolicy=RecurrentActorCriticCnnPolicy "
+    "MultiInputLstmPolicy=RecurrentMultiInputActorCriticPolicy"
 )
 _DQN, _SAC, _TD3, _CROSSQ, _QRDQN, _TQC = (
     f"{name}Policy MlpPolicy={name}Policy CnnPolicy={name}CnnPolicy MultiInputPolicy=MultiInput{name}Policy"
@@ -145,6 +168,12 @@ SB3_PATHS = {
     "ppo": f"PPO {_ACTOR_CRITIC}",
     "ppo.ppo": "PPO",
     "ppo.policies": _ACTOR_CRITIC,
+    "ppo_mask": f"MaskablePPO {_MASKABLE}",
+    "ppo_mask.ppo_mask": "MaskablePPO",
+    "ppo_mask.policies": f"{_MASKABLE} {HOMES['nets.ppo_variants.maskable']}",
+    "ppo_recurrent": f"RecurrentPPO {_RECURRENT}",
+    "ppo_recurrent.ppo_recurrent": "RecurrentPPO",
+    "ppo_recurrent.policies": f"{_RECURRENT} {HOMES['nets.ppo_variants.recurrent']}",
     "qrdqn": f"QRDQN {_QRDQN}",
     "qrdqn.qrdqn": "QRDQN",
     "qrdqn.policies": f"{_QRDQN} QuantileNetwork",
@@ -164,20 +193,31 @@ SB3_PATHS = {
     "common.callbacks": " ".join(HOMES[f"training.callbacks.{name}"] for name in ("base", "periodic", "stopping")),
     "common.env_checker": "check_env",
     "common.env_util": "make_vec_env make_atari_env is_wrapped unwrap_wrapper",
-    "common.envs": f"BitFlippingEnv {HOMES['envs.toys']}",
+    "common.envs": f"BitFlippingEnv {HOMES['envs.toys']} {HOMES['envs.invalid_actions']}",
     "common.envs.bit_flipping_env": "BitFlippingEnv",
     "common.envs.identity_env": HOMES["envs.toys"].replace(" SimpleMultiObsEnv", ""),
+    "common.envs.invalid_actions_env": HOMES["envs.invalid_actions"],
     "common.envs.multi_input_envs": "SimpleMultiObsEnv",
     "common.evaluation": "evaluate_policy",
     "common.logger": " ".join(
         HOMES[f"metrics.{name}"] for name in ("logger", "media", "sinks", "csv_sink", "tensorboard_sink")
     ),
+    "common.maskable": "",
+    "common.maskable.buffers": "MaskableRolloutBuffer=RolloutBuffer MaskableDictRolloutBuffer=RolloutBuffer",
+    "common.maskable.callbacks": "MaskableEvalCallback",
+    "common.maskable.evaluation": "evaluate_policy",
+    "common.maskable.policies": HOMES["nets.ppo_variants.maskable"],
+    "common.maskable.utils": HOMES["vec.masks"],
     "common.monitor": "Monitor get_monitor_files load_results LoadMonitorResultsError",
     "common.noise": HOMES["nets.noise"],
     "common.off_policy_algorithm": "OffPolicyAlgorithm",
     "common.on_policy_algorithm": "OnPolicyAlgorithm",
     "common.policies": f"BaseModel BasePolicy ContinuousCritic {HOMES['nets.actor_critic']} {HOMES['nets.extractors']}",
     "common.preprocessing": f"preprocess_obs maybe_transpose {HOMES['spaces']}",
+    "common.recurrent": "",
+    "common.recurrent.buffers": "RecurrentRolloutBuffer RecurrentDictRolloutBuffer=RecurrentRolloutBuffer",
+    "common.recurrent.policies": HOMES["nets.ppo_variants.recurrent"],
+    "common.recurrent.type_aliases": "RNNStates",
     "common.results_plotter": (
         "load_results plot_results ts2xy rolling_window window_func X_EPISODES X_TIMESTEPS X_WALLTIME"
     ),
@@ -202,4 +242,7 @@ SB3_PATHS = {
     "common.vec_env.vec_normalize": "VecNormalize",
     "common.vec_env.vec_transpose": "VecTransposeImage",
     "common.vec_env.vec_video_recorder": "VecVideoRecorder",
+    "common.wrappers": HOMES["envs.wrappers"],
+    "common.wrappers.action_masker": "ActionMasker",
+    "common.wrappers.time_feature": "TimeFeatureWrapper",
 }

@@ -36,6 +36,10 @@ RANDOM_LAYERS = (
 )
 
 
+def is_random_layer(layer: nn.Module) -> bool:
+    return isinstance(layer, RANDOM_LAYERS) or (isinstance(layer, nn.RNNBase) and layer.dropout > 0)
+
+
 def loss_and_stats(result: Any) -> tuple[Tensor, dict[str, Any]]:
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise UsageError("loss() must return the loss and a dict of numbers to log, as in `return loss, {}`.")
@@ -60,7 +64,7 @@ class TorchEngine:
 
     def refresh(self) -> None:
         self._thread_choice = ThreadChoice(self._policy)
-        self._has_dropout = any(isinstance(layer, RANDOM_LAYERS) for layer in self._policy.modules())
+        self._has_dropout = any(map(is_random_layer, self._policy.modules()))
 
     @property
     def why_eager(self) -> str | None:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from rlnb.engines.eager import RANDOM_LAYERS, TorchEngine
+from rlnb.engines.eager import TorchEngine, is_random_layer
 from rlnb.engines.optimizers import copied_gradients
 from rlnb.engines.protocol import Loss, LossCall, Stats, cannot_serve
+from rlnb.engines.recording.functions import Substitutes
 from rlnb.engines.recording.guards import Guards
 from rlnb.engines.recording.record import Record, Recording, rehearsal
 from rlnb.engines.recording.refusal import NotReplayable
@@ -78,6 +80,8 @@ class ReplayingEngine(TorchEngine):
     Args:
         is_required: The user asked for this engine, so code that it cannot replay is an error.
     """
+
+    substitutes: Substitutes = MappingProxyType({})
 
     @staticmethod
     def decompose(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -195,7 +199,7 @@ class ReplayingEngine(TorchEngine):
     ) -> Variant | None:
         """None where the outcome says nothing about the next call."""
         for with_symbols in (True, False):
-            recording, record, refusal = Recording(self._device, self.decompose), None, None
+            recording, record, refusal = Recording(self._device, self.decompose, self.substitutes), None, None
             if site is self._acting:
                 recording.guards.item(vars(self._policy), "training", "the policy's mode")
             task = kind(function, optimizer, self._device, self._grads, self._trained_by_others, self._as_function)
@@ -295,7 +299,7 @@ def _why_always_missing(site: Site) -> str:
 
 def _mode_matters(policy: BasePolicy) -> bool:
     """Even to a loss that does not read it: a subclass's update may run other layers, or switch modes its own way."""
-    if any(isinstance(module, RANDOM_LAYERS) or hasattr(module, "running_mean") for module in policy.modules()):
+    if any(is_random_layer(module) or hasattr(module, "running_mean") for module in policy.modules()):
         return True
     methods = (getattr(module, name, None) for module in policy.modules() for name in ("train", "set_training_mode"))
     return any(each and not str(getattr(each, "__module__", "")).startswith(("torch.", "rlnb.")) for each in methods)

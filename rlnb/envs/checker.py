@@ -16,6 +16,7 @@ from rlnb.envs import old_gym
 from rlnb.envs.space_warnings import is_goal_space, space_warnings
 from rlnb.envs.step_results import holds_arrays, snapshot, take_observation
 from rlnb.errors import UnknownArgumentError, UsageError, notice
+from rlnb.masks import MaskLayout, is_maskable
 from rlnb.spaces import Obs, leaves, pick, require_trainable
 
 # These first steps are compared between two runs. Then the env is stepped to the end of some episodes, within limits.
@@ -103,22 +104,36 @@ class _CheckedRollout:
         self._actions.seed(0)
         self._steps = self._episodes = 0
         self._drift: str | None = None
+        self._mask_fault: str | None = None
         self._reset(seed=0)
         while self._steps < _STEPS:
             self._advance()
 
     def _advance(self) -> None:
         self._steps += 1
-        if self._step(self._actions.sample()):
+        if self._step(self._random_action()):
             self._episodes += 1
             self._reset()
+
+    def _random_action(self) -> Any:
+        """A legal one, where the env gives masks."""
+        has_method = self._env.has_wrapper_attr("action_masks")
+        if not (is_maskable(self._actions) and (has_method or "action_mask" in self._info)):
+            return self._actions.sample()
+        mask = self._env.get_wrapper_attr("action_masks")() if has_method else self._info["action_mask"]
+        layout, source = MaskLayout(self._actions), "action_masks()" if has_method else "info['action_mask']"
+        try:
+            masks = layout.checked([mask], lambda _: f"{source} at step {self._steps - 1}")
+        except UsageError as error:  # Only training with masks depends on them.
+            self._mask_fault = self._mask_fault or str(error)
+            return self._actions.sample()
+        return layout.sample(masks, self._actions.np_random)[0]
 
     def finish_episodes(self) -> Iterator[str]:
         deadline = time.monotonic() + _MOST_SECONDS
         while self._episodes < _EPISODES and self._steps < _MOST_STEPS and time.monotonic() < deadline:
             self._advance()
-        if self._drift is not None:
-            yield self._drift
+        yield from filter(None, [self._drift, self._mask_fault])
         if not self._episodes and not self._env.has_wrapper_attr("_max_episode_steps"):
             yield (
                 f"No episode ended in {self._steps:,} random steps, so no last step was checked. If episodes never "
@@ -140,6 +155,7 @@ class _CheckedRollout:
             self._drift = self._drift or f"After {self._steps:,} steps, {error}"
         if not isinstance(info, dict):
             raise UsageError(f"{method}() returned the info {info!r:.200}. It must be a dict; an empty one will do.")
+        self._info = info
         if self._steps <= _STEPS:
             self._given.append((obs, info))
             self._copies.append((deepcopy(obs), snapshot(info)))

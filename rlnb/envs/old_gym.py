@@ -26,8 +26,8 @@ def require_spaces(env: Any) -> None:
     if hasattr(env, "possible_agents") and callable(getattr(env, "action_space", None)):
         raise UsageError(
             f"{env} is a PettingZoo env, with several agents, but a model trains on a Gymnasium env, with one. To let "
-            "all agents share a policy, give the model supersuit.pettingzoo_env_to_vec_env_v1(parallel_env). Or write "
-            "a gymnasium.Env whose step() also plays the other agents."
+            "all agents share a policy, give the model supersuit.pettingzoo_env_to_vec_env_v1(parallel_env). For a "
+            "two-player game, use rlnb.self_play(env). Or write a gymnasium.Env whose step() plays the other agents."
         )
     for name in ("observation_space", "action_space"):
         if (space := getattr(env, name, None)) is None:

@@ -12,10 +12,6 @@ from rlnb.spaces import ARRAY_SPACES, is_image_space, is_image_space_channels_fi
 _GOAL_KEYS = ("achieved_goal", "desired_goal")
 # The default CNN's three convolutions reduce a smaller image to zero pixels.
 _SMALLEST_IMAGE = 36
-MASKS_ARE_IGNORED = (
-    "The env has action_masks(), which rlnb's algorithms do not read, so they also choose masked actions. "
-    "Let step() accept those, for example as a move that does nothing and costs a penalty."
-)
 
 
 def is_goal_space(space: spaces.Space) -> bool:
@@ -33,8 +29,6 @@ def space_warnings(env: gym.Env) -> Iterator[str]:
         elif isinstance(leaf, spaces.Box):
             yield from _on_box(name, leaf)
     yield from _on_actions(env.action_space)
-    if env.has_wrapper_attr("action_masks"):
-        yield MASKS_ARE_IGNORED
     yield from _on_goals(env)
 
 

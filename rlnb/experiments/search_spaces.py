@@ -76,4 +76,4 @@ def td3(trial: Any) -> Settings:
 
 
 DEFAULT_SPACES: dict[str, Space] = {"PPO": ppo, "A2C": a2c, "DQN": dqn, "SAC": sac, "TD3": td3, "DDPG": td3}
-DEFAULT_SPACES |= {"QRDQN": dqn, "TQC": tqc, "CrossQ": crossq}
+DEFAULT_SPACES |= {"MaskablePPO": ppo, "RecurrentPPO": ppo, "QRDQN": dqn, "TQC": tqc, "CrossQ": crossq}

@@ -124,7 +124,7 @@ class ActorCriticPolicy(BasePolicy):
 
     def _build_heads(self) -> None:
         space, latent = self.action_space, self.mlp_extractor.latent_dim_pi
-        self._choices = categories(space).tolist() if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else []
+        self._choices = self._choice_sizes()
         outputs = sum(self._choices) or get_action_dim(space)
         self.action_net = nn.Linear(latent, outputs)
         self.value_net = nn.Linear(self.mlp_extractor.latent_dim_vf, 1)
@@ -133,6 +133,10 @@ class ActorCriticPolicy(BasePolicy):
             self.log_std = self._sde.new_log_std(self.log_std_init)
         elif isinstance(space, spaces.Box):
             self.log_std = nn.Parameter(torch.full((outputs,), self.log_std_init))
+
+    def _choice_sizes(self) -> list[int]:
+        space = self.action_space
+        return categories(space).tolist() if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else []
 
     def _init_orthogonal(self) -> None:
         self._materialize(self)

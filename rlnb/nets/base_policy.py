@@ -2,7 +2,8 @@
 
 import inspect
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
 from typing import IO, Any, Self
@@ -173,12 +174,22 @@ class BasePolicy(TracksEdits):
         self, observation: Obs, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
         """The env-ready action for one observation or a batch. `state` is returned as it came: there is no memory."""
+        with self._predicting(observation) as (batch, to_env):
+            return to_env(self._predict(batch, deterministic=deterministic)), state
+
+    @contextmanager
+    def _predicting(self, observation: Obs) -> Iterator[tuple[Any, Callable[[torch.Tensor], np.ndarray]]]:
+        """The frame of `predict`. It gives a batch of tensors, and the way from its actions to the caller's."""
         if self.training:
             self.set_training_mode(False)
         batch, was_batch = self.obs_to_tensor(observation)
+
+        def to_env(actions: torch.Tensor) -> np.ndarray:
+            mapped = self._action_map(actions.cpu().numpy())
+            return mapped if was_batch else mapped.squeeze(axis=0)
+
         with torch.no_grad(), self._thread_choice.for_batch(batch)():
-            actions = self._action_map(self._predict(batch, deterministic=deterministic).cpu().numpy())
-        return (actions if was_batch else actions.squeeze(axis=0)), state
+            yield batch, to_env
 
     def scale_action(self, action: np.ndarray) -> np.ndarray:
         """From the Box's bounds to [-1, 1]."""

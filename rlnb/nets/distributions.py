@@ -11,7 +11,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rlnb.errors import UsageError
+
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+# The logit of an illegal choice. It is finite, so that its probability times its logarithm is 0 and not NaN.
+MASKED_LOGIT = -1e8
+# (batch, choices), true where a choice is legal. See rlnb/masks.py.
+Masks = Tensor | np.ndarray | None
 _generator: ContextVar[np.random.Generator | None] = ContextVar("generator", default=None)
 
 
@@ -52,6 +58,10 @@ def _rows(actions: Tensor, parameters: Tensor) -> Tensor:
     return actions.reshape(-1, parameters.shape[1])
 
 
+def _mask_rows(masks: Tensor | np.ndarray, choices: int, like: Tensor) -> Tensor:
+    return torch.as_tensor(masks, device=like.device).bool().reshape(-1, choices)
+
+
 class Distribution(ABC):
     """`log_prob` broadcasts, so one observation's distribution takes many actions, and a batch takes one action."""
 
@@ -88,11 +98,27 @@ class Distribution(ABC):
     def get_actions(self, deterministic: bool = False) -> Tensor:
         return self.mode() if deterministic else self.sample()
 
+    def apply_masking(self, masks: Masks) -> None:
+        """Give illegal choices the probability 0, in place of any earlier mask. None makes them all legal."""
+        if masks is not None:
+            raise UsageError(f"A {type(self).__name__} has no choices to mask. Leave action_masks out.")
+
 
 class Categorical(Distribution):
     """One choice among n."""
 
     def __init__(self, logits: Tensor) -> None:
+        self._logits, self._log_probs, self._torch = logits, logits.log_softmax(dim=1), None
+        self._masks: Tensor | None = None
+
+    def apply_masking(self, masks: Masks) -> None:
+        if masks is None and self._masks is None:
+            return
+        if self._masks is None and self._torch is not None:
+            self._logits = self._torch.logits
+        logits = self._logits
+        self._masks = None if masks is None else _mask_rows(masks, logits.shape[1], logits)
+        logits = logits if self._masks is None else torch.where(self._masks, logits, MASKED_LOGIT)
         self._log_probs, self._torch = logits.log_softmax(dim=1), None
 
     @property
@@ -104,9 +130,11 @@ class Categorical(Distribution):
 
     def quantile(self, levels: Tensor) -> Tensor:
         """The inverse of the cumulative distribution function, for levels in [0, 1)."""
-        if self._torch is None:
+        if self._torch is None and self._masks is None:
             return (self._log_probs[:, :-1].exp().cumsum(dim=1) <= levels).sum(dim=1)
-        totals = self._torch.probs.cumsum(dim=1)  # Edited probabilities need not sum to 1.
+        # Edited probabilities need not sum to 1, and what rounding leaves over must not go to an illegal last choice.
+        probs = self._log_probs.exp() * self._masks if self._torch is None else self._torch.probs
+        totals = probs.cumsum(dim=1)
         return (totals[:, :-1] <= levels * totals[:, -1:]).sum(dim=1)
 
     def mode(self) -> Tensor:
@@ -131,7 +159,13 @@ class MultiCategorical(Distribution):
     """Several independent choices, whose logits are concatenated."""
 
     def __init__(self, logits: Tensor, sizes: list[int]) -> None:
-        self._parts = [Categorical(part) for part in logits.split(sizes, dim=1)]
+        self._parts, self._sizes = [Categorical(part) for part in logits.split(sizes, dim=1)], sizes
+
+    def apply_masking(self, masks: Masks) -> None:
+        parts, self._torch = self.parts, None
+        rows = None if masks is None else _mask_rows(masks, sum(self._sizes), parts[0].log_probs).split(self._sizes, 1)
+        for index, part in enumerate(parts):
+            part.apply_masking(None if rows is None else rows[index])
 
     @property
     def parts(self) -> list[Categorical]:
@@ -165,6 +199,15 @@ class Bernoulli(Distribution):
     __match_args__ = ("logits",)
 
     def __init__(self, logits: Tensor) -> None:
+        self._logits = self._unmasked = logits
+
+    def apply_masking(self, masks: Masks) -> None:
+        if self._logits is self._unmasked:
+            self._unmasked = self.logits
+        logits, self._torch = self._unmasked, None
+        if masks is not None:
+            rows = _mask_rows(masks, 2 * logits.shape[1], logits)
+            logits = torch.where(rows[:, 1::2], torch.where(rows[:, 0::2], logits, -MASKED_LOGIT), MASKED_LOGIT)
         self._logits = logits
 
     @property

@@ -19,6 +19,13 @@ def obs_as_tensor(obs: Obs, device: torch.device | str) -> Any:
     return map_arrays(lambda array: to_device(array, torch.device(device)), obs)
 
 
+def rows_in(batch: Any) -> int:
+    """The number of observations in a batch."""
+    if isinstance(batch, dict | tuple):
+        return rows_in(next(iter(batch.values() if isinstance(batch, dict) else batch)))
+    return batch.shape[0]
+
+
 def preprocess_obs(obs: Any, observation_space: spaces.Space, normalize_images: bool = True) -> Any:
     """A batch as float32: images scaled to [0, 1], and discrete values one-hot."""
 

@@ -1,5 +1,6 @@
 """Measuring a policy by playing episodes."""
 
+import inspect
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,16 +11,20 @@ import numpy as np
 from rlnb import checks
 from rlnb.envs.step_results import episode_in
 from rlnb.errors import UsageError, notice
+from rlnb.masks import is_maskable
 from rlnb.vec import cautions, window
-from rlnb.vec.base import layers
+from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.finite import FiniteCheck
 from rlnb.vec.make import as_vec_env
+from rlnb.vec.masks import MaskReader
 from rlnb.vec.wrappers.conforming import conforming
 from rlnb.vec.wrappers.monitor import is_monitored
 from rlnb.vec.wrappers.normalize import normalizers
 
 # An episode that lasts this long gets a notice, unless its env has a time limit.
 LONG_EPISODE_STEPS, LONG_EPISODE_SECONDS = 10_000, 60.0
+# From the number of steps taken to the keyword argument, if any, that gives `predict` the present action masks.
+MaskSource = Callable[[int], dict[str, np.ndarray]]
 
 
 def evaluate_policy(
@@ -32,6 +37,7 @@ def evaluate_policy(
     reward_threshold: float | None = None,
     return_episode_rewards: bool = False,
     warn: bool = True,
+    use_masking: bool | None = None,
 ) -> Any:
     """The mean and standard deviation of the return over `n_eval_episodes`.
 
@@ -45,10 +51,12 @@ def evaluate_policy(
         reward_threshold: Raise an AssertionError unless the mean is above this.
         return_episode_rewards: Return the lists of returns and lengths instead.
         warn: Warn when the env has no `Monitor`.
+        use_masking: Give `predict` the env's action masks. By default, it gets them if the model takes masks.
     """
     wanted = checks.count("n_eval_episodes", n_eval_episodes)
     if not hasattr(model, "predict"):
         raise UsageError(f"evaluate_policy takes the model first and the env second, but the first is {model!r}.")
+    use_masking = checks.optional(checks.flag)("use_masking", use_masking)
     with _ready_to_evaluate(model, env) as vec_env:
         monitored = is_monitored(vec_env)
         if warn and not monitored:
@@ -58,7 +66,9 @@ def evaluate_policy(
             )
         for caution in cautions.on_window(vec_env) if window.in_notebook() else ():
             notice(caution)
-        returns, lengths = _play(model, conforming(vec_env), wanted, deterministic, render, callback, monitored)
+        vec_env = conforming(vec_env)
+        masks = _mask_source(model, vec_env, use_masking)
+        returns, lengths = _play(model, vec_env, wanted, deterministic, render, callback, masks, monitored)
     mean = float(np.mean(returns))
     if reward_threshold is not None and not mean > reward_threshold:
         raise AssertionError(f"The mean return {mean:.2f} is not above the threshold {reward_threshold:.2f}.")
@@ -75,8 +85,31 @@ def _ready_to_evaluate(model: Any, env: Any) -> Iterator[Any]:
         yield afterwards.enter_context(model._evaluating_on(vec_env)) if is_agent else vec_env
 
 
+def _mask_source(model: Any, env: VecEnv, use_masking: bool | None) -> MaskSource:
+    can_take = "action_masks" in inspect.signature(model.predict).parameters
+    if use_masking is None:
+        is_wanted, use_masking = getattr(model, "_takes_masks", can_take), getattr(model, "_needs_masks", False)
+    elif (is_wanted := use_masking) and not (can_take or getattr(model, "_takes_masks", False)):
+        raise UsageError(
+            f"{type(model).__name__}.predict takes no action_masks. Use MaskablePPO, or use_masking=False."
+        )
+    if not (use_masking or (is_wanted and is_maskable(env.action_space))):
+        return lambda step: {}
+    reader = MaskReader(env)
+    return lambda step: (
+        {"action_masks": reader.read(step, "the evaluation")} if use_masking or reader.is_offered() else {}
+    )
+
+
 def _play(
-    model: Any, env: Any, wanted: int, deterministic: bool, render: bool, callback: Any, monitored: bool
+    model: Any,
+    env: Any,
+    wanted: int,
+    deterministic: bool,
+    render: bool,
+    callback: Any,
+    masks: MaskSource,
+    monitored: bool,
 ) -> tuple[list[float], list[int]]:
     # Each env owes a fixed share. Taking the first episodes to end would favour short ones.
     owed = np.array([len(range(index, wanted, env.num_envs)) for index in range(env.num_envs)])
@@ -88,8 +121,12 @@ def _play(
     restarts = getattr(layers(env)[-1], "restart", False) is True
     observations, states, dones = env.reset(), None, np.ones(env.num_envs, bool)
     finite.observations(observations)
+    taken = 0
     while owed.any():
-        actions, states = model.predict(observations, state=states, episode_start=dones, deterministic=deterministic)
+        actions, states = model.predict(
+            observations, state=states, episode_start=dones, deterministic=deterministic, **masks(taken)
+        )
+        taken += env.num_envs
         new_observations, rewards, dones, infos = env.step(actions)
         finite.step(new_observations, rewards, [], infos)
         totals += scalers[-1].old_reward if scalers else rewards
@@ -114,7 +151,7 @@ def _play(
             unrecorded[i] += not truncated
             if unrecorded[i] > 1 and env.get_attr("rewards", i) == [[]]:
                 notice("A wrapper outside the Monitor ends the episodes, so they are scored without the Monitor.")
-                return _play(model, env, wanted, deterministic, render, callback, monitored=False)
+                return _play(model, env, wanted, deterministic, render, callback, masks, monitored=False)
         observations = new_observations
         if render:
             env.render()

@@ -41,6 +41,10 @@ def standardized(advantages: Tensor) -> Tensor:
     return (advantages - advantages.mean()) / (advantages.std() + 1e-8) if len(advantages) > 1 else advantages
 
 
+def _is_own(buffer: RolloutBuffer) -> bool:
+    return type(buffer).__module__.startswith("rlnb.")
+
+
 @dataclass
 class UpdateProgress:
     """Where an update stands: the minibatches left in this epoch, and the diagnostics of each one so far."""
@@ -88,14 +92,19 @@ class OnPolicyAlgorithm(BaseAlgorithm):
 
     def _act(self, obs: Obs) -> Columns:
         """The actions to take, and an entry for each of `_columns`."""
-        row = self.rollout_buffer.pos
-        if self.use_sde and (row == 0 or (self.sde_sample_freq > 0 and row % self.sde_sample_freq == 0)):
-            with sampling_with(self._generator):
-                self.policy.reset_noise(self.n_envs)
+        if self.use_sde:
+            self._reset_noise_if_due()
         actions, values, log_probs = self._engines.current.act(obs)
         return {"actions": actions, "values": values, "log_probs": log_probs}
 
-    def _values(self, obs: Obs) -> np.ndarray:
+    def _reset_noise_if_due(self) -> None:
+        row = self.rollout_buffer.pos
+        if row == 0 or (self.sde_sample_freq > 0 and row % self.sde_sample_freq == 0):
+            with sampling_with(self._generator):
+                self.policy.reset_noise(self.n_envs)
+
+    def _values_after(self, steps: np.ndarray, envs: np.ndarray, obs: Obs) -> np.ndarray:
+        """The values of observations that followed these steps of the rollout, in these envs."""
         return self._engines.current.evaluate(self.policy.predict_values, obs)
 
     def _advance(self, callback: BaseCallback | None, step_locals: StepLocals) -> None:
@@ -131,7 +140,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
             lambda _: None,
         )
         collector.collect(actor, self._rollout, callback, step_locals)
-        self._rollout.finish(self._values, collector.obs, collector.episode_starts)
+        self._rollout.finish(self._values_after, collector.obs, collector.episode_starts)
         self._rollout, self._progress = None, UpdateProgress()
         self._iteration += 1
         self._report.collected(self.num_timesteps, self._normalizer)
@@ -218,10 +227,9 @@ class OnPolicyAlgorithm(BaseAlgorithm):
             raise diverged(self._update_progress().epochs[-1][-1])
 
     def _example_losses(self) -> list[LossCall]:
-        transitions = self.n_steps * self.n_envs
-        rows = min(getattr(self, "batch_size", None) or transitions, transitions)
-        samples = self.rollout_buffer._take(np.zeros(rows, np.int64))
-        batch = samples._replace(observations=example_batch(self.observation_space, rows))
+        buffer, size = self.rollout_buffer, getattr(self, "batch_size", None) or self.n_steps * self.n_envs
+        indices = buffer._minibatch_indices(np.arange(buffer.rewards.size), size)[0]
+        batch = buffer._take(0 * indices)._replace(observations=example_batch(self.observation_space, indices.size))
         return [LossCall(self.loss, self.policy.optimizer, (batch,))]
 
     def _policy_arguments(self) -> dict[str, Any]:
@@ -267,7 +275,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
     def _loop_state(self) -> dict[str, Any]:
         buffer, state = self.rollout_buffer, dict[str, Any](iteration=self._iteration)
         # A buffer class of the user's own may hold more than can be stored, so its rollout is collected again.
-        is_storable = type(buffer) is RolloutBuffer and buffer._bytes_held() <= LARGEST_SAVED_ROLLOUT
+        is_storable = _is_own(buffer) and buffer._bytes_held() <= LARGEST_SAVED_ROLLOUT
         if is_storable and (self._rollout or self._progress):
             state |= {"rollout": buffer._state(), "shape": buffer.rewards.shape}
             if self._rollout is not None:
@@ -279,7 +287,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
 
     def _restore_loop(self, state: dict[str, Any]) -> None:
         self._iteration, buffer = state["iteration"], self.rollout_buffer
-        if "rollout" not in state or type(buffer) is not RolloutBuffer:
+        if "rollout" not in state or not _is_own(buffer):
             return
         buffer.buffer_size, buffer.n_envs = state["shape"]
         buffer._restore(state["rollout"])

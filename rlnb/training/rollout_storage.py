@@ -1,6 +1,7 @@
 """Storing an on-policy rollout, and bootstrapping its truncated episodes."""
 
 from collections.abc import Callable, Sequence
+from itertools import cycle, islice
 from operator import itemgetter
 
 import numpy as np
@@ -16,6 +17,8 @@ from rlnb.vec.stand_ins import StandIns
 
 # A step, an env, and the observation that followed.
 Truncation = tuple[int, int, Obs]
+# From steps, envs and the observations that followed, to their values.
+ValuesAfter = Callable[[np.ndarray, np.ndarray, Obs], np.ndarray]
 
 
 class RolloutStorage:
@@ -70,13 +73,15 @@ class RolloutStorage:
         under_way = (~episode_starts).nonzero()[0].tolist() if self.buffer.pos else []
         return [(self.buffer.pos - 1, env, map_arrays(itemgetter(env), obs)) for env in under_way]
 
-    def finish(self, values_of: Callable[[Obs], np.ndarray], obs: Obs, episode_starts: np.ndarray) -> None:
+    def finish(self, values_after: ValuesAfter, obs: Obs, episode_starts: np.ndarray) -> None:
         """Compute returns and advantages, given the observations that follow the last step."""
         buffer, n_envs = self.buffer, self.buffer.n_envs
         # Bootstrap truncated episodes: the last reward gains the discounted value of what would have followed.
         while batch := self.truncations[-n_envs:]:
-            steps, envs, observations = zip(*batch, strict=True)
-            padded = stack(buffer.observation_space, [observations[i % len(batch)] for i in range(n_envs)])
-            buffer.rewards[steps, envs] += buffer.gamma * values_of(padded).ravel()[: len(batch)]
+            # The batch is repeated up to one size, which an engine has to record only once.
+            steps, envs, observations = zip(*islice(cycle(batch), n_envs), strict=True)
+            values = values_after(np.array(steps), np.array(envs), stack(buffer.observation_space, observations))
+            buffer.rewards[steps[: len(batch)], envs[: len(batch)]] += buffer.gamma * values.ravel()[: len(batch)]
             del self.truncations[-n_envs:]
-        buffer.compute_returns_and_advantage(torch.from_numpy(values_of(obs).ravel()), episode_starts)
+        last_values = values_after(np.full(n_envs, buffer.pos - 1), np.arange(n_envs), obs)
+        buffer.compute_returns_and_advantage(torch.from_numpy(last_values.ravel()), episode_starts)

@@ -34,6 +34,8 @@ class VecEnv(ABC):
     _was_seeded = False
     # Which envs spent the last step on a reset, if any did. Only some Gymnasium vector envs do.
     _resetting: np.ndarray | None = None
+    # The dones and infos of the latest step, where a subclass keeps them for their action masks. None after a reset.
+    _latest_step: tuple[np.ndarray, list[dict[str, Any]]] | None = None
     _seeds: list[int | None]
     _options: list[dict[str, Any]]
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlnb.envs.space_warnings import MASKS_ARE_IGNORED
 from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.wrappers.normalize import as_normalizer, normalizers
 
@@ -33,14 +32,17 @@ def _other_normalizer(env: VecEnv) -> str | None:
     inner: Any = getattr(layers(env)[-1], "vector_env", None)
     while isinstance(inner, gym.vector.VectorWrapper) and not hasattr(inner, "obs_rms"):
         inner = inner.env
-    if hasattr(inner, "obs_rms") or _envs_have(env, "obs_rms"):
+    if hasattr(inner, "obs_rms") or envs_have(env, "obs_rms"):
         return "A wrapper such as Gymnasium's NormalizeObservation"
     return None
 
 
-def on_training(env: VecEnv) -> Iterator[str]:
-    if _envs_have(env, "action_masks"):
-        yield MASKS_ARE_IGNORED
+def on_training(env: VecEnv, reads_masks: bool) -> Iterator[str]:
+    if not reads_masks and envs_have(env, "action_masks"):
+        yield (
+            "The env has action_masks(), which this model does not read, so it also chooses illegal actions. Use "
+            "MaskablePPO, or RecurrentPPO with use_masking=True."
+        )
     yield from on_window(env)
 
 
@@ -53,10 +55,10 @@ def on_window(env: VecEnv) -> Iterator[str]:
 
 
 def has_time_limit(env: VecEnv) -> bool:
-    return _envs_have(env, "_max_episode_steps")
+    return envs_have(env, "_max_episode_steps")
 
 
-def _envs_have(env: VecEnv, name: str) -> bool:
+def envs_have(env: VecEnv, name: str) -> bool:
     with suppress(Exception):  # A user's own vec env may not support this.
         core = layers(env)[-1]
         # A stub of get_attr answers to every name.

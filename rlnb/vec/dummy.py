@@ -41,7 +41,7 @@ class DummyVecEnv(GroupedVecEnv):
         self._blank_batch = batch if holds_arrays(self.observation_space) and batch.nbytes <= 4096 else None
 
     def reset(self) -> Obs:
-        self._moves += 1
+        self._moves, self._latest_step = self._moves + 1, None
         batch = new_batch(self.observation_space, self.num_envs)
         self.reset_infos[:] = self._group.reset(self._seeds, self._options, batch)
         self._reset_seeds()
@@ -56,7 +56,12 @@ class DummyVecEnv(GroupedVecEnv):
         plain = self._blank_batch
         batch = new_batch(self.observation_space, self.num_envs) if plain is None else plain.copy()
         rewards, dones = self._blank_rewards.copy(), self._blank_dones.copy()
-        return batch, rewards, dones, self._group.step(self.actions, batch, rewards, dones, self.reset_infos)
+        infos = self._group.step(self.actions, batch, rewards, dones, self.reset_infos)
+        self._latest_step = dones, infos
+        return batch, rewards, dones, infos
+
+    def _action_masks(self) -> list[Any]:
+        return self._group.action_masks()
 
     def close(self) -> None:
         self._group.close()

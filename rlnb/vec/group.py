@@ -27,6 +27,8 @@ from rlnb.vec.base import VecEnv, VecEnvIndices
 Info = dict[str, Any]
 # By an env's index: its info, and the reset info if its episode ended. An env with neither is left out.
 Events = dict[int, tuple[Info, Info | None]]
+# The key of an info under which a worker sends the next action mask. The vec env takes it out again.
+SENT_MASK = "rlnb.action_mask"
 
 
 def new_batch(space: gym.Space, size: int) -> Obs:
@@ -70,6 +72,7 @@ class EnvGroup:
             self.current_env[0] = index
             self.envs.append(_as_env(function(), index))
         self._is_probing, self._is_first_step, self._told = True, True, False
+        self._sends_masks = False
         self._tell_if_old()
         self._space = self.envs[0].observation_space
         self._paths = [path for path, _ in leaves(self._space)]
@@ -171,8 +174,18 @@ class EnvGroup:
         """`step` for a worker, which sends only what there is to tell."""
         reset_infos: dict[int, Info] = {}
         infos = self.step(actions, batch, rewards, {}, reset_infos)
+        for row, mask in enumerate(self.action_masks() if self._sends_masks else ()):
+            infos[row][SENT_MASK] = mask
         told = [(row, info) for row, info in enumerate(infos) if len(info) > 1]
         return {self.first + row: (info, reset_infos.get(row)) for row, info in told}
+
+    def action_masks(self) -> list[Any]:
+        return self.env_method(range(self.first, self.first + len(self.envs)), "action_masks", (), {})
+
+    def send_masks(self, indices: Sequence[int], name: str) -> list[Any]:
+        """The present masks. From now on each step's events also hold the next ones."""
+        self._sends_masks = True
+        return self.action_masks()
 
     def _put(self, batch: Obs, row: int, obs: Obs, method: str) -> None:
         try:
@@ -229,6 +242,10 @@ class GroupedVecEnv(VecEnv):
     @abstractmethod
     def _ask(self, method: str, indices: VecEnvIndices, *args: Any) -> list[Any]:
         """Call a method of the groups that hold these envs, and return one answer for each."""
+
+    def _action_masks(self) -> list[Any]:
+        """What `env_method("action_masks")` would give."""
+        return self.env_method("action_masks")
 
     def _dones_and_infos(self, events: Events) -> tuple[np.ndarray, list[Info]]:
         dones, infos = (

@@ -48,13 +48,14 @@ class GymVectorAdapter(VecEnv):
         self._resets_by_mask = self._mode == AutoresetMode.DISABLED or (
             self._mode == AutoresetMode.NEXT_STEP and takes_mask
         )
+        self._resets_on_next_step = self._mode == AutoresetMode.NEXT_STEP and not takes_mask
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
         # The envs whose next step will be spent on a reset.
         self._due = np.zeros(self.num_envs, bool)
         self._started = time.time()
 
     def reset(self) -> Obs:
-        self._moves += 1
+        self._moves, self._latest_step = self._moves + 1, None
         if any(options != self._options[0] for options in self._options):
             raise UsageError("A Gymnasium vector env takes one dict of options for all its envs. Give only one.")
         obs, infos = self.vector_env.reset(seed=self._seeds[0], options=self._options[0] or None)
@@ -84,7 +85,7 @@ class GymVectorAdapter(VecEnv):
             infos[index] = {"reset_step": True}
         for info, is_truncated in zip(infos, (ended & ~terminated).tolist(), strict=True):
             info["TimeLimit.truncated"] = is_truncated
-        self._resetting = idle if idle.any() else None
+        self._resetting, self._latest_step = idle if idle.any() else None, (ended | idle, infos)
         # A reset step counts as done, so that frame stacks and returns start again after it.
         return self._next_episodes(obs, ended), rewards.astype(np.float32), ended | idle, infos
 

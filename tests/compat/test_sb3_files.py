@@ -198,7 +198,6 @@ def test_critics_and_arguments_as_in_sb3_0():
     ("change", "name"),
     [
         ({"policy_class": serialized(b"csb3_contrib.ars.policies\nARSPolicy\n.")}, "ARS"),
-        ({"policy_class": serialized(b"csb3_contrib.common.recurrent.policies\nAnyPolicy\n.")}, "RecurrentPPO"),
         ({"cg_max_steps": 15}, "TRPO"),
     ],
 )

@@ -132,7 +132,8 @@ def test_a_bar_ends_at_the_steps_that_are_taken(algorithm, settings, total, caps
 
 
 @pytest.mark.parametrize(
-    ("attribute", "message"), [({"action_masks": np.ones}, "action_masks()"), ({"render_mode": "human"}, "'human'")]
+    ("attribute", "message"),
+    [({"action_masks": lambda _: np.ones(2)}, "action_masks()"), ({"render_mode": "human"}, "'human'")],
 )
 @pytest.mark.parametrize("make", [rlnb.make_vec_env, sb3_make_vec_env])
 def test_masks_and_windows_get_a_notice_from_check_env_and_one_from_training(attribute, message, make):

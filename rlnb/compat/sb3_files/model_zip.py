@@ -31,8 +31,6 @@ _IDENTIFYING_KEYS = {
 _CONTRIB = {
     "tqc": "TQC",
     "qrdqn": "QRDQN",
-    "recurrent": "RecurrentPPO",
-    "maskable": "MaskablePPO",
     "ars": "ARS",
     "crossq": "CrossQ",
 }
@@ -59,7 +57,6 @@ def is_sb3_file(archive: zipfile.ZipFile) -> bool:
 def read_sb3_file(archive: zipfile.ZipFile, open_zip: Callable[[IO[bytes]], zipfile.ZipFile]) -> dict[str, Any]:
     """The recipe holds all of the file's fields, and whoever restores it takes those that the algorithm has."""
     data = {name: _field(value) for name, value in json.loads(archive.read("data")).items()}
-    algorithm = _algorithm(data)
     tensors, notices = {}, list[str]()
     for name in filter(lambda name: name.endswith(".pth"), dict.fromkeys(archive.namelist())):
         try:
@@ -68,6 +65,7 @@ def read_sb3_file(archive: zipfile.ZipFile, open_zip: Callable[[IO[bytes]], zipf
             if name == "policy.pth":
                 raise ValueError(f"its weights cannot be read: {error}") from None
             notices.append(f"The file's {name} is left out, and that part starts from scratch, because {error}.")
+    algorithm = _algorithm(data, tensors["policy"])
     variables = tensors.pop("pytorch_variables", None) or tensors.pop("tensors", None) or {}
     recipe = {name: as_setting(value) for name, value in _with_modern_names(data).items()}
     attributes = {name: value for name, value in data.items() if name[:1] != "_" and name not in SB3_ATTRIBUTES}
@@ -118,16 +116,26 @@ def _is_data(value: Any) -> bool:
     return not isinstance(value, Record | type)
 
 
-def _algorithm(data: dict[str, Any]) -> str:
+def _algorithm(data: dict[str, Any], weights: dict[str, Any]) -> str:
     package, *path = getattr(data.get("policy_class"), "module", "").split(".")
     name = next((name for key, name in _IDENTIFYING_KEYS.items() if key in data), None)
+    if package != "sbx" and name == "PPO":
+        return _kind_of_ppo(data, weights)
     name = next((_CONTRIB[part] for part in path if part in _CONTRIB and package in ("sb3_contrib", "sbx")), name)
-    if package == "sbx" or name in ("TRPO", "ARS", "MaskablePPO", "RecurrentPPO"):
+    if package == "sbx" or name in ("TRPO", "ARS"):
         source = "SBX" if package == "sbx" else "sb3-contrib"
         raise UsageError(f"This file holds {name} from {source}, which rlnb does not read.")
     if name is None:
         raise ValueError("it holds none of SB3's algorithms")
     return "DDPG" if name == "TD3" and (data["policy_delay"], data.get("target_noise_clip")) == (1, 0) else name
+
+
+def _kind_of_ppo(data: dict[str, Any], weights: dict[str, Any]) -> str:
+    """The policy's class may be the user's own, so its module alone does not tell."""
+    if "lstm_actor.weight_hh_l0" in weights:
+        return "RecurrentPPO"
+    modules = (getattr(data.get(name), "module", "") for name in ("policy_class", "rollout_buffer_class"))
+    return "MaskablePPO" if any(each.startswith("sb3_contrib.common.maskable") for each in modules) else "PPO"
 
 
 def _with_modern_names(data: dict[str, Any]) -> dict[str, Any]:

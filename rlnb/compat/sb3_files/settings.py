@@ -16,6 +16,7 @@ _POLICIES = {
     "MultiInputPolicy": "MultiInput{}Policy",
 }
 _BUFFERS = {"DictReplayBuffer": "ReplayBuffer", "DictRolloutBuffer": "RolloutBuffer"}
+_BUFFERS |= dict.fromkeys(["MaskableRolloutBuffer", "MaskableDictRolloutBuffer"], "RolloutBuffer")
 # The placeholder for a function, which an SB3 file holds only as bytecode.
 BYTECODE = {"@": "omitted", "repr": "a function"}
 # The function in which SB3 wraps a number is small, so a larger pickle is not searched for it.

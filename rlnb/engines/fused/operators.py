@@ -21,6 +21,7 @@ LOWERED = {
     *MIRRORED,
     *REDUCTIONS,
     *"clone _to_copy copy_ cat cumsum mm addmm bmm gather scatter scatter_add _fused_adam_ _fused_adamw_".split(),
+    *"lstm_forward lstm_backward".split(),
     CHECK,
 }
 # A replay calls torch's own kernel for these, and for every random draw. That takes a few microseconds each.

@@ -1,6 +1,6 @@
 """Watching calls of torch's Python API: for symbols among the arguments, and for uses that dispatch no operation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -12,6 +12,8 @@ from rlnb.engines.recording.state import ReachedState
 from rlnb.engines.recording.symbols import Numbers, Unread, is_symbol
 from rlnb.engines.trees import leaves_of, map_tree, tensors_in
 
+# What an engine records in place of a function.
+Substitutes = Mapping[Callable[..., Any], Callable[..., Any]]
 _READ = "numpy tolist data_ptr untyped_storage storage __array__ __dlpack__ __repr__ __format__ __reduce_ex__ apply_"
 _REFUSED = {
     **dict.fromkeys(_READ.split(), "reads a tensor's values into Python"),
@@ -30,9 +32,9 @@ _TAKE_TENSORS = frozenset(
 
 
 class FunctionWatcher(TorchFunctionMode):
-    def __init__(self, state: ReachedState, numbers: Numbers) -> None:
+    def __init__(self, state: ReachedState, numbers: Numbers, substitutes: Substitutes) -> None:
         super().__init__()
-        self._state, self._numbers = state, numbers
+        self._state, self._numbers, self._substitutes = state, numbers, substitutes
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
@@ -50,7 +52,7 @@ class FunctionWatcher(TorchFunctionMode):
             # torch's own reads the largest index back. Scattering checks the range too.
             indices = args[0].unsqueeze(-1)
             return indices.new_zeros((*args[0].shape, classes)).scatter(-1, indices, 1)
-        return function(*args, **kwargs)
+        return self._substitutes.get(function, function)(*args, **kwargs)
 
     def _without_symbols(self, name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         found = [leaf for leaf in leaves_of([args, kwargs]) if is_symbol(leaf) or type(leaf) is Unread]

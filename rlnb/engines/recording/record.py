@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlnb.engines.recording.functions import FunctionWatcher
+from rlnb.engines.recording.functions import FunctionWatcher, Substitutes
 from rlnb.engines.recording.guards import Guards
 from rlnb.engines.recording.operations import Constant, Decompose, Operation, OperationRecorder
 from rlnb.engines.recording.refusal import NotReplayable
@@ -78,8 +78,8 @@ class _HostArray:
 class Recording:
     """One attempt. Whether or not it succeeds, `guards` and `admission` say when its outcome still applies."""
 
-    def __init__(self, device: torch.device, decompose: Decompose) -> None:
-        self.device, self.guards = device, Guards()
+    def __init__(self, device: torch.device, decompose: Decompose, substitutes: Substitutes) -> None:
+        self.device, self.guards, self._substitutes = device, Guards(), substitutes
         self.numbers = Numbers(self.guards, device)
         self.state = ReachedState(self.guards, self.numbers)
         self._tracer = Tracer(self.state)
@@ -180,7 +180,7 @@ class Recording:
                 raise NotReplayable("autograd's anomaly detection is on")
         self.state.reach(function, "the function")
         self._tracer.paused = False
-        with FunctionWatcher(self.state, self.numbers):
+        with FunctionWatcher(self.state, self.numbers, self._substitutes):
             return function(*arguments)
 
     def external_like(self, tensor: Tensor, existing: Tensor | None) -> Tensor:

@@ -8,6 +8,8 @@ from rlnb.training.agent.saving import algorithm_name
 
 _KEY_HYPERPARAMETERS = {
     "PPO": "clip_range",
+    "MaskablePPO": "clip_range",
+    "RecurrentPPO": "clip_range",
     "A2C": "ent_coef",
     "DQN": "exploration_final_eps",
     "SAC": "ent_coef",

@@ -18,10 +18,13 @@ class Acts(AgentState):
         self, observation: Obs, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
         """`(action, state)` for one observation or a batch, as the training env gives them: so already normalised."""
+        return self._ask_policy(observation, state, episode_start, deterministic)
+
+    def _ask_policy(self, observation: Obs, *arguments: Any, **keywords: Any) -> tuple[np.ndarray, Any]:
         with self._control.hold():
             if self._unseen_statistics:
                 self._look_out_for_raw(observation)
-            return self.policy.predict(observation, state, episode_start, deterministic)
+            return self.policy.predict(observation, *arguments, **keywords)
 
     def _look_out_for_raw(self, observation: Obs) -> None:
         by_key: Any = None

@@ -94,7 +94,7 @@ class BaseAlgorithm(Sb3Hooks, Acts):
 
     @classmethod
     def _belongs_elsewhere(cls, name: str) -> str | None:
-        if name in inspect.signature(cls.policy_aliases["MlpPolicy"]).parameters and name != "lr_schedule":
+        if name in inspect.signature(next(iter(cls.policy_aliases.values()))).parameters and name != "lr_schedule":
             return f"It belongs to the policy: policy_kwargs=dict({name}=...)."
         if name in inspect.signature(cls.learn).parameters:
             return f"It belongs to learn: model.learn({name}=...)."

@@ -103,7 +103,7 @@ class HasEnv(AgentState):
     def _attach(self, env: VecEnv, keep_place: bool = False) -> None:
         self._collector.attach(conforming(env), keep_place)
         self._normalizer, self.n_envs = self._normalizer_to_keep(env), env.num_envs
-        self._env_recipe, self._cautions = recipe_of(env), tuple(cautions.on_training(env))
+        self._env_recipe, self._cautions = recipe_of(env), tuple(cautions.on_training(env, self._takes_masks))
         for caution in cautions.on_statistics(env):
             notice(caution)
         if not getattr(layers(env)[-1], "_was_seeded", True):

@@ -74,12 +74,15 @@ class HasHyperparameters:
 
     _declared: ClassVar[dict[str, Declaration]] = {}
     _signature: ClassVar[inspect.Signature]
+    # Hyperparameters of a base class that this algorithm does not have.
+    _not_inherited: ClassVar[tuple[str, ...]] = ()
     _built = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         common, *specific = (c for c in reversed(cls.__mro__) if HasHyperparameters in c.__mro__[1:])
         cls._declared = {name: d for c in (*specific, common) for name, d in _declarations(c).items()}
+        cls._declared = {name: d for name, d in cls._declared.items() if name not in cls._not_inherited}
         plain, named = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
         parameters = [
             *(inspect.Parameter(name, plain) for name in ("self", "policy", "env")),
@@ -142,6 +145,8 @@ class HasHyperparameters:
     def __setattr__(self, name: str, value: Any) -> None:
         declaration = self._declared.get(name)
         if declaration is None:
+            if name in self._not_inherited:
+                raise UsageError(f"{type(self).__name__} has no hyperparameter {name!r}, so it cannot be set.")
             if name[0] != "_" and self._built and not hasattr(self, name):
                 self._refuse_misspelt(name)
             object.__setattr__(self, name, value)

@@ -12,6 +12,7 @@ from rlnb.training.agent.budget import Budget
 from rlnb.training.agent.environment import HasEnv
 from rlnb.training.callbacks.base import BaseCallback, StepLocals, as_callback
 from rlnb.training.control import Halt
+from rlnb.training.self_play.callback import with_self_play
 from rlnb.vec.finite import NotFiniteError
 
 
@@ -87,7 +88,7 @@ class Learns(HasEnv):
                 self._restart()
                 self.num_timesteps = 0
                 self._collector.mark_stale()
-            callback = self._hooked_callback(callback, fresh)
+            callback = with_self_play(self._hooked_callback(callback, fresh), self.env)
             self._planned_total = self._last_step(budget.total)
             if control.on_start is not None:
                 control.on_start()

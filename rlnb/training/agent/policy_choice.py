@@ -1,5 +1,6 @@
 """Finding the policy class that a name means, and checking that it fits the observations."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from gymnasium import spaces
@@ -17,7 +18,7 @@ def choose_policy(
     if isinstance(policy, str) and policy not in aliases:
         raise UsageError(f"Policy {policy!r} is unknown. {suggest(policy, aliases)}")
     chosen = aliases[policy] if isinstance(policy, str) else policy
-    base = aliases["MlpPolicy"]
+    base = next(iter(aliases.values()))
     if not isinstance(chosen, type) or not issubclass(chosen, base):
         raise UsageError(
             f"The first argument is the policy: one of {', '.join(map(repr, aliases))}, or a subclass of "
@@ -28,7 +29,7 @@ def choose_policy(
     # A policy or an extractor of the user's own may read any space.
     if chosen in aliases.values() and policy_kwargs.get("features_extractor_class") is None:
         scaled = not policy_kwargs.get("normalize_images", True)
-        _require_fit(policy if isinstance(policy, str) else chosen.__name__, chosen.default_extractor, space, scaled)
+        _require_fit(policy if isinstance(policy, str) else chosen.__name__, chosen.default_extractor, space, scaled, aliases)
     return chosen
 
 
@@ -39,18 +40,19 @@ def sde_arguments(use_sde: bool, **options_set: bool) -> dict[str, Any]:
     return {"use_sde": True} if use_sde else {}
 
 
-def _require_fit(name: str, extractor: type, space: spaces.Space, scaled_images: bool) -> None:
+def _require_fit(name: str, extractor: type, space: spaces.Space, scaled_images: bool, aliases: Iterable[str]) -> None:
     has_images = any(is_image_space(leaf, normalized_image=scaled_images) for _, leaf in leaves(space))
     fitting: list[type]
     if isinstance(space, spaces.Dict) or (isinstance(space, spaces.Tuple) and has_images):
-        best, fitting = "MultiInputPolicy", [CombinedExtractor]
+        best, fitting = "MultiInput", [CombinedExtractor]
     elif isinstance(space, spaces.Tuple):
-        best, fitting = "MlpPolicy", [FlattenExtractor, CombinedExtractor]
+        best, fitting = "Mlp", [FlattenExtractor, CombinedExtractor]
     elif has_images:
-        best, fitting = "CnnPolicy", [FlattenExtractor, NatureCNN]
+        best, fitting = "Cnn", [FlattenExtractor, NatureCNN]
     else:
-        best, fitting = "MlpPolicy", [FlattenExtractor]
+        best, fitting = "Mlp", [FlattenExtractor]
     if extractor not in fitting:
+        best = next((alias for alias in aliases if alias.startswith(best)), f"{best}Policy")
         message = f"{name!r} does not fit the observations {space}. Use {best!r}."
         if extractor is NatureCNN and len(space.shape or ()) == 3:
             message += (

@@ -63,6 +63,8 @@ class AgentState(HasHyperparameters):
     _own_attributes: set[str]
     # A subclass that calls `_update_learning_rate` itself may scale the result, and needs it written every time.
     _subclass_sets_rates = False
+    # Whether `predict` is given an env's action masks, and whether an env without any is an error.
+    _takes_masks = _needs_masks = False
 
     def _policy_arguments(self) -> dict[str, Any]:
         return dict(self.policy_kwargs or {})

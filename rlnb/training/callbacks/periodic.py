@@ -106,7 +106,7 @@ class EvalCallback(EventCallback):
             0 or -1 never does.
         log_path: A folder for `evaluations.npz`.
         best_model_save_path: A folder for `best_model.zip`.
-        n_eval_episodes, deterministic, render, warn: As in `evaluate_policy`.
+        n_eval_episodes, deterministic, render, warn, use_masking: As in `evaluate_policy`.
     """
 
     def __init__(
@@ -122,6 +122,7 @@ class EvalCallback(EventCallback):
         render: bool = False,
         verbose: int = 1,
         warn: bool = True,
+        use_masking: bool | None = None,
     ) -> None:
         super().__init__(callback_after_eval, verbose)
         self.eval_env = as_vec_env(eval_env, monitor=False)
@@ -131,6 +132,7 @@ class EvalCallback(EventCallback):
         self.log_path = None if log_path is None else os.path.join(checks.folder("log_path", log_path), "evaluations")
         self.best_model_save_path = checks.optional(checks.folder)("best_model_save_path", best_model_save_path)
         self.deterministic, self.render, self.warn = deterministic, render, warn
+        self.use_masking = checks.optional(checks.flag)("use_masking", use_masking)
         self.best_mean_reward = self.last_mean_reward = -np.inf
         self.evaluations_timesteps: list[int] = []
         self.evaluations_results: list[list[float]] = []
@@ -224,7 +226,12 @@ class EvalCallback(EventCallback):
             sync_envs_normalization(self.training_env, self.eval_env)
         settings = (self.n_eval_episodes, self.deterministic, self.render, watch)
         returns, lengths = evaluate_policy(
-            self.model, self.eval_env, *settings, return_episode_rewards=True, warn=self.warn
+            self.model,
+            self.eval_env,
+            *settings,
+            return_episode_rewards=True,
+            warn=self.warn,
+            use_masking=self.use_masking,
         )
         return returns, lengths, successes
 

@@ -16,7 +16,7 @@ from rlnb import checks
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs, layout, map_arrays
 from rlnb.vec.base import VecEnvIndices, VecEnvStepReturn
-from rlnb.vec.group import Events, GroupedVecEnv
+from rlnb.vec.group import SENT_MASK, Events, GroupedVecEnv
 from rlnb.vec.remote.exit_codes import explain_exit_code
 from rlnb.vec.remote.serialization import ParentState, pack
 from rlnb.vec.remote.worker_errors import WorkerError, rebuild_exception, timeout_error, traceback_from_dump
@@ -47,6 +47,9 @@ class RemoteVecEnv(GroupedVecEnv):
     _rewards: np.ndarray
     _packed: list[bytes]
     _parent_state: ParentState
+    # The action masks that came with the latest step, while they are known to be current.
+    _sent_masks: list[Any] | None = None
+    _wants_masks = False
 
     def _assign_envs(self, n_envs: int, n_workers: int | None, step_timeout: float | None, restart: bool) -> None:
         n_workers = checks.optional(checks.Number(1, n_envs, whole=True))("n_workers", n_workers) or n_envs
@@ -182,6 +185,8 @@ class RemoteVecEnv(GroupedVecEnv):
                 self._replace(worker)
 
     def _ask(self, method: str, indices: VecEnvIndices, *args: Any) -> list[Any]:
+        if method in ("set_attr", "env_method", "apply"):
+            self._sent_masks = None
         wanted, by_worker = self._get_indices(indices), dict[int, list[int]]()
         for index in wanted:
             by_worker.setdefault(self._owners[index], []).append(index)
@@ -198,6 +203,13 @@ class RemoteVecEnv(GroupedVecEnv):
                 outcomes = self._call(doing, method, requests)
         answers = {worker: iter(outcome) for worker, outcome in outcomes.items()}
         return [next(answers[self._owners[index]]) for index in wanted]
+
+    def _action_masks(self) -> list[Any]:
+        """Only the first call needs a round trip of its own, and any after a reset or a restart."""
+        if self._sent_masks is None or any(mask is None for mask in self._sent_masks):
+            self._wants_masks = True
+            self._sent_masks = self._ask("send_masks", None, "action_masks")
+        return self._sent_masks
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         wanted = self._get_indices(indices)
@@ -220,6 +232,7 @@ class RemoteVecEnv(GroupedVecEnv):
     def reset(self) -> Obs:
         with self._lock:
             self._moves += 1
+            self._latest_step = self._sent_masks = None
             self._step_ticket, all_workers = None, range(len(self._shares))
             self._restart_dead_workers(all_workers)
             requests = {worker: self._reset_request(worker, fresh_seeds=False) for worker in all_workers}
@@ -242,7 +255,7 @@ class RemoteVecEnv(GroupedVecEnv):
                 reason = str(next(iter(self._lost.values()))).partition("\n")[0]
                 raise UsageError(f"Call reset() first, since an episode has been lost. {reason}")
             self._moves += 1
-            self._step_ticket = None
+            self._step_ticket = self._sent_masks = None
             self._stepping = [worker for worker in workers if worker not in self._lost] if self._lost else workers
             self._step_ticket = self._post_step(actions, self._stepping)
 
@@ -260,6 +273,9 @@ class RemoteVecEnv(GroupedVecEnv):
                     outcome = self._truncate_and_restart(worker, outcome)
                 events |= outcome
             dones, self._last_infos = self._dones_and_infos(events)
+            self._latest_step = dones, self._last_infos
+            if self._wants_masks:
+                self._sent_masks = [info.pop(SENT_MASK, None) for info in self._last_infos]
             return self._observations(), self._rewards.copy(), dones, self._last_infos
 
     def _observations(self) -> Obs:

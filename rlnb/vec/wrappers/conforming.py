@@ -15,6 +15,7 @@ class Conforming(VecEnvWrapper):
     """Gives new arrays of observations, float32 rewards, bool dones and a list of infos. Users never see it."""
 
     def reset(self) -> Obs:
+        self._latest_step = None
         return map_arrays(np.array, self.venv.reset())
 
     def step(self, actions: np.ndarray) -> VecEnvStepReturn:
@@ -40,6 +41,7 @@ class Conforming(VecEnvWrapper):
                 last, terminated = info["terminal_observation"], not info.get("TimeLimit.truncated")
                 last = take_last_observation(self.observation_space, last, terminated, source)
                 infos[index] = {**info, "terminal_observation": last}
+        self._latest_step = dones, infos
         return map_arrays(np.array, obs), rewards, dones, infos
 
 

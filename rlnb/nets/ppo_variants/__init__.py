@@ -1,0 +1,1 @@
+"""The policies of MaskablePPO and RecurrentPPO."""

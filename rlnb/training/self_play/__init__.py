@@ -1,0 +1,1 @@
+"""Two-player games as one-player envs, whose opponents are earlier copies of the learner."""
