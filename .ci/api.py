@@ -125,7 +125,7 @@ def stub() -> str:
     """`rlnb` imports its names on first use, where no editor or type checker can see them."""
     lines = [
         "# Made by .ci/api.py from compat/public_names.py, for editors and type checkers.",
-        "# ruff: noqa: I001",
+        "# ruff: noqa: E501, I001",
         "",
     ]
     for module, names in {**HOMES, "version": "__version__"}.items():

@@ -16,6 +16,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from scipy import stats
 
@@ -44,7 +45,9 @@ PPO_CARTPOLE = {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98,
 DQN_CARTPOLE = {"learning_rate": 2.3e-3, "batch_size": 64, "learning_starts": 1000, "target_update_interval": 10}
 DQN_CARTPOLE |= {"train_freq": 256, "gradient_steps": 128, "exploration_fraction": 0.16, "exploration_final_eps": 0.04}
 DETERMINISTIC = {"gamma": 0.98, "learning_starts": 2000, **SMALL}
-TEN_QUANTILES = {"net_arch": [256, 256], "n_quantiles": 10}
+TEN_QUANTILES = {"net_arch": [64, 64], "n_quantiles": 10}
+RECURRENT = {"n_steps": 32, "batch_size": 256, "learning_rate": 2e-3, "gae_lambda": 0.98, "max_grad_norm": 1}
+RECURRENT |= {"policy_kwargs": {"lstm_hidden_size": 64, "net_arch": {"pi": [], "vf": [64]}, "ortho_init": False}}
 CASES = {
     "ppo-cartpole": Case("PPO", "CartPole-v1", 100_000, PPO_CARTPOLE | {"learning_rate": decaying(1e-3)}, 8),
     "ppo-acrobot": Case("PPO", "Acrobot-v1", 100_000, {"n_steps": 256, "n_epochs": 4, "gae_lambda": 0.94}, 16, True),
@@ -54,10 +57,26 @@ CASES = {
     "sac-pendulum": Case("SAC", "Pendulum-v1", 10_000, {"learning_rate": 1e-3, **SMALL}),
     "td3-pendulum": Case("TD3", "Pendulum-v1", 20_000, DETERMINISTIC, action_noise=0.1),
     "ddpg-pendulum": Case("DDPG", "Pendulum-v1", 15_000, DETERMINISTIC, action_noise=0.1),
-    "tqc-pendulum": Case("TQC", "Pendulum-v1", 7000, {"learning_rate": 1e-3, **SMALL}),
-    "crossq-pendulum": Case("CrossQ", "Pendulum-v1", 7000, SMALL),
-    "qrdqn-cartpole": Case("QRDQN", "CartPole-v1", 50_000, DQN_CARTPOLE | {"policy_kwargs": TEN_QUANTILES}),
+    "tqc-pendulum": Case("TQC", "Pendulum-v1", 5000, {"learning_rate": 2e-3, "batch_size": 64, **SMALL}),
+    "crossq-pendulum": Case("CrossQ", "Pendulum-v1", 5000, {"batch_size": 64, **SMALL}),
+    "maskable-taxi": Case("MaskablePPO", "taxi", 60_000, {"n_steps": 256, "batch_size": 128, "learning_rate": 2e-3}, 8),
+    "recurrent-cartpole": Case("RecurrentPPO", "no-velocities", 30_000, RECURRENT, 8, True),
+    "qrdqn-cartpole": Case("QRDQN", "CartPole-v1", 30_000, DQN_CARTPOLE | {"policy_kwargs": TEN_QUANTILES}),
 }
+
+
+def taxi_with_masks() -> gym.Env:
+    from rlnb import ActionMasker
+
+    return ActionMasker(gym.make("Taxi-v4"), lambda env: env.unwrapped.action_mask(env.unwrapped.s))
+
+
+def cartpole_without_velocities() -> gym.Env:
+    space = gym.spaces.Box(-5, 5, (2,))
+    return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda obs: obs[::2], space)
+
+
+OWN_ENVS = {"taxi": taxi_with_masks, "no-velocities": cartpole_without_velocities}
 
 
 def score(package: str, case: Case, seed: int) -> float:
@@ -67,8 +86,9 @@ def score(package: str, case: Case, seed: int) -> float:
         return importlib.import_module(f"{package}.common.{module}")
 
     torch.set_num_threads(1)
-    env = common("env_util").make_vec_env(case.env_id, case.n_envs, seed=seed)
-    test_env = common("env_util").make_vec_env(case.env_id, EPISODES, seed=EVALUATION_SEED)
+    env_id = OWN_ENVS.get(case.env_id, case.env_id)
+    env = common("env_util").make_vec_env(env_id, case.n_envs, seed=seed)
+    test_env = common("env_util").make_vec_env(env_id, EPISODES, seed=EVALUATION_SEED)
     if case.normalize:
         env, test_env = common("vec_env").VecNormalize(env), common("vec_env").VecNormalize(test_env, training=False)
     settings = deepcopy(case.settings)
@@ -76,10 +96,13 @@ def score(package: str, case: Case, seed: int) -> float:
         settings["action_noise"] = common("noise").NormalActionNoise(np.zeros(1), np.full(1, case.action_noise))
     home = package if hasattr(importlib.import_module(package), case.algorithm) else "sb3_contrib"
     algorithm = getattr(importlib.import_module(home), case.algorithm)
-    model = algorithm("MlpPolicy", env, seed=seed, device="cpu", **settings).learn(case.steps)
+    model = algorithm(next(iter(algorithm.policy_aliases)), env, seed=seed, device="cpu", **settings).learn(case.steps)
     if case.normalize:
         common("vec_env").sync_envs_normalization(env, test_env)
-    return float(common("evaluation").evaluate_policy(model, test_env, EPISODES)[0])
+    evaluation = (
+        importlib.import_module(f"{home}.common.maskable.evaluation") if case.env_id == "taxi" else common("evaluation")
+    )
+    return float(evaluation.evaluate_policy(model, test_env, EPISODES)[0])
 
 
 def kept_score(folder: Path, package: str, name: str, seed: int) -> float:

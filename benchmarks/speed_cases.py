@@ -34,6 +34,7 @@ class Case:
 
 SMALL = {"policy_kwargs": {"net_arch": [64, 64]}}
 WIDE = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
+LSTM = {"batch_size": 256, "policy_kwargs": {"lstm_hidden_size": 64}}
 ATARI = {"n_steps": 64, "batch_size": 256, "n_epochs": 4}
 CASES = {
     "ppo": Case("PPO", "CartPole-v1", steps=4096, warm_up=2048),
@@ -48,6 +49,8 @@ CASES = {
     "tqc-small": Case("TQC", "Pendulum-v1", 400, 150, settings=SMALL, with_sbx=False),
     "crossq-small": Case("CrossQ", "Pendulum-v1", 400, 150, settings=SMALL, with_sbx=False),
     "qrdqn": Case("QRDQN", "CartPole-v1", 2000, 400, settings=SMALL, with_sbx=False),
+    "maskable-ppo": Case("MaskablePPO", "masked", 4096, 2048, with_sbx=False),
+    "recurrent-ppo": Case("RecurrentPPO", "CartPole-v1", 2048, 1024, 8, LSTM, "MlpLstmPolicy", with_sbx=False),
     "ppo-torch": Case("PPO", "CartPole-v1", 4096, 2048, engine="torch", with_sbx=False),
     "ppo-cnn": Case("PPO", "PongNoFrameskip-v4", 512, 512, 8, ATARI, "CnnPolicy", with_sbx=False),
     "ppo-callback": Case("PPO", "CartPole-v1", 4096, 2048, callback=True, with_sbx=False),
@@ -112,6 +115,13 @@ def make_env(common: Any, case: Case) -> Any:
         from rlnb import BitFlippingEnv
 
         return make_vec_env(lambda: BitFlippingEnv(10, continuous=True), case.n_envs, seed=0)
+    if case.env_id == "masked":
+        from rlnb import ActionMasker
+
+        def with_masks(env: Any) -> Any:
+            return ActionMasker(env, lambda env: [env.unwrapped.state[0] > -2, env.unwrapped.state[0] < 2])
+
+        return make_vec_env("CartPole-v1", case.n_envs, seed=0, wrapper_class=with_masks)
     if case.policy == "CnnPolicy":
         from rlnb import AtariWrapper
 

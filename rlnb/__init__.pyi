@@ -148,7 +148,9 @@ from rlnb.nets.ppo_variants.maskable import MaskableActorCriticCnnPolicy as Mask
 from rlnb.nets.ppo_variants.maskable import MaskableMultiInputActorCriticPolicy as MaskableMultiInputActorCriticPolicy
 from rlnb.nets.ppo_variants.recurrent import RecurrentActorCriticPolicy as RecurrentActorCriticPolicy
 from rlnb.nets.ppo_variants.recurrent import RecurrentActorCriticCnnPolicy as RecurrentActorCriticCnnPolicy
-from rlnb.nets.ppo_variants.recurrent import RecurrentMultiInputActorCriticPolicy as RecurrentMultiInputActorCriticPolicy
+from rlnb.nets.ppo_variants.recurrent import (
+    RecurrentMultiInputActorCriticPolicy as RecurrentMultiInputActorCriticPolicy,
+)
 from rlnb.nets.ppo_variants.recurrent import RNNStates as RNNStates
 from rlnb.nets.q_networks import DQNPolicy as DQNPolicy
 from rlnb.nets.q_networks import DQNCnnPolicy as DQNCnnPolicy

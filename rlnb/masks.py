@@ -38,6 +38,7 @@ class MaskLayout:
                 "MultiDiscrete and MultiBinary actions. Train without masks, with PPO for example."
             )
         self._space, self.size, self.starts = space, sum(self.sizes), np.cumsum([0, *self.sizes[:-1]])
+        self._gap = bytes(min(self.sizes))
 
     def checked(self, masks: Sequence[Any], source: Callable[[int], str]) -> np.ndarray:
         """One mask for each env, as a (envs, size) array of bools. `source` says where the i-th came from."""
@@ -45,7 +46,8 @@ class MaskLayout:
             batch = np.array(masks).reshape(len(masks), self.size)
             if batch.dtype.kind == "b" or (batch.dtype.kind in "iuf" and batch.min() >= 0):
                 batch = batch.astype(bool, copy=False)
-                if b"\0" not in np.logical_or.reduceat(batch, self.starts, axis=1).tobytes():
+                # A component with no legal choice is a run of zeros, which is far quicker to look for.
+                if self._gap not in batch.tobytes() or np.logical_or.reduceat(batch, self.starts, axis=1).all():
                     return batch
         except (TypeError, ValueError):
             pass
@@ -58,6 +60,14 @@ class MaskLayout:
         if flat is None or flat.size != rows * self.size:
             return self._checked_one(masks, "action_masks")[None].repeat(rows, axis=0)
         return self.checked(list(flat.reshape(rows, -1)), lambda i: f"action_masks[{i}]" if i else "action_masks")
+
+    def allows(self, masks: np.ndarray, actions: Any) -> np.ndarray:
+        """For each mask and its action, whether that is in the space and legal."""
+        choices = np.reshape(actions, (len(masks), -1)) - np.ravel(getattr(self._space, "start", 0))
+        if choices.shape[1] != len(self.sizes):
+            return np.zeros(len(masks), bool)
+        exists = (choices >= 0) & (choices < self.sizes) & (choices == choices // 1)
+        return (exists & np.take_along_axis(masks, self.starts + np.where(exists, choices, 0).astype(int), 1)).all(1)
 
     def sample(self, masks: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """For each mask, an action drawn uniformly from its legal ones."""

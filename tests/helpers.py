@@ -12,6 +12,7 @@ import torch
 from gymnasium import spaces
 
 import rlnb
+from rlnb.spaces import categories
 
 VECTOR = spaces.Box(-2, 2, (3,), np.float32)
 ACTION_SPACES = {
@@ -54,6 +55,33 @@ class NoiseEnv(gym.Env):
         self.time += 1
         reward = float(self.np_random.normal() + 0.3 * np.sum(action))
         return self.observation_space.sample(), reward, self.np_random.random() < 0.1, self.time >= self.limit, {}
+
+
+class InfoMaskEnv(NoiseEnv):
+    """Draws a mask at each step, and refuses an illegal action."""
+
+    def __init__(self, action_space=ACTION_SPACES["discrete"]):
+        super().__init__(VECTOR, action_space)
+        is_binary = isinstance(action_space, spaces.MultiBinary)
+        self.sizes = [2] * action_space.n if is_binary else categories(action_space)
+
+    def draw_mask(self):
+        self.parts = [self.np_random.permutation(np.arange(n) <= self.np_random.integers(n)) for n in self.sizes]
+        self.mask = np.concatenate(self.parts)
+        return {"action_mask": self.mask}
+
+    def reset(self, **options):
+        return super().reset(**options)[0], self.draw_mask()
+
+    def step(self, action):
+        choices = np.ravel(action - getattr(self.action_space, "start", 0))
+        assert all(part[int(choice)] for part, choice in zip(self.parts, choices, strict=True)), "illegal"
+        return *super().step(action)[:4], self.draw_mask()
+
+
+class MaskedEnv(InfoMaskEnv):
+    def action_masks(self):
+        return self.mask
 
 
 class CountingEnv(gym.Env):
@@ -143,7 +171,10 @@ def small(algorithm, env=None, policy=None, **settings):
         defaults |= {"learning_starts": 8, "batch_size": 8}
     elif issubclass(algorithm, rlnb.PPO):
         defaults |= {"n_steps": 16, "batch_size": 8, "n_epochs": 2}
-    return algorithm(policy or policy_for(getattr(env, "observation_space", None)), env, **defaults | settings)
+    name = policy_for(getattr(env, "observation_space", None))
+    if issubclass(algorithm, rlnb.RecurrentPPO):
+        name, defaults["policy_kwargs"]["lstm_hidden_size"] = name.replace("Policy", "LstmPolicy"), 4
+    return algorithm(policy or name, env, **defaults | settings)
 
 
 def actions_for(algorithm):

@@ -19,7 +19,8 @@ from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.agent.saving import read_checkpoint
 
 ALGORITHMS: dict[str, Any] = {
-    algorithm.__name__: algorithm for algorithm in (PPO, A2C, DQN, SAC, TD3, DDPG, MaskablePPO, RecurrentPPO, QRDQN, TQC, CrossQ)
+    algorithm.__name__: algorithm
+    for algorithm in (PPO, A2C, DQN, SAC, TD3, DDPG, MaskablePPO, RecurrentPPO, QRDQN, TQC, CrossQ)
 }
 
 

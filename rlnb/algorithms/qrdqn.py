@@ -19,7 +19,7 @@ from rlnb.buffers.replay import ReplayBufferSamples, td_targets
 from rlnb.checks import Count, Fraction, NonNegative, Period, Whole
 from rlnb.nets.base_policy import BasePolicy
 from rlnb.nets.distributional.qrdqn_policy import MultiInputQRDQNPolicy, QRDQNCnnPolicy, QRDQNPolicy, QuantileNetwork
-from rlnb.nets.distributional.quantile_loss import quantile_losses
+from rlnb.nets.distributional.quantile_loss import midpoints, quantile_losses
 from rlnb.schedules import Rate
 from rlnb.training.agent.hyperparameters import FixedFlag, FixedKeywords
 from rlnb.training.agent.learning import learn_with_defaults
@@ -38,7 +38,7 @@ def qrdqn_loss(
     best = next_quantiles.mean(dim=1).argmax(dim=1, keepdim=True)
     targets = td_targets(batch, _of_actions(next_quantiles, best), gamma)
     taken = _of_actions(quantiles, batch.actions.long())
-    losses = quantile_losses(taken, targets).mean(dim=1, keepdim=True)
+    losses = quantile_losses(taken, targets, midpoints(taken)).mean(dim=1, keepdim=True)
     weights = getattr(batch, "weights", 1.0)  # Prioritised replay's importance-sampling weights.
     # A transition's priority is its loss, as in Rainbow: equal means do not make two distributions equal.
     return (weights * losses).mean() * taken.shape[1], {"td_error": losses}

@@ -17,7 +17,7 @@ from rlnb.buffers.replay import ReplayBufferSamples, td_targets
 from rlnb.checks import Count, Flag, Fraction, Period, Whole
 from rlnb.errors import UsageError
 from rlnb.nets.base_policy import BasePolicy
-from rlnb.nets.distributional.quantile_loss import quantile_losses
+from rlnb.nets.distributional.quantile_loss import midpoints, quantile_losses
 from rlnb.nets.distributional.tqc_policy import MultiInputTQCPolicy, TQCCnnPolicy, TQCPolicy
 from rlnb.schedules import Rate
 from rlnb.training.agent.hyperparameters import FixedFlag, FixedKeywords
@@ -44,7 +44,7 @@ def tqc_critic_loss(
     _, critics, count = next_quantiles.shape
     kept = next_quantiles.flatten(1).sort(dim=1).values[:, : critics * (count - dropped)]
     targets = td_targets(batch, kept - ent_coef * next_log_prob[:, None], gamma)
-    return quantile_losses(quantiles, targets[:, None]).mean(), {}
+    return quantile_losses(quantiles.flatten(1), targets, midpoints(quantiles).repeat(critics)).mean(), {}
 
 
 def tqc_actor_loss(

@@ -5,12 +5,10 @@ from pathlib import Path
 
 import psutil
 
-from rlnb.buffers.replay import ReplayBuffer
+from rlnb.buffers.replay import SPARE_ROWS, ReplayBuffer
 from rlnb.errors import UsageError
 
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-# A run ends with a whole round of steps, so it may pass its budget. Rows that are never written cost no memory.
-SPARE_ROWS = 10_000
 
 
 class OutOfMemoryError(UsageError, MemoryError):

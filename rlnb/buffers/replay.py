@@ -15,6 +15,11 @@ from rlnb.devices import get_device, to_device
 from rlnb.errors import UsageError
 from rlnb.spaces import Obs, example_batch, get_action_dim, leaves, map_arrays, map_leaves, pick
 
+# A run ends with a whole round of steps, so it may pass its budget. Rows that are never written cost no memory.
+SPARE_ROWS = 10_000
+# A loaded buffer that can hold fewer bytes gets its spare rows back. A larger one is copied only once it has to grow.
+SMALL_BUFFER = 2**26
+
 
 class ReplayBufferSamples(NamedTuple):
     """A minibatch. `actions` is (batch, action size), and the last three are (batch, 1).
@@ -315,6 +320,8 @@ class ReplayBuffer:
         self.buffer_size, self.n_envs = state["steps"], state["n_envs"]
         self.reset()
         vars(self).update(state.get("extra", {}) | state["columns"], _added=state["added"], _loose=state["loose"])
+        if self.buffer_size * self._bytes_per_step() < SMALL_BUFFER:
+            self._reserve(self.size() + SPARE_ROWS)
 
 
 class NStepReplayBuffer(ReplayBuffer):

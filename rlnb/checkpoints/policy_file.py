@@ -9,6 +9,7 @@ from rlnb.checkpoints.values import find_class, pack, unpack
 from rlnb.checkpoints.weight_limit import TooManyWeightsError, building_at_most
 from rlnb.devices import best_device
 from rlnb.errors import UsageError
+from rlnb.nets.base_policy import BaseModel
 from rlnb.nets.extractors import BaseFeaturesExtractor
 from rlnb.schedules import ConstantSchedule
 
@@ -17,6 +18,12 @@ _BASES: dict[str, type] = {"features_extractor_class": BaseFeaturesExtractor, "o
 
 def write_policy(policy: Any, path: File) -> None:
     arguments = {name: value for name, value in policy._get_constructor_parameters().items() if name != "lr_schedule"}
+    if isinstance(policy, BaseModel):  # An actor, a critic or a Q-network.
+        extractor = policy.features_extractor
+        arguments["features_extractor"] = {
+            "features_extractor_class": type(extractor),
+            **vars(extractor).get("_arguments", {}),
+        }
     state = {"class": type(policy), "arguments": arguments, "weights": policy.state_dict()}
     write_archive(path, "policy", {name: pack(value, name) for name, value in state.items()})
 
@@ -37,8 +44,12 @@ def read_policy(cls: type, path: File, device: torch.device | str) -> Any:
     try:
         # The optimiser's rate is 0, as in SB3: the file holds no training state.
         with building_at_most(weights, 2**20 if is_stock else 2**29):
-            policy = cls(lr_schedule=ConstantSchedule(0.0), **arguments)
-            policy._materialize_all()
+            if (extractor := arguments.pop("features_extractor", None)) is None:
+                policy = cls(lr_schedule=ConstantSchedule(0.0), **arguments)
+                policy._materialize_all()
+            else:
+                extractor = extractor.pop("features_extractor_class")(arguments["observation_space"], **extractor)
+                policy = cls(features_extractor=extractor, **arguments)
         policy.load_state_dict(weights)
     except (TooManyWeightsError, TypeError, RuntimeError) as error:
         raise UsageError(

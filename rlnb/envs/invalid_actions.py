@@ -32,7 +32,8 @@ class _InvalidActionEnv(IdentityEnv):
 
     def _forbid_some(self) -> None:
         wrong = np.delete(self.possible_actions, self._layout.starts + self.state)
-        self.invalid_actions = self.np_random.permutation(wrong)[: self.n_invalid_actions].tolist()
+        order = self.observation_space.np_random.random(len(wrong)).argsort()
+        self.invalid_actions = wrong[order[: self.n_invalid_actions]].tolist()
 
     def action_masks(self) -> list[bool]:
         mask = np.ones(self._layout.size, bool)

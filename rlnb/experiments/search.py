@@ -8,8 +8,6 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gymnasium import spaces
-
 from rlnb import checks
 from rlnb.algorithms.loading import ALGORITHMS, algorithm_named
 from rlnb.errors import UsageError, suggest
@@ -19,8 +17,8 @@ from rlnb.experiments.fingerprints import differences, fingerprint, text_of
 from rlnb.experiments.folders import Folder, curve_from_json, curve_to_json
 from rlnb.experiments.jobs import Job, Record, vec_env_of
 from rlnb.experiments.search_spaces import DEFAULT_SPACES, Settings, Space
-from rlnb.spaces import is_image_space
 from rlnb.training.agent.base import BaseAlgorithm
+from rlnb.training.agent.policy_choice import policy_name_for
 from rlnb.training.agent.saving import algorithm_name
 from rlnb.vec.wrappers.normalize import VecNormalize
 
@@ -49,9 +47,8 @@ class Recipe:
         if isinstance(normalize, dict) or checks.flag("normalize", normalize):
             options = normalize if isinstance(normalize, dict) else {}
             env = VecNormalize(env, **{"gamma": settings.get("gamma", self.algorithm.gamma)} | options)
-        space = env.observation_space
-        kind = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if is_image_space(space) else "Mlp"
-        return self.algorithm(settings.pop("policy", f"{kind}Policy"), env, seed=seed, **settings)
+        policy = settings.pop("policy", policy_name_for(env.observation_space, self.algorithm.policy_aliases))
+        return self.algorithm(policy, env, seed=seed, **settings)
 
 
 @dataclass

@@ -37,6 +37,14 @@ def ppo(trial: Any) -> Settings:
     }
 
 
+def recurrent_ppo(trial: Any) -> Settings:
+    return _on_policy(trial, 32, 256) | {
+        "batch_size": _power_of_two(trial, "batch_size", 32, 256),
+        "n_epochs": trial.suggest_int("n_epochs", 3, 20, log=True),
+        "policy_kwargs": {"lstm_hidden_size": _power_of_two(trial, "lstm_hidden_size", 32, 128)},
+    }
+
+
 def a2c(trial: Any) -> Settings:
     normalize = trial.suggest_categorical("normalize_advantage", [False, True])
     return _on_policy(trial, 4, 128) | {"normalize_advantage": normalize}
@@ -76,4 +84,4 @@ def td3(trial: Any) -> Settings:
 
 
 DEFAULT_SPACES: dict[str, Space] = {"PPO": ppo, "A2C": a2c, "DQN": dqn, "SAC": sac, "TD3": td3, "DDPG": td3}
-DEFAULT_SPACES |= {"MaskablePPO": ppo, "RecurrentPPO": ppo, "QRDQN": dqn, "TQC": tqc, "CrossQ": crossq}
+DEFAULT_SPACES |= {"MaskablePPO": ppo, "RecurrentPPO": recurrent_ppo, "QRDQN": dqn, "TQC": tqc, "CrossQ": crossq}

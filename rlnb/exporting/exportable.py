@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from rlnb.exporting.action_output import box_output
 from rlnb.exporting.wrappers import wrappers_of
+from rlnb.masks import MaskLayout
+from rlnb.nets.ppo_variants.recurrent import RecurrentActorCriticPolicy
 from rlnb.spaces import is_image_space, leaves, map_leaves, map_space, pick
 from rlnb.vec.wrappers.frozen_normalizer import Scaling, scalings
 
@@ -70,7 +72,12 @@ def inputs_of(model: "BaseAlgorithm") -> list[Input]:
 
 
 class Exportable(nn.Module):
-    """Takes a batch, in the structure of the observation space, and gives the deterministic actions."""
+    """Takes a batch, in the structure of the observation space, and gives the deterministic actions.
+
+    Attributes:
+        other_inputs: What follows the observations, with an example for a batch of two: "action_mask", then "state".
+        has_state: Whether the next state is a second output. It is (batch, hidden or cell, layers, width).
+    """
 
     offset: Tensor
     scale: Tensor
@@ -84,7 +91,15 @@ class Exportable(nn.Module):
         policy = model._stateful_parts()["policy"]
         own_tensors = {id(p): nn.Parameter(p.detach().cpu().clone(), False) for p in policy.parameters()}
         self.policy = deepcopy(policy, own_tensors | dict.fromkeys(map(id, policy._optimizers().values()))).cpu()
+        self.other_inputs: dict[str, np.ndarray] = {}
+        self.has_state = isinstance(policy, RecurrentActorCriticPolicy)
+        if model._takes_masks:
+            self.other_inputs["action_mask"] = np.ones((2, MaskLayout(model.action_space).size), bool)
+        if self.has_state:
+            self.other_inputs["state"] = np.zeros((2, 2, policy.n_lstm_layers, policy.lstm_hidden_size), np.float32)
         inputs = inputs_of(model)
+        for each in inputs:
+            each.name = f"obs_{each.name}" if each.name.removeprefix("next_") in self.other_inputs else each.name
         self.inputs: Any = nn.ModuleList(inputs)
         raw_leaves = (each.space for each in inputs)
         self.raw_space = map_space(lambda _: next(raw_leaves), model.observation_space)
@@ -99,9 +114,16 @@ class Exportable(nn.Module):
             setattr(self, name, nn.Buffer(torch.tensor(values)))
         self.eval()
 
-    def forward(self, obs: Any) -> Tensor:
+    def forward(self, obs: Any, *others: Tensor) -> Any:
         inputs = iter(self.inputs)
-        actions = self.policy._predict(map_leaves(lambda _, batch: next(inputs)(batch), self.raw_space, obs), True)
+        batch = map_leaves(lambda _, part: next(inputs)(part), self.raw_space, obs)
+        masks = {"action_masks": others[0]} if "action_mask" in self.other_inputs else {}
+        if not self.has_state:
+            return self._for_env(self.policy._predict(batch, True, **masks))
+        actions, after = self.policy._predict(batch, others[-1].permute(1, 2, 0, 3).unbind(), None, True, **masks)
+        return self._for_env(actions), torch.stack(after).permute(2, 0, 1, 3)
+
+    def _for_env(self, actions: Tensor) -> Tensor:
         actions = actions.reshape(-1, *self.action_space.shape)
         if not isinstance(self.action_space, spaces.Box):
             return (actions.long() + self.start).to(self.action_dtype)

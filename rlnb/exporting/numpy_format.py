@@ -4,7 +4,6 @@ import base64
 import inspect
 import math
 import runpy
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from torch import nn
 from rlnb.errors import UsageError
 from rlnb.exporting import numpy_policy
 from rlnb.exporting.exportable import Exportable, Input
+from rlnb.exporting.verification import Runner
 from rlnb.nets.actor_critic import ActorCriticPolicy
 from rlnb.nets.continuous import SACPolicy
 from rlnb.nets.distributional.qrdqn_policy import QRDQNPolicy
@@ -43,9 +43,8 @@ def _path_to_action(policy: Any) -> tuple[nn.Module, list[nn.Module]]:
         network = policy.quantile_net
         return network.features_extractor, [network.quantile_net, QuantileMean(network.n_quantiles)]
     actor = policy.actor
-    return actor.features_extractor, [actor.latent_pi, actor.mu, nn.Tanh()] if isinstance(policy, SACPolicy) else [
-        actor.mu
-    ]
+    layers = [actor.latent_pi, actor.mu, nn.Tanh()] if isinstance(policy, SACPolicy) else [actor.mu]
+    return actor.features_extractor, layers
 
 
 def _layers(modules: Any) -> list[tuple[str, dict[str, Any]]]:
@@ -105,17 +104,26 @@ def write(module: Exportable, example: Obs, metadata: dict[str, Any], path: Path
     action = _discrete(space) | {"dtype": space.dtype.name}
     if isinstance(space, spaces.Box):
         action |= module.constants
+    elif isinstance(space, spaces.MultiBinary) and policy._choices:  # With two logits for each switch.
+        action |= {"choices": policy._choices, "start": 0}
     parts = {"inputs": [_input(part, policy) for part in module.inputs], "action": action, "layers": _layers(layers)}
+    if module.has_state:
+        if type(policy.lstm_actor) is not nn.LSTM:
+            raise _not_an_mlp(policy.lstm_actor)
+        parts["lstm"] = [[weights[0], weights[1], sum(weights[2:])] for weights in policy.lstm_actor.all_weights]
     lines = [f"METADATA.update({_source(metadata)})", *(f"POLICY[{k!r}] = {_source(v)}" for k, v in parts.items())]
     path.write_text(
         Path(numpy_policy.__file__).read_text(encoding="utf-8") + "\n\n" + "\n".join(lines) + "\n", encoding="utf-8"
     )
 
 
-def runner(module: Exportable, path: Path) -> Callable[[Obs], np.ndarray]:
-    return runpy.run_path(str(path))["act"]
+def runner(module: Exportable, path: Path) -> Runner:
+    act = runpy.run_path(str(path))["act"]
+    return act if module.has_state else lambda obs, **masks: [act(obs, **masks)]
 
 
 def usage(module: Exportable, path: Path) -> str:
     # An import could find another module of that name, or its cached copy of an earlier export.
-    return f"import runpy\n\nact = runpy.run_path({str(path)!r})['act']\naction = act(obs)"
+    load = f"import runpy\n\nact = runpy.run_path({str(path)!r})['act']"
+    call = f"act(obs{''.join(f', {name}={name}' for name in module.other_inputs)})"
+    return f"{load}\nstate = None\naction, state = {call}" if module.has_state else f"{load}\naction = {call}"

@@ -61,12 +61,40 @@ def _features(obs: Any, part: dict[str, Any]) -> tuple[np.ndarray, bool]:
     return batch.reshape(len(batch), -1).astype(np.float32) / part["divisor"], values.shape != shape
 
 
-def act(obs: Any) -> np.ndarray:
-    """The action to give to the env."""
+def _through_lstm(x: np.ndarray, state: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The state is (batch, hidden or cell, layers, width)."""
+    shape, sigmoid = (len(x), *METADATA["state_shape"]), LAYERS["Sigmoid"]
+    state = np.zeros(shape, np.float32) if state is None else np.array(state, np.float32).reshape(shape)
+    for layer, (from_input, from_hidden, bias) in enumerate(POLICY["lstm"]):
+        write, forget, candidate, output = np.hsplit(x @ from_input.T + state[:, 0, layer] @ from_hidden.T + bias, 4)
+        state[:, 1, layer] = sigmoid(forget) * state[:, 1, layer] + sigmoid(write) * np.tanh(candidate)
+        x = state[:, 0, layer] = sigmoid(output) * np.tanh(state[:, 1, layer])
+    return x, state
+
+
+def _masked(logits: np.ndarray, action_mask: Any) -> np.ndarray:
+    (size,) = METADATA["action_mask_shape"]
+    if action_mask is None or np.size(action_mask) not in (size, len(logits) * size):
+        raise ValueError(f"This policy needs action_mask: {size} entries for each observation, true where legal.")
+    legal = np.asarray(action_mask, bool).reshape(-1, size)
+    if POLICY["action"]["choices"]:
+        return np.where(legal, logits, -np.inf)
+    return np.where(legal[:, 1::2], np.where(legal[:, 0::2], logits, 1), -1)  # One logit for each switch.
+
+
+def act(obs: Any, action_mask: Any = None, state: Any = None) -> Any:
+    """The action to give to the env. A policy with memory returns `(action, state)`, and starts from `state=None`."""
+    for name, given in (("action_mask", action_mask), ("state", state)):
+        if given is not None and f"{name}_shape" not in METADATA:
+            raise ValueError(f"This policy takes no {name}. Leave it out.")
     features, are_batches = zip(*(_features(obs, part) for part in POLICY["inputs"]), strict=True)
     x, action = np.concatenate(features, axis=1), POLICY["action"]
+    if "lstm" in POLICY:
+        x, state = _through_lstm(x, state)
     for name, arguments in POLICY["layers"]:
         x = LAYERS[name](x, **arguments)
+    if "action_mask_shape" in METADATA:
+        x = _masked(x, action_mask)
     if action["choices"]:
         x = np.stack([part.argmax(axis=1) for part in np.split(x, np.cumsum(action["choices"])[:-1], axis=1)], axis=1)
         x = x + action["start"]
@@ -76,4 +104,5 @@ def act(obs: Any) -> np.ndarray:
         x = x if action["dtype"].startswith("float") else np.rint(x)
     elif not action["choices"]:
         x = x > 0
-    return x.astype(action["dtype"]) if are_batches[0] else x.astype(action["dtype"])[0]
+    x = x.astype(action["dtype"]) if are_batches[0] else x.astype(action["dtype"])[0]
+    return x if state is None else (x, state)

@@ -2,17 +2,17 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from rlnb.errors import UsageError
 from rlnb.exporting.exportable import Exportable
 from rlnb.exporting.torch_format import traced
+from rlnb.exporting.verification import Runner
 from rlnb.spaces import Obs, pick
 
 try:
@@ -41,8 +41,8 @@ def write(module: Exportable, example: Obs, metadata: dict[str, Any], path: Path
     # The prefix keeps the graph's own names from clashing with a Dict's keys.
     model = onnx.compose.add_prefix(program.model_proto, "_/")
     graph = model.graph
-    names = dict(zip([value.name for value in graph.input], [part.name for part in module.inputs], strict=True))
-    names[graph.output[0].name] = "action"
+    ours = [*(part.name for part in module.inputs), *module.other_inputs, "action", *["next_state"] * module.has_state]
+    names = dict(zip([value.name for value in (*graph.input, *graph.output)], ours, strict=True))
     for value in (*graph.input, *graph.output):
         value.name, value.type.tensor_type.shape.dim[0].dim_param = names[value.name], "batch"
     del graph.value_info[:]
@@ -53,9 +53,9 @@ def write(module: Exportable, example: Obs, metadata: dict[str, Any], path: Path
     onnx.save(model, path)
 
 
-def runner(module: Exportable, path: Path) -> Callable[[Obs], np.ndarray]:
+def runner(module: Exportable, path: Path) -> Runner:
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return lambda batch: session.run(["action"], {part.name: pick(batch, part.path) for part in module.inputs})[0]
+    return lambda obs, **others: session.run(None, {part.name: pick(obs, part.path) for part in module.inputs} | others)
 
 
 def usage(module: Exportable, path: Path) -> str:
@@ -63,7 +63,10 @@ def usage(module: Exportable, path: Path) -> str:
         f"{part.name!r}: np.array([obs{''.join(f'[{key!r}]' for key in part.path)}], {part.space.dtype.name!r})"
         for part in module.inputs
     )
-    return (
-        f"import numpy as np\nimport onnxruntime\n\nsession = onnxruntime.InferenceSession({str(path)!r})\n"
-        f"action = session.run(['action'], {{{feeds}}})[0][0]"
-    )
+    if "action_mask" in module.other_inputs:
+        feeds += ", 'action_mask': np.array([action_mask], bool)"
+    load = f"import numpy as np\nimport onnxruntime\n\nsession = onnxruntime.InferenceSession({str(path)!r})"
+    if not module.has_state:
+        return f"{load}\naction = session.run(['action'], {{{feeds}}})[0][0]"
+    start = f"state = np.zeros({(1, *module.other_inputs['state'].shape[1:])}, 'float32')"
+    return f"{load}\n{start}\n[action], state = session.run(['action', 'next_state'], {{{feeds}, 'state': state}})"

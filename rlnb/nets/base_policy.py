@@ -76,7 +76,9 @@ class BasePolicy(TracksEdits):
         checks.known_keywords(extractor.__name__, kwargs, extractor, reserved=["observation_space"])
         if not self.normalize_images and "normalized_image" in inspect.signature(extractor).parameters:
             kwargs.setdefault("normalized_image", True)
-        return extractor(self.observation_space, **kwargs)
+        made = extractor(self.observation_space, **kwargs)
+        made._arguments = kwargs  # For the file of an actor or a Q-network that is saved alone.
+        return made
 
     def _update_features_extractor(
         self, net_kwargs: dict[str, Any], features_extractor: BaseFeaturesExtractor | None = None
@@ -244,9 +246,13 @@ class BasePolicy(TracksEdits):
 class BaseModel(BasePolicy):
     """An actor, a critic or a Q-network: a part of a policy that reads observations through its own extractor."""
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        vars(model := super().__new__(cls))["_keywords"] = kwargs
+        return model
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return self._keywords | super()._get_constructor_parameters()
+
     def extract_features(self, obs: Any, features_extractor: nn.Module | None = None) -> torch.Tensor:
         extractor = self.features_extractor if features_extractor is None else features_extractor
         return extractor(preprocess_obs(obs, self.observation_space, self.normalize_images))
-
-    def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
-        raise UsageError(f"A {type(self).__name__} is saved with its policy. Use model.policy.save, or rlnb.export.")

@@ -47,7 +47,7 @@ def on_training(env: VecEnv, reads_masks: bool) -> Iterator[str]:
 
 
 def on_window(env: VecEnv) -> Iterator[str]:
-    if getattr(layers(env)[-1], "render_mode", None) == "human" and not _envs_have(env, "_renders_as_text"):
+    if getattr(layers(env)[-1], "render_mode", None) == "human" and not envs_have(env, "_renders_as_text"):
         yield (
             "The env has render_mode='human', so it opens a window, which can hang a notebook, and runs no faster than "
             "its frame rate. Make it with render_mode='rgb_array', and watch with rlnb.play or rlnb.record."

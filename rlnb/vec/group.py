@@ -180,7 +180,11 @@ class EnvGroup:
         return {self.first + row: (info, reset_infos.get(row)) for row, info in told}
 
     def action_masks(self) -> list[Any]:
-        return self.env_method(range(self.first, self.first + len(self.envs)), "action_masks", (), {})
+        masks = []
+        for index, env in enumerate(self.envs, self.first):
+            self.current_env[0] = index
+            masks.append(env.get_wrapper_attr("action_masks")())
+        return masks
 
     def send_masks(self, indices: Sequence[int], name: str) -> list[Any]:
         """The present masks. From now on each step's events also hold the next ones."""

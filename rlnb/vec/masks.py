@@ -31,7 +31,7 @@ class MaskReader:
 
     def __init__(self, env: VecEnv) -> None:
         self.env, self._layout, self._core = env, MaskLayout(env.action_space), layers(env)[-1]
-        self._has_method = _has_method(env)
+        self._has_method, self._skips = _has_method(env), getattr(self._core, "_resets_on_next_step", False)
         # A wrapper of the user's may change the masks on their way out.
         is_direct = isinstance(self._core, GroupedVecEnv) and not _own_env_methods(env)
         self._call = self._core._action_masks if is_direct else partial(env.env_method, "action_masks")
@@ -43,8 +43,10 @@ class MaskReader:
     def read(self, step: int | None = None, of: str = "") -> np.ndarray:
         """(envs, mask size) bools. Errors name the `step`, and what it is a step `of`."""
         masks = self._call() if self._has_method else self._from_infos()
-        if (due := getattr(self._core, "_due", None)) is not None:  # These envs will ignore their next action.
-            masks = [np.ones(self._layout.size, bool) if idle else mask for idle, mask in zip(due, masks, strict=True)]
+        if self._skips:  # An env that is due for its reset will ignore its next action.
+            masks = [
+                np.ones(self._layout.size, bool) if due else m for due, m in zip(self._core._due, masks, strict=True)
+            ]
         return self._layout.checked(masks, partial(self._source, step, of))
 
     def _from_infos(self) -> list[Any]:

@@ -15,7 +15,7 @@ from sb3_contrib.common.utils import quantile_huber_loss
 
 import rlnb
 
-from engine_helpers import replays_of
+from engine_helpers import Holder, assert_replay_is_autograds, replays_of
 from helpers import IMAGE, VECTOR, NoiseEnv, actions_for, assert_same_weights, small, weights
 
 NAMES = ["TQC", "CrossQ", "QRDQN"]
@@ -44,6 +44,12 @@ def test_the_quantile_loss_and_both_its_gradients_are_sb3_contribs(shape, target
     ours, theirs = (loss(*inputs, levels, summed) for loss in (rlnb.quantile_huber_loss, quantile_huber_loss))
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(torch.autograd.grad(ours, inputs), torch.autograd.grad(theirs, inputs))
+    for learnt in (1, 2):  # The kernel serves only where the targets have no gradient.
+        assert_replay_is_autograds(
+            lambda learnt=learnt: Holder([each.detach().clone() for each in inputs[:learnt]]),
+            lambda policy, targets: rlnb.quantile_huber_loss(*[*policy.tensors, targets][:2], levels, summed),
+            inputs[1].detach().numpy(),
+        )
 
 
 class SameNoise:

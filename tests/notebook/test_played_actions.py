@@ -12,7 +12,7 @@ from gymnasium.wrappers import RescaleAction, TransformAction, TransformObservat
 import rlnb
 from rlnb.notebook.dashboard.preview import Preview
 
-from helpers import assert_same_weights, notices, small, wait_for
+from helpers import MaskedEnv, assert_same_weights, notices, small, wait_for
 
 ONE = np.float32(1)
 
@@ -136,3 +136,32 @@ def test_wrappers_that_an_env_lacks_are_named():
     for use in (lambda: played(Echo, model), lambda: rlnb.evaluate_policy(model, Echo(), 1, warn=False)):
         with pytest.warns(UserWarning, match="trained under TransformAction, TransformObservation, which this env"):
             use()
+
+
+def test_the_player_keeps_to_the_masks_and_remembers_what_others_did():
+    model = small("RecurrentPPO", MaskedEnv(), use_masking=True, learning_rate=0.05).learn(32)
+    player, state = rlnb.play(env := MaskedEnv(), model), None
+    player.reset(seed=1)
+    for actor in ["random", "deterministic", "sampled"] * 6:
+        if player._runner.needs_reset:
+            state = player.reset()
+        action, state = model.act_with_state(player.observation, state, action_masks=env.mask)
+        shown = np.frombuffer(player._snapshot["policy"]["numbers"], "<f4")
+        assert player._snapshot["illegal"] == np.flatnonzero(~env.mask).tolist() == np.flatnonzero(shown == 0).tolist()
+        assert shown.argmax() == action
+        np.testing.assert_allclose(player._policy_outputs.next_state.pi, state, atol=1e-6)
+        player._do_set(actor=actor)
+        player.step()
+        assert actor != "deterministic" or player._snapshot["action"] == action
+    player.close()
+
+
+@pytest.mark.parametrize(("name", "rows"), [("QRDQN", 2), ("TQC", 1)])
+def test_the_player_shows_the_distribution_whose_mean_is_the_value(name, rows):
+    player = rlnb.play((model := small(name).learn(16)).env, model)
+    outputs = player._snapshot["policy"]
+    low, high, bins = (outputs["returns"][key] for key in ("low", "high", "bins"))
+    shares = np.frombuffer(outputs["returns"]["shares"], "<f4").reshape(rows, bins)
+    means = shares @ (low + (np.arange(bins) + 0.5) * (high - low) / bins)
+    assert means.max() == pytest.approx(float(outputs["value"]), abs=(high - low) / bins / 2)
+    player.close()

@@ -2,18 +2,16 @@
 
 from functools import cache
 from importlib import import_module
-from types import MappingProxyType
 
 import torch
 
 from rlnb.engines.fused.decompositions import decompose
-from rlnb.engines.fused.lstm import LstmSteps
+from rlnb.engines.fused.operators import SUBSTITUTES
 from rlnb.engines.fused.watching import Watch
 from rlnb.engines.recording.guards import Guards
 from rlnb.engines.recording.record import Record
 from rlnb.engines.replaying import Program, ReplayingEngine
 from rlnb.interrupts import shielded
-from rlnb.nets.ppo_variants.lstm import lstm_steps
 
 
 @cache
@@ -33,7 +31,7 @@ class FusedEngine(ReplayingEngine):
 
     name = "fused"
     decompose = staticmethod(decompose)
-    substitutes = MappingProxyType({lstm_steps: LstmSteps.apply})
+    substitutes = SUBSTITUTES
 
     @staticmethod
     def why_unavailable(device: torch.device) -> str | None:

@@ -8,10 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlnb.engines.fused import lstm
 from rlnb.engines.fused.instructions import Buffer, Builder, Instruction, Operand, Step, TorchCall, View
 from rlnb.engines.fused.kernels.encoding import Function, Kernel
-from rlnb.engines.fused.operators import ELEMENTWISE, LOWERED, MIRRORED, REDUCTIONS
+from rlnb.engines.fused.operators import ELEMENTWISE, LOWERED, MIRRORED, OWN, REDUCTIONS
 from rlnb.engines.recording.operations import CHECK, Constant, Operation
 from rlnb.engines.recording.record import Record
 from rlnb.engines.recording.refusal import NotReplayable
@@ -100,6 +99,8 @@ class Lowering:
         name, args, result = operation.name, operation.args, operation.result
         if name not in LOWERED or self._is_for_blas(operation):
             self._delegate(operation)
+        elif name in OWN:
+            OWN[name](self._build, list(map(self.view, args)), list(map(self._allocate, result)))
         elif name == CHECK:
             self._build.check(self.view(args[0]))
         elif name in ELEMENTWISE or name in MIRRORED:
@@ -221,12 +222,6 @@ class Lowering:
             self.steps.append(Instruction(Kernel.ADAM, 0, (1, 1, arrays[0].numel(), 0), operands, results=4))
 
     _fused_adamw = _fused_adam
-
-    def _lstm_forward(self, operation: Operation, *tensors: Tensor) -> None:
-        lower = lstm.lower_forward if operation.name == "lstm_forward" else lstm.lower_backward
-        lower(self._build, list(map(self.view, tensors)), list(map(self._allocate, operation.result)))
-
-    _lstm_backward = _lstm_forward
 
     def _delegate(self, operation: Operation) -> None:
         views = {id(each): self.view(each) for each in tensors_in([operation.args, operation.kwargs])}

@@ -17,9 +17,13 @@ from rlnb.engines.fused.kernels.encoding import Function
 # A recording needs only the shapes of their results.
 _library = torch.library.Library("rlnb", "FRAGMENT")
 _library.define("lstm_forward(Tensor inputs, Tensor weight, Tensor hidden, Tensor cell, Tensor keep) -> Tensor[]")
-_library.define("lstm_backward(Tensor by_hidden, Tensor by_cell, Tensor factors, Tensor weight, Tensor keep) -> Tensor[]")
+_library.define(
+    "lstm_backward(Tensor by_hidden, Tensor by_cell, Tensor factors, Tensor weight, Tensor keep) -> Tensor[]"
+)
 _library.impl("lstm_forward", lambda inputs, *rest: _zeros(inputs.shape, rest[-1].shape, rest[-1].shape), "CPU")
-_library.impl("lstm_backward", lambda by, *_: _zeros((*by.shape[:2], 4, by.shape[2]), by.shape[1:], by.shape[1:]), "CPU")
+_library.impl(
+    "lstm_backward", lambda by, *_: _zeros((*by.shape[:2], 4, by.shape[2]), by.shape[1:], by.shape[1:]), "CPU"
+)
 
 
 def _zeros(*shapes: tuple[int, ...]) -> list[Tensor]:

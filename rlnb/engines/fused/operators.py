@@ -1,7 +1,11 @@
 """The ATen operations that a fused replay can hold, by name. Every other one must decompose into these."""
 
+from rlnb.engines.fused import lstm, quantiles
 from rlnb.engines.fused.kernels.encoding import Function
+from rlnb.engines.recording.functions import Substitutes
 from rlnb.engines.recording.operations import CHECK
+from rlnb.nets.distributional.quantile_loss import quantile_losses
+from rlnb.nets.ppo_variants.lstm import lstm_steps
 
 ELEMENTWISE = {
     name: Function[name.upper()]
@@ -16,12 +20,16 @@ REDUCTIONS = {
     "argmax": Function.ARGMAX,
     "linalg_vector_norm": Function.SUM_OF_SQUARES,
 }
+# rlnb's own operations, each with the function that writes its instructions.
+OWN = {"lstm_forward": lstm.lower_forward, "lstm_backward": lstm.lower_backward, "quantile_pairs": quantiles.lower}
+# What is recorded in place of these functions of nets/.
+SUBSTITUTES: Substitutes = {lstm_steps: lstm.LstmSteps.apply, quantile_losses: quantiles.quantile_losses}
 LOWERED = {
     *ELEMENTWISE,
     *MIRRORED,
     *REDUCTIONS,
     *"clone _to_copy copy_ cat cumsum mm addmm bmm gather scatter scatter_add _fused_adam_ _fused_adamw_".split(),
-    *"lstm_forward lstm_backward".split(),
+    *OWN,
     CHECK,
 }
 # A replay calls torch's own kernel for these, and for every random draw. That takes a few microseconds each.

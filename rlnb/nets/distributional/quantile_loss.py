@@ -2,29 +2,27 @@
 
 import torch
 from torch import Tensor
-from torch.linalg import vector_norm
+from torch.nn import functional
+from torch.overrides import wrap_torch_function
 
 from rlnb.errors import UsageError
 
 
-def quantile_losses(quantiles: Tensor, targets: Tensor, levels: Tensor | None = None) -> Tensor:
-    """The loss of each of (..., n) quantiles, averaged over (..., m) samples of the target distribution.
+def midpoints(quantiles: Tensor) -> Tensor:
+    """The levels of (..., n) quantiles: the middles of n equal bins."""
+    return (torch.arange(quantiles.shape[-1], device=quantiles.device) + 0.5) / quantiles.shape[-1]
+
+
+@wrap_torch_function(lambda *tensors: tensors)  # An engine can then do without the table of errors.
+def quantile_losses(quantiles: Tensor, targets: Tensor, levels: Tensor) -> Tensor:
+    """The loss of each of (batch, n) quantiles, averaged over (batch, m) samples of the target distribution.
 
     For the error u = target - quantile it is |level - (u < 0)| * huber(u). So a quantile settles where the share of the
-    targets below it equals its level. By default the levels are the midpoints of n equal bins.
+    targets below it equals its level.
     """
-    if levels is None:
-        levels = (torch.arange(quantiles.shape[-1], device=quantiles.device) + 0.5) / quantiles.shape[-1]
-    # huber(u) is the maximum of s * (u - s / 2) over |s| <= 1, so no gradient need flow through the best slope s.
-    slopes = (targets[..., None, :] - quantiles[..., None]).detach().clamp(-1, 1)
-
-    def huber_sums(s: Tensor) -> Tensor:
-        """The sum over the targets of s * (target - quantile - s / 2)."""
-        return (s @ targets[..., None]).squeeze(-1) - s.sum(-1) * quantiles - vector_norm(s, dim=-1).square() / 2
-
-    return (levels * huber_sums(slopes.clamp(min=0)) + (1 - levels) * huber_sums(slopes.clamp(max=0))) / targets.shape[
-        -1
-    ]
+    errors = targets[:, None, :] - quantiles[:, :, None]
+    huber = functional.smooth_l1_loss(errors, errors.new_zeros(()).expand_as(errors), reduction="none")
+    return (torch.where(errors < 0, 1 - levels[..., None], levels[..., None]) * huber).mean(dim=2)
 
 
 def quantile_huber_loss(
@@ -44,5 +42,7 @@ def quantile_huber_loss(
             f"The quantiles have the shape {ours} and their targets {theirs}. Give (batch, n) and (batch, m), or "
             "(batch, critics, n) and (batch, 1, m)."
         )
-    losses = quantile_losses(current_quantiles, target_quantiles, None if cum_prob is None else cum_prob.squeeze(-1))
+    levels = (midpoints(current_quantiles) if cum_prob is None else cum_prob.squeeze(-1)).expand(ours)
+    targets = target_quantiles.expand(*ours[:-1], theirs[-1])
+    losses = quantile_losses(*(each.flatten(0, -2) for each in (current_quantiles, targets, levels)))
     return (losses.sum(dim=-1) if sum_over_quantiles else losses).mean()

@@ -94,7 +94,7 @@ class Preview:
                     # The first frame imports the renderer. Counting that time could delay the next clip by a minute.
                     began = began if self._spent else time.monotonic()
                 while not runner.endings[0] and len(frames) < MAX_FRAMES and time.monotonic() - began < SLICE_SECONDS:
-                    runner.step(sampler.policy_actions(model, model._observe(runner.obs), True, runner.episode_starts))
+                    runner.step(sampler.best_actions(model, runner))
                     if runner.endings[0] or runner.lengths[0] % stride == 0:
                         frames.append(encode_frame(runner.first_frame(), PIXELS))
                 seconds += (took := time.monotonic() - began)

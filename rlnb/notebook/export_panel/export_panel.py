@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from rlnb.exporting.export import CHECKED_OBSERVATIONS, Export, export
+from rlnb.exporting.export import Export, export
 from rlnb.notebook.arguments import require_model
 from rlnb.notebook.palette import TEXT_COLOR
 from rlnb.notebook.stepping.labels import model_title
@@ -88,7 +88,7 @@ def _described(report: Export) -> dict[str, Any]:
     size = report.path.stat().st_size
     return {
         "wrote": f"Wrote {report.path} ({size / 1000:,.0f} kB).",
-        "check": f"Checked on {CHECKED_OBSERVATIONS} observations: "
+        "check": f"Checked on {report._checked:,} observations: "
         f"the largest difference from model.act is {report.largest_difference:.2g}.",
         "usage": report.usage,
         "name": report.path.name,

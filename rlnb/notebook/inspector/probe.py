@@ -146,9 +146,10 @@ class NormalizerProbe:
             runner.reset()
         model, sampler = self.model, self._sampler
         if model is None:
-            runner.step(sampler.random_actions(runner.num_envs))
+            runner.step(sampler.random_actions(runner.num_envs, runner.masks))
         else:
-            runner.step(sampler.policy_actions(model, model._observe(runner.obs), False, runner.episode_starts))
+            inputs = model._observe(runner.obs)
+            runner.step(sampler.policy_actions(model, inputs, False, runner.episode_starts, runner.masks))
         self._keep_sample(self._copy)
 
     def _detach(self) -> None:

@@ -3,7 +3,7 @@ import { widget } from "../widgets/base.js";
 import { addChart, addLegend, plottable } from "../widgets/charts.js";
 import { add, addButton, addInput, addSelect, assign, describe, onEnter, paint, typed, write } from "../widgets/dom.js";
 import { createDrawQueue } from "./draw_queue.js";
-import { addInfo, addObservation, addPolicyOutputs } from "./side_panels.js";
+import { addInfo, addObservation, addPolicyOutputs, addReturnDistributions } from "./side_panels.js";
 import { addUserControls } from "./user_input.js";
 
 const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4];
@@ -129,9 +129,11 @@ function buildPlayer(model, body, redraw) {
   const screen = describe(add(left, "div", "rlnb-screen"), "group", setup.title);
   const drawRewind = addRewind(left, model);
   const lastAction = add(left, "div", "rlnb-action");
-  const drawPlaybackControls = addPlaybackControls(playbackControls, model, addUserControls(left, screen, model));
+  const user = addUserControls(left, screen, model);
+  const drawPlaybackControls = addPlaybackControls(playbackControls, model, user);
   const envChoice = add(right, "div", "rlnb-toolbar rlnb-env-choice");
   const drawPolicyOutputs = addPolicyOutputs(right, setup);
+  const drawReturns = addReturnDistributions(right, setup);
   const observation = addObservation(right, setup, redraw);
   const drawInfo = addInfo(right);
   const note = add(body, "div", "rlnb-quiet");
@@ -149,7 +151,8 @@ function buildPlayer(model, body, redraw) {
     drawRewind(snapshot);
     drawEnvChoice(snapshot);
     for (const [env, { drawCaption }] of tiles.entries()) drawCaption(snapshot.tiles[env], snapshot.env);
-    for (const drawPanel of [drawPolicyOutputs, observation.drawNumbers, drawInfo]) drawPanel(snapshot);
+    for (const drawPanel of [drawPolicyOutputs, drawReturns, observation.drawNumbers, drawInfo]) drawPanel(snapshot);
+    user?.drawLegal?.(snapshot);
     numbersAt = performance.now();
   }
 

@@ -18,6 +18,8 @@ import numpy as np
 
 from rlnb import checks
 from rlnb.errors import UsageError
+from rlnb.masks import MaskLayout
+from rlnb.nets.ppo_variants.recurrent import RNNStates
 from rlnb.notebook.arguments import require_model
 from rlnb.notebook.kernel import notebook_shell
 from rlnb.notebook.palette import PALETTE
@@ -30,7 +32,7 @@ from rlnb.notebook.stepping.env_copies import CannotCopyError
 from rlnb.notebook.stepping.env_runner import EnvRunner
 from rlnb.notebook.stepping.isolation import is_training
 from rlnb.notebook.stepping.labels import MAX_ACTIONS, action_names, output_names
-from rlnb.notebook.stepping.policy_outputs import compute_policy_outputs, policy_version
+from rlnb.notebook.stepping.policy_outputs import carried_state, compute_policy_outputs, policy_version
 from rlnb.notebook.stepping.rendering import Frame
 from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import NotebookWidget, synced
@@ -86,6 +88,9 @@ class Player(NotebookWidget):
         self._frames: list[Frame] = []
         self._selected_env, self._throttle = 0, Throttle()
         self._held_action: Any = None
+        # What the policy made of the latest observations, and a recurrent one's state before them.
+        self._policy_outputs: Any = None
+        self._memory: RNNStates | None = None
         self._changed, self._buffer_lock = threading.Condition(), threading.RLock()
         self._autoplay: threading.Thread | None = None
         self._timer: RefreshTimer | None = None
@@ -154,20 +159,26 @@ class Player(NotebookWidget):
     def _start_episode(self, seed: int | None) -> None:
         if seed is not None:
             self._sampler = ActionSampler(self._space, seed)
-        self._sampler.state = None
+        self._sampler.state = self._memory = None
         is_unplayed = self._runner.obs is not None and self._runner.actions is None
         self._runner.reset(seed)
         self._frames = self._runner.frames()
         self._take_snapshot(replace_last=is_unplayed)
 
     def _advance(self, actions: Any = None) -> None:
-        runner, actor = self._runner, self._controls["actor"]
+        runner, actor, model = self._runner, self._controls["actor"], self._model
         if actions is None and actor == "user" and self._held_action is not None:
             actions = self._checked_actions([self._held_action] * runner.num_envs)
-        elif actions is None and self._model is not None and actor in ("deterministic", "sampled"):
-            inputs = self._policy_inputs()[0]
-            actions = self._sampler.policy_actions(self._model, inputs, actor == "deterministic", runner.episode_starts)
-        runner.step(self._sampler.random_actions(runner.num_envs) if actions is None else actions)
+            if runner.masks is not None and not MaskLayout(self._space).allows(runner.masks, actions).all():
+                return  # The game waits for a legal move.
+        is_policys_turn = actions is None and actor in ("deterministic", "sampled")
+        # A policy with memory must see every observation, whoever acts.
+        if model is not None and (is_policys_turn or self._policy_outputs.next_state is not None):
+            inputs, starts = self._policy_inputs()[0], runner.episode_starts
+            chosen = self._sampler.policy_actions(model, inputs, actor != "sampled", starts, runner.masks)
+            actions = chosen if is_policys_turn else actions
+        runner.step(self._sampler.random_actions(runner.num_envs, runner.masks) if actions is None else actions)
+        self._memory = carried_state(self._policy_outputs, runner.episode_starts & (not runner.needs_reset))
         self._frames = runner.frames()
         self._take_snapshot()
 
@@ -186,7 +197,9 @@ class Player(NotebookWidget):
 
     def _take_snapshot(self, replace_last: bool = False) -> None:
         inputs, normalised = self._policy_inputs()
-        outputs = None if self._model is None else compute_policy_outputs(self._model, inputs)
+        model, masks = self._model, self._runner.masks
+        outputs = None if model is None else compute_policy_outputs(model, inputs, masks, self._memory)
+        self._policy_outputs = outputs
         snapshot = make_snapshot(self._runner, self._parts, self._frames, inputs if normalised else None, outputs)
         snapshot["policy_version"] = None if self._model is None else policy_version(self._model)
         with self._buffer_lock:

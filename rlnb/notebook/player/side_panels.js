@@ -1,4 +1,4 @@
-// The panels beside the player's picture: the policy's outputs, the observation and `info`.
+// The panels beside the player's picture: the policy's outputs and returns, the observation and `info`.
 import { add, describe, formatNumber, paint, typed, write } from "../widgets/dom.js";
 
 // Makes `parent` hold one row of `columns` cells for each of `count`, and returns the rows.
@@ -52,9 +52,10 @@ export function addPolicyOutputs(parent, setup) {
     return [add(row.children[1], "i"), add(row.children[1], "i")];
   });
   const value = add(section, "div", "rlnb-value");
-  return ({ policy }) => {
+  return ({ policy, illegal }) => {
     section.hidden = !policy;
     if (!policy) return;
+    for (const [index, row] of rows.entries()) row.classList.toggle("rlnb-illegal", illegal.includes(index));
     const [numbers, spreads] = [policy.numbers, policy.spreads].map((view) => Array.from(typed(view)));
     write(kind, `Next action: ${policy.kind}`);
     writeRows(value, [[setup.value_label, policy.value]]);
@@ -73,6 +74,26 @@ export function addPolicyOutputs(parent, setup) {
       let text = spreads.length ? `${short(numbers[i])} ± ${short(spreads[i])}` : formatNumber(numbers[i]);
       if (policy.kind === "probabilities") text = `${(100 * numbers[i]).toFixed(1)}%`;
       write(rows[i].children[2], text);
+    }
+  };
+}
+
+export function addReturnDistributions(parent, setup) {
+  const [section, , range] = addSection(parent, "rlnb-returns", "Return distribution", "");
+  const list = addList(section, "The predicted distributions of the return");
+  return ({ policy }) => {
+    section.hidden = !policy?.returns;
+    if (section.hidden) return;
+    const { low, high, bins } = policy.returns;
+    const shares = typed(policy.returns.shares);
+    const tallest = Math.max(...shares);
+    write(range, `${formatNumber(low)} to ${formatNumber(high)}`);
+    for (const [index, row] of rowsOf(list, shares.length / bins, 2).entries()) {
+      const [name, bars] = row.children;
+      write(name, policy.kind === "Q-values" ? setup.outputs[index] : "the mean action");
+      while (bars.children.length < bins) add(bars, "i");
+      for (let bin = 0; bin < bins; bin++)
+        bars.children[bin].style.height = `${(100 * shares[index * bins + bin]) / tallest}%`;
     }
   };
 }

@@ -7,6 +7,7 @@ from collections import deque
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from rlnb.notebook.stepping.env_runner import MAX_RENDERED_ENVS, EnvRunner
 from rlnb.notebook.stepping.images import encode_frame
@@ -17,7 +18,7 @@ from rlnb.spaces import Obs, is_image_space, is_image_space_channels_first, leav
 
 MAX_NUMBERS = 512
 MAX_SNAPSHOTS, MAX_BYTES = 1000, 32 * 2**20
-FRAME_PIXELS = 640
+FRAME_PIXELS, RETURN_BINS = 640, 24
 TRACED_STEPS, TRACED_NUMBERS = 100, 6
 _MAX_TEXT_LENGTH, _MAX_INFO_ENTRIES = 8000, 30
 
@@ -100,9 +101,27 @@ def make_snapshot(
             "pictures": pictures,
             "texts": parts.texts(runner.obs, index),
             "info": info[:_MAX_INFO_ENTRIES],
+            "illegal": _illegal_choices(runner, index),
         }
         details.append(detail if outputs is None else detail | {"policy": _pack_outputs(outputs, index)})
     return {"tiles": tiles, "details": details}
+
+
+def _illegal_choices(runner: EnvRunner, index: int) -> list[int]:
+    """By their places among the policy's outputs. A MultiBinary switch is listed if it may not be 1."""
+    if runner.masks is None:
+        return []
+    mask = runner.masks[index, 1::2] if isinstance(runner.env.action_space, spaces.MultiBinary) else runner.masks[index]
+    return np.flatnonzero(~mask[:MAX_ACTIONS]).tolist()
+
+
+def _histograms(quantiles: np.ndarray) -> dict[str, Any] | None:
+    """Each row's share of its quantiles in each bin of one common range."""
+    if not np.isfinite(quantiles).all():
+        return None
+    edges = np.histogram_bin_edges(quantiles.astype(float), RETURN_BINS)
+    shares = [np.histogram(row, edges)[0] / len(row) for row in quantiles[:MAX_ACTIONS]]
+    return {"low": edges[0], "high": edges[-1], "bins": RETURN_BINS, "shares": np.array(shares, "<f4").tobytes()}
 
 
 def _format_action(action: Any) -> int | str:
@@ -120,6 +139,7 @@ def _pack_outputs(outputs: PolicyOutputs, index: int) -> dict[str, Any]:
         "value": value,
         "numbers": packed(outputs.numbers),
         "spreads": packed(outputs.spreads),
+        "returns": None if outputs.quantiles is None else _histograms(outputs.quantiles[index]),
     }
 
 

@@ -1,5 +1,5 @@
 // Turns key presses, button clicks and slider moves into actions, and sends them to Player._do_act in player.py.
-import { add, addButton, addInput, describe, formatNumber, write } from "../widgets/dom.js";
+import { add, addButton, addInput, assign, describe, formatNumber, write } from "../widgets/dom.js";
 
 const KEY_SIGNS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", " ": "space" };
 const SLIDER_KEYS = [
@@ -18,6 +18,11 @@ function addActionButtons(parent, { buttons, idle }, act) {
   }
   return {
     defaultAction,
+    // A disabled button would lose the focus as soon as its move is made. The kernel ignores an illegal one.
+    drawLegal({ illegal }) {
+      for (const [index, button] of [...row.children].entries())
+        assign(button, { ariaDisabled: illegal.includes(index) ? "true" : null });
+    },
     // Returns the action bound to exactly the held keys, or else to the latest key. With no key held, returns the no-op
     // action if there is one.
     actionForKeys(held) {
@@ -101,5 +106,5 @@ export function addUserControls(parent, screen, model) {
   };
   screen.onkeyup = (event) => release(event.key);
   screen.onblur = () => held.forEach(release);
-  return { takeOver: () => act(latest ?? controls.defaultAction, { step: false }) };
+  return { takeOver: () => act(latest ?? controls.defaultAction, { step: false }), drawLegal: controls.drawLegal };
 }

@@ -75,7 +75,7 @@ def _episode(model: BaseAlgorithm, runner: EnvRunner, seed: int | None, max_step
             if step == 0:
                 runner.reset(seed)
             else:
-                runner.step(sampler.policy_actions(model, model._observe(runner.obs), True, runner.episode_starts))
+                runner.step(sampler.best_actions(model, runner))
             frame = runner.first_frame()
         yield as_image(frame)
         if runner.endings[0]:

@@ -10,13 +10,15 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb.errors import UsageError
+from rlnb.masks import MaskLayout
 from rlnb.nets.distributions import sampling_with
-from rlnb.nets.inputs import as_batch
+from rlnb.nets.inputs import as_batch, rows_in
+from rlnb.notebook.stepping.env_runner import EnvRunner
 from rlnb.notebook.stepping.isolation import PrivateRandomState, is_training
 from rlnb.notebook.stepping.policy_outputs import eval_mode
 from rlnb.overrides import is_overridden
 from rlnb.seeding import seeded_torch
-from rlnb.spaces import Obs, leaves, pick
+from rlnb.spaces import Obs
 from rlnb.training.agent.base import BaseAlgorithm
 
 
@@ -28,7 +30,7 @@ class ActionSampler:
     """Samples with its own random generators, so that those of the model and the env are not advanced.
 
     Attributes:
-        state: What a user's own `predict` last returned beside the actions. It is given back at the next call.
+        state: What `predict` last returned beside the actions. It is given back at the next call.
     """
 
     def __init__(self, action_space: spaces.Space, seed: int | None = None) -> None:
@@ -38,38 +40,47 @@ class ActionSampler:
         self._attributes: dict[str, Any] = {}
         self.state: Any = None
 
-    def random_actions(self, count: int) -> Any:
+    def random_actions(self, count: int, masks: np.ndarray | None = None) -> Any:
+        if masks is not None:
+            return MaskLayout(self._space).sample(masks, self._generator)
         actions = [self._space.sample() for _ in range(count)]
         return actions if self._space.shape is None else np.array(actions)
 
+    def best_actions(self, model: BaseAlgorithm, runner: EnvRunner) -> np.ndarray:
+        """The deterministic policy's answer to the runner's latest observations."""
+        return self.policy_actions(model, model._observe(runner.obs), True, runner.episode_starts, runner.masks)
+
     def policy_actions(
-        self, model: BaseAlgorithm, inputs: Obs, deterministic: bool, episode_starts: np.ndarray | None = None
+        self,
+        model: BaseAlgorithm,
+        inputs: Obs,
+        deterministic: bool,
+        episode_starts: np.ndarray | None = None,
+        masks: np.ndarray | None = None,
     ) -> np.ndarray:
         """`inputs` is a batch as `predict` takes it. Without `episode_starts`, each row starts an episode."""
+        starts = np.ones(rows_in(inputs), bool) if episode_starts is None else episode_starts
+        memory = {"state": None if starts.all() else self.state, "episode_start": starts}
+        given = {"action_masks": masks} if masks is not None and model._takes_masks else {}
         with eval_mode(model.policy), sampling_with(self._generator):
             if has_own_predict(model):
-                return self._own_predict(model, inputs, deterministic, episode_starts)
-            actions = model.policy.predict(inputs, deterministic=deterministic)[0]
+                return self._own_predict(model, inputs, memory, given | {"deterministic": deterministic})
+            actions, self.state = model.policy.predict(inputs, deterministic=deterministic, **memory, **given)
         if deterministic or not hasattr(model, "exploration_rate"):
             return actions
         exploring = self._generator.random(len(actions)) < model.exploration_rate
         return np.where(exploring, self.random_actions(len(actions)), actions)
 
-    def _own_predict(
-        self, model: BaseAlgorithm, inputs: Obs, deterministic: bool, episode_starts: np.ndarray | None
-    ) -> np.ndarray:
+    def _own_predict(self, model: BaseAlgorithm, inputs: Obs, memory: dict[str, Any], options: dict[str, Any]) -> Any:
         """Call `predict` as `evaluate_policy` does."""
-        batch = as_batch(inputs, model.observation_space)[0]
-        rows = len(pick(batch, next(leaves(model.observation_space))[0]))
-        starts = np.ones(rows, bool) if episode_starts is None else episode_starts
-        memory = {"state": None if starts.all() else self.state, "episode_start": starts}
+        rows = rows_in(batch := as_batch(inputs, model.observation_space)[0])
         try:
-            inspect.signature(model.predict).bind(batch, deterministic=deterministic, **memory)
+            inspect.signature(model.predict).bind(batch, **options, **memory)
         except TypeError:
             memory = {}  # `act` passes neither, so an override need not take them.
         torch_seed = int(self._generator.integers(2**31))
         with self._random_state.activated(), seeded_torch(torch_seed), self._private_attributes(model):
-            actions, self.state = model.predict(batch, deterministic=deterministic, **memory)
+            actions, self.state = model.predict(batch, **options, **memory)
         shape = (rows, *model.action_space.shape)
         if np.size(actions) != np.prod(shape):
             raise UsageError(

@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlnb.errors import UsageError
+from rlnb.masks import is_maskable
 from rlnb.notebook.stepping.env_copies import (
     CannotCopyError,
     copy_envs,
@@ -28,6 +29,7 @@ from rlnb.training.env_setup import prepare_env, shares_envs
 from rlnb.vec.base import VecEnv, layers
 from rlnb.vec.dummy import DummyVecEnv
 from rlnb.vec.make import as_vec_env
+from rlnb.vec.masks import MaskReader
 from rlnb.vec.transforms import as_in_training, missing_transforms
 from rlnb.vec.wrappers.normalize import VecNormalize, unwrap_vec_normalize
 
@@ -77,12 +79,16 @@ class EnvRunner:
         # Code that is not Gymnasium's or rlnb's might use the global random generators.
         self._runs_user_code = requested
         self.obs: Obs = None
+        # Which actions are legal now, where the env says so.
+        self.masks: np.ndarray | None = None
         self.render_error = ""
         try:
             with self.exclusive():
                 self._in_env_thread(self._set_up, source, requested)
                 if model is not None:
                     self.env = as_in_training(self.env, model._env_recipe, model.action_space)
+                has_choices = is_maskable(self.env.action_space)
+                self._mask_reader = self._in_env_thread(MaskReader, self.env) if has_choices else None
         except BaseException:
             self.close()
             raise
@@ -207,6 +213,7 @@ class EnvRunner:
         self.actions: np.ndarray | None = None
         self.rewards, self.returns, self.lengths = np.zeros(count), np.zeros(count), np.zeros(count, int)
         self.endings, self.infos = [""] * count, list(layers(self.env)[-1].reset_infos)
+        self._read_masks()
 
     def step(self, actions: np.ndarray) -> None:
         self.obs, rewards, dones, self.infos = self._advance_env(self.env.step, actions)
@@ -219,6 +226,14 @@ class EnvRunner:
         ]
         if len(self._renderers) == 1:
             self.endings[0] = self.endings[0] or self._renderers[0].ending
+        self._read_masks()
+
+    def _read_masks(self) -> None:
+        self.masks, reader, is_needed = None, self._mask_reader, getattr(self.model, "_needs_masks", False)
+        if reader is not None and not self.needs_reset and (is_needed or reader.is_offered()):
+            # For anyone but a model that takes masks they are only a hint, and a faulty one is no reason to stop.
+            with nullcontext() if is_needed else suppress(UsageError):
+                self.masks = self._in_env_thread(reader.read)
 
     @property
     def episode_starts(self) -> np.ndarray:

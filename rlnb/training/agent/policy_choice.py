@@ -29,8 +29,17 @@ def choose_policy(
     # A policy or an extractor of the user's own may read any space.
     if chosen in aliases.values() and policy_kwargs.get("features_extractor_class") is None:
         scaled = not policy_kwargs.get("normalize_images", True)
-        _require_fit(policy if isinstance(policy, str) else chosen.__name__, chosen.default_extractor, space, scaled, aliases)
+        name = policy if isinstance(policy, str) else chosen.__name__
+        _require_fit(name, chosen.default_extractor, space, scaled, aliases)
     return chosen
+
+
+def policy_name_for(space: spaces.Space, aliases: Iterable[str], scaled_images: bool = False) -> str:
+    """The one of an algorithm's policies that suits these observations."""
+    has_images = any(is_image_space(leaf, normalized_image=scaled_images) for _, leaf in leaves(space))
+    has_parts = isinstance(space, spaces.Dict) or (isinstance(space, spaces.Tuple) and has_images)
+    kind = "MultiInput" if has_parts else "Cnn" if has_images else "Mlp"
+    return next((alias for alias in aliases if alias.startswith(kind)), f"{kind}Policy")
 
 
 def sde_arguments(use_sde: bool, **options_set: bool) -> dict[str, Any]:
@@ -44,15 +53,15 @@ def _require_fit(name: str, extractor: type, space: spaces.Space, scaled_images:
     has_images = any(is_image_space(leaf, normalized_image=scaled_images) for _, leaf in leaves(space))
     fitting: list[type]
     if isinstance(space, spaces.Dict) or (isinstance(space, spaces.Tuple) and has_images):
-        best, fitting = "MultiInput", [CombinedExtractor]
+        fitting = [CombinedExtractor]
     elif isinstance(space, spaces.Tuple):
-        best, fitting = "Mlp", [FlattenExtractor, CombinedExtractor]
+        fitting = [FlattenExtractor, CombinedExtractor]
     elif has_images:
-        best, fitting = "Cnn", [FlattenExtractor, NatureCNN]
+        fitting = [FlattenExtractor, NatureCNN]
     else:
-        best, fitting = "Mlp", [FlattenExtractor]
+        fitting = [FlattenExtractor]
     if extractor not in fitting:
-        best = next((alias for alias in aliases if alias.startswith(best)), f"{best}Policy")
+        best = policy_name_for(space, aliases, scaled_images)
         message = f"{name!r} does not fit the observations {space}. Use {best!r}."
         if extractor is NatureCNN and len(space.shape or ()) == 3:
             message += (

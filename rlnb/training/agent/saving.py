@@ -52,7 +52,7 @@ class Saves(HasEnv):
         """Write the whole model, with its normaliser, to one file. A name with no suffix gets `.zip`.
 
         `replay_buffer` adds the filled part of an off-policy model's buffer, as SB3's `include=["replay_buffer"]` does.
-        `exclude` may name "rollout_buffer", or attributes of your own.
+        `exclude` may name "rollout_buffer", attributes of your own, or hyperparameters, which then load as defaults.
         """
         wanted = {*(include or ()), *["replay_buffer"] * checks.flag("replay_buffer", replay_buffer)}
         self._write(path, set(exclude or ()) - wanted, wanted)
@@ -71,7 +71,11 @@ class Saves(HasEnv):
                     "observation_space": self.observation_space,
                     "action_space": self.action_space,
                     "n_envs": self.n_envs,
-                    **{name: pack_setting(value, name) for name, value in self._settings().items()},
+                    **{
+                        name: pack_setting(value, name)
+                        for name, value in self._settings().items()
+                        if name not in exclude
+                    },
                 },
                 "parameters": pack(self.get_parameters(), "parameters"),
                 "normalizer": None if normalizer is None else normalizer._state(),
@@ -106,7 +110,7 @@ class Saves(HasEnv):
             raise UsageError(f"{type(self).__name__} has no replay buffer. Leave replay_buffer=True out.")
         for name in include - {"replay_buffer", *self._declared, *extra}:
             raise UsageError(f"include names {name!r}, which a checkpoint cannot hold. Save that in a file of its own.")
-        for name in exclude & {"policy", *self._declared}:
+        for name in exclude & {"policy", *(name for name, each in self._declared.items() if each.fixed)}:
             raise UsageError(
                 f"exclude names {name!r}, which a checkpoint always holds. To replace it, give it to load()."
             )

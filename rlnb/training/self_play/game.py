@@ -74,10 +74,7 @@ class Game:
     def is_legal(self, action: Any, mask: Mask) -> bool:
         if mask is None or self.layout is None:
             return True
-        choices = np.ravel(action) - np.ravel(getattr(self.action_space, "start", 0))
-        if choices.dtype.kind not in "iu" or len(choices) != len(self.layout.sizes):
-            return False
-        return bool(((choices >= 0) & (choices < self.layout.sizes)).all() and mask[self.layout.starts + choices].all())
+        return np.asarray(action).dtype.kind in "biuf" and bool(self.layout.allows(mask[None], action)[0])
 
     def random_action(self, mask: Mask, generator: np.random.Generator) -> Any:
         if mask is not None and self.layout is not None:

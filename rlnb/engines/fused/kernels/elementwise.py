@@ -1,4 +1,4 @@
-"""Kernels that treat each element on its own: arithmetic, activations and Adam's step.
+"""Kernels that treat each element on its own: arithmetic, activations, Adam's step and quantile losses.
 
 Their operands are contiguous, or single numbers, which have a column stride of 0.
 """
@@ -9,7 +9,22 @@ from numpy import float32 as f32
 
 from rlnb.engines.fused.kernels import simd
 from rlnb.engines.fused.kernels.compiling import Floats, Words, inlined, kernel
-from rlnb.engines.fused.kernels.encoding import COLUMN_STRIDE, COLUMNS, FUNCTION, OUT, A, B, C, D, E, F, Function, G
+from rlnb.engines.fused.kernels.encoding import (
+    COLUMN_STRIDE,
+    COLUMNS,
+    FUNCTION,
+    INNER,
+    OUT,
+    ROWS,
+    A,
+    B,
+    C,
+    D,
+    E,
+    F,
+    Function,
+    G,
+)
 from rlnb.engines.fused.kernels.simd import LANES, Vector, floats_at, load_up_to, repeated, store_up_to, where
 
 
@@ -162,3 +177,23 @@ def adam(row: Words) -> None:
         store_up_to(means, i, left, mean)
         store_up_to(squares, i, left, square)
         store_up_to(weights, i, left, weight * kept - mean * step_size / (simd.sqrt(square) * unbias + eps))
+
+
+@kernel
+def quantile_pairs(row: Words) -> None:
+    """Each quantile's Huber loss against every target in its row, and the derivative of that by the quantile."""
+    losses, derivatives = floats_at(row[OUT]), floats_at(row[A])
+    quantiles, targets, levels = floats_at(row[B]), floats_at(row[C]), floats_at(row[D])
+    count, samples = row[COLUMNS], row[INNER]
+    for i in range(row[ROWS]):
+        for first in range(0, count, LANES):
+            place, left = i * count + first, count - first
+            quantile, level = load_up_to(quantiles, place, left), load_up_to(levels, place, left)
+            loss = pull = repeated(0)
+            for j in range(i * samples, (i + 1) * samples):
+                error = targets[j] - quantile
+                slope = where(error > 1.0, 1.0, where(error < -1.0, -1.0, error))
+                weighted = slope * where(error < 0.0, 1.0 - level, level)
+                loss, pull = loss + weighted * (error - slope * 0.5), pull - weighted
+            store_up_to(losses, place, left, loss / f32(samples))
+            store_up_to(derivatives, place, left, pull / f32(samples))

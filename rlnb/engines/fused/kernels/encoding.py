@@ -26,6 +26,7 @@ class Kernel(IntEnum):
     MATMUL = auto()
     ADAM = auto()
     CHECK = auto()
+    QUANTILES = auto()
 
 
 class Function(IntEnum):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rlnb.engines.fused.kernels import strided
 from rlnb.engines.fused.kernels.compiling import compile_whole, entry_point, source_version
-from rlnb.engines.fused.kernels.elementwise import adam, elementwise
+from rlnb.engines.fused.kernels.elementwise import adam, elementwise, quantile_pairs
 from rlnb.engines.fused.kernels.encoding import (
     FINISHED,
     FIRST_CHANGE,
@@ -87,6 +87,8 @@ def _compile() -> EntryPoints:
                 elementwise(row)
             elif kind == Kernel.ADAM:
                 adam(row)
+            elif kind == Kernel.QUANTILES:
+                quantile_pairs(row)
             elif kind == Kernel.INDEX or kind == Kernel.CHECK:
                 if not (strided.index(row) if kind == Kernel.INDEX else strided.check(row)):
                     return 0
