@@ -72,7 +72,8 @@ class MaskLayout:
     def sample(self, masks: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """For each mask, an action drawn uniformly from its legal ones."""
         scores = np.where(masks, generator.random(masks.shape), -1)
-        choices = np.stack([part.argmax(axis=1) for part in np.split(scores, self.starts[1:], axis=1)], axis=1)
+        parts = zip(self.starts, self.sizes, strict=True)
+        choices = np.array([scores[:, start : start + size].argmax(axis=1) for start, size in parts]).T
         space: Any = self._space
         return (choices.reshape(-1, *space.shape) + getattr(space, "start", 0)).astype(space.dtype)
 

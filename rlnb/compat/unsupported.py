@@ -4,6 +4,8 @@
 MODULES = {
     "common.distributions": "Use policy.get_distribution(obs), whose .distribution is a torch.distributions object",
     "common.maskable.distributions": "Use policy.get_distribution(obs, action_masks), which has apply_masking",
+    "ars": "Use PPO",
+    "trpo": "Use PPO with target_kl",
     "common.save_util": "Use model.save, rlnb.load, and model.get_parameters() for the tensors",
     "common.vec_env.patch_gym": "Pass the env as it is: one with the old gym API is adapted by itself",
     "common.vec_env.stacked_observations": "Use VecFrameStack",

@@ -118,10 +118,10 @@ class Exportable(nn.Module):
         inputs = iter(self.inputs)
         batch = map_leaves(lambda _, part: next(inputs)(part), self.raw_space, obs)
         masks = {"action_masks": others[0]} if "action_mask" in self.other_inputs else {}
-        if not self.has_state:
-            return self._for_env(self.policy._predict(batch, True, **masks))
-        actions, after = self.policy._predict(batch, others[-1].permute(1, 2, 0, 3).unbind(), None, True, **masks)
-        return self._for_env(actions), torch.stack(after).permute(2, 0, 1, 3)
+        state = others[-1].permute(1, 2, 0, 3).unbind() if self.has_state else None
+        actions, after = self.policy._choose(batch, state, True, masks)
+        actions = self._for_env(actions)
+        return (actions, torch.stack(after).permute(2, 0, 1, 3)) if self.has_state else actions
 
     def _for_env(self, actions: Tensor) -> Tensor:
         actions = actions.reshape(-1, *self.action_space.shape)

@@ -145,6 +145,10 @@ class BasePolicy(TracksEdits):
     def _predict(self, observation: Any, deterministic: bool = False) -> torch.Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define _predict(observation, deterministic).")
 
+    def _choose(self, obs: Any, state: Any, deterministic: bool, masks: dict[str, Any]) -> tuple[torch.Tensor, Any]:
+        """`_predict` in one form for every policy: the actions, and the next state or None."""
+        return self._predict(obs, deterministic=deterministic, **masks), None
+
     def _act(self, obs: Any) -> Any:
         """What the training loop asks of the policy at each step."""
         return self._predict(obs, deterministic=False)

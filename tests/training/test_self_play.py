@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pytest
+import torch
 from pettingzoo.classic import rps_v2, tictactoe_v3
 
 import rlnb
@@ -85,5 +86,9 @@ def test_misuse_is_explained(arguments, message):
 
 @pytest.mark.slow
 def test_self_play_learns_tic_tac_toe():
-    model = rlnb.MaskablePPO("MlpPolicy", rlnb.self_play(tictactoe_v3.env()), seed=0).learn(80_000)
+    """The example of docs/algorithms.md."""
+    env = rlnb.make_vec_env(lambda: rlnb.self_play(tictactoe_v3.env()), 8)
+    network = {"net_arch": [128, 128], "activation_fn": torch.nn.ReLU}
+    settings = {"n_steps": 256, "batch_size": 256, "learning_rate": 2e-3, "ent_coef": 0.01, "policy_kwargs": network}
+    model = rlnb.MaskablePPO("MlpPolicy", env, seed=0, **settings).learn(70_000)
     assert losses_to_random(model, 1000) < 20

@@ -197,6 +197,9 @@ class RecurrentActorCriticPolicy(ActorCriticPolicy):
         distribution, after = self.get_distribution(observation, lstm_states, episode_starts, **masks)
         return distribution.get_actions(deterministic), after
 
+    def _choose(self, obs: Any, state: Any, deterministic: bool, masks: dict[str, Any]) -> tuple[Tensor, LstmState]:
+        return self._predict(obs, state, None, deterministic, **masks)
+
     def predict(
         self,
         observation: Obs,

@@ -12,6 +12,7 @@ from rlnb.notebook.stepping.labels import dimension_names
 from rlnb.training.agent.base import BaseAlgorithm
 
 _TITLES = {"policy_gradient_loss": "Policy loss", "ent_coef_loss": "Entropy coefficient loss"}
+_OUTCOMES = {"win": GREEN, "draw": SKY, "loss": RED}
 # The history records each slider change under this prefix.
 CHANGES = "change/"
 MAX_OTHER_PANELS = 60
@@ -54,6 +55,9 @@ def panel_rows(model: BaseAlgorithm) -> list[list[Panel]]:
         for name, title in (("rollout/success_rate", "Success rate"), ("rollout/exploration_rate", "Exploration rate"))
         if name in model.history
     ]
+    for stem in sorted({name.rpartition("/")[0] for name in model.history if name.startswith("self_play/")}):
+        rates = (Line(f"{stem}/{each}_rate", each, color, marked=True) for each, color in _OUTCOMES.items())
+        losses.append(Panel(f"Against {stem.partition('/')[2]}", tuple(rates)))
     loss_rows = [losses[start : start + 3] for start in range(0, len(losses), 3)]
     return [row for row in ([Panel("Episode return", returns)], *loss_rows, _normalizer_panels(model)) if row]
 

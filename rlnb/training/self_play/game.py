@@ -61,8 +61,10 @@ class Game:
 
     def view(self, player: str, is_over: bool = False) -> tuple[Obs, Mask]:
         """The player's observation and mask. Where the game gives no mask, or is over, every action is legal."""
-        obs, mask = self.env.observe(player), self.env.infos[player].get("action_mask")
-        if self._keys is not None:
+        obs = self.env.observe(player)
+        if self._keys is None:
+            mask = self.env.infos[player].get("action_mask")
+        else:
             mask = obs["action_mask"]
             obs = obs["observation"] if self._keys == ["observation"] else {key: obs[key] for key in self._keys}
         if self.layout is None:
@@ -123,15 +125,19 @@ class Match:
 
     def _await_turn(self) -> None:
         env, player, other = self._game.env, self.player, self._other
-        while not (env.terminations[player] or env.truncations[player] or env.agent_selection == player):
-            self._others_return += env._cumulative_rewards[other]
-            if env.terminations[other] or env.truncations[other]:
+        while True:
+            # Each attribute is read once, since that goes through all of PettingZoo's wrappers.
+            terminations, truncations, rewards = env.terminations, env.truncations, env._cumulative_rewards
+            if terminations[player] or truncations[player] or env.agent_selection == player:
+                break
+            self._others_return += rewards[other]
+            if terminations[other] or truncations[other]:
                 env.step(None)
             else:
                 self._step(self._opponent(*self._game.view(other)))
-        self.terminated, self.truncated = bool(env.terminations[player]), bool(env.truncations[player])
+        self.terminated, self.truncated = bool(terminations[player]), bool(truncations[player])
         self.obs, self.mask = self._game.view(player, self.is_over)
-        self.reward = float(env._cumulative_rewards[player])
+        self.reward = float(rewards[player])
         self._own_return += self.reward
         if self.is_over:
-            self._others_return += env._cumulative_rewards.get(other, 0)
+            self._others_return += rewards.get(other, 0)

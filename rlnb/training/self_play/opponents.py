@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from rlnb.engines.selection import EngineChoice
 from rlnb.errors import UsageError
-from rlnb.nets.distributions import sampling_with
 from rlnb.nets.inputs import as_batch
 from rlnb.spaces import Obs, layout
 from rlnb.training.self_play.game import Game, Mask, Mover
@@ -49,8 +49,11 @@ class Snapshot:
     def __init__(self, model: Any) -> None:
         policy = getattr(model.policy, "_orig_mod", model.policy)
         without_optimizers: dict[int, Any] = {id(each): None for each in policy._optimizers().values()}
-        self._policy, self._takes_masks = deepcopy(policy, without_optimizers).cpu(), model._takes_masks
+        self._policy, self._takes_masks = deepcopy(policy, without_optimizers).cpu().eval(), model._takes_masks
         self._scalings = deepcopy(scalings(model.get_vec_normalize_env(), model.observation_space))
+        self._engines = EngineChoice()
+        self._engines.requested = "torch" if model._engines.requested == "torch" else "auto"
+        self._generator = np.random.default_rng([model.seed, model.num_timesteps])
 
     def _inputs(self, obs: Obs) -> Obs:
         batch = as_batch(obs, self._policy.observation_space)[0]
@@ -59,15 +62,16 @@ class Snapshot:
         return batch
 
     def mover(self, game: Game, generator: np.random.Generator, deterministic: bool = True) -> Mover:
-        state = None
+        policy, state = self._policy, None
+        engine = self._engines.engine(policy, self._generator)
 
         def move(obs: Obs, mask: Mask) -> Any:
             nonlocal state
-            masks = {"action_masks": mask} if self._takes_masks else {}
-            with sampling_with(generator):
-                actions, state = self._policy.predict(self._inputs(obs), state, None, deterministic, **masks)
+            masks = {"action_masks": mask[None]} if self._takes_masks and mask is not None else {}
+            choices, state = engine.evaluate(policy._choose, self._inputs(obs), state, deterministic, masks)
+            action = policy._action_map(choices)[0]
             # A policy without masks would otherwise lose at once, and teach the learner nothing.
-            return actions[0] if masks or game.is_legal(actions[0], mask) else game.random_action(mask, generator)
+            return action if masks or game.is_legal(action, mask) else game.random_action(mask, generator)
 
         return move
 

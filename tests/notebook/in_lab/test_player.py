@@ -156,3 +156,18 @@ def test_a_grid_labels_the_first_frame_of_an_episode_as_such(notebook):
     expect(output.locator(".rlnb-tile .rlnb-quiet")).to_have_text([f"env 0: return {steps}", "env 1: reset"])
     expect(output.locator(".rlnb-state")).to_be_hidden()
     expect(output.locator(".rlnb-action")).to_have_text(f"last episode: terminated, return {steps}")
+
+
+def test_a_person_plays_tic_tac_toe_and_cannot_take_a_full_square(notebook):
+    output = notebook.run_new(
+        "from pettingzoo.classic import tictactoe_v3\n"
+        "lowest = lambda obs, action_masks: action_masks.argmax()\n"
+        "player = rlnb.play(rlnb.self_play(tictactoe_v3.env(), lowest, player='player_1'))"
+    )
+    button(output, "action 4").click()
+    expect(output.locator("button[aria-disabled='true']")).to_have_text(["action 00", "action 44"])
+    output.locator(".rlnb-screen").click()
+    for key in "035":
+        notebook.page.keyboard.press(key)
+    expect(output.locator(".rlnb-facts")).to_have_text("step 3 · reward 1 · return 1")
+    assert len(where(pixels(output.locator(".rlnb-screen canvas")), (0, 0, 0), 60)[0]) > 1000, "no board"
