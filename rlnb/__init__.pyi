@@ -1,5 +1,5 @@
 # Made by .ci/api.py from compat/public_names.py, for editors and type checkers.
-# ruff: noqa: I001
+# ruff: noqa: E501, I001
 
 from rlnb.algorithms.a2c import A2C as A2C
 from rlnb.algorithms.crossq import CrossQ as CrossQ
@@ -148,9 +148,7 @@ from rlnb.nets.ppo_variants.maskable import MaskableActorCriticCnnPolicy as Mask
 from rlnb.nets.ppo_variants.maskable import MaskableMultiInputActorCriticPolicy as MaskableMultiInputActorCriticPolicy
 from rlnb.nets.ppo_variants.recurrent import RecurrentActorCriticPolicy as RecurrentActorCriticPolicy
 from rlnb.nets.ppo_variants.recurrent import RecurrentActorCriticCnnPolicy as RecurrentActorCriticCnnPolicy
-from rlnb.nets.ppo_variants.recurrent import (
-    RecurrentMultiInputActorCriticPolicy as RecurrentMultiInputActorCriticPolicy,
-)
+from rlnb.nets.ppo_variants.recurrent import RecurrentMultiInputActorCriticPolicy as RecurrentMultiInputActorCriticPolicy
 from rlnb.nets.ppo_variants.recurrent import RNNStates as RNNStates
 from rlnb.nets.q_networks import DQNPolicy as DQNPolicy
 from rlnb.nets.q_networks import DQNCnnPolicy as DQNCnnPolicy

@@ -1,7 +1,7 @@
 """Inspecting Gymnasium spaces. A Dict or Tuple is a tree, and the spaces that hold arrays are its leaves."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,7 +73,7 @@ def same_shape(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
     return first == second or [n for n in first if n != 1] == [n for n in second if n != 1]
 
 
-def stack(space: spaces.Space, observations: list[Obs]) -> Obs:
+def stack(space: spaces.Space, observations: Sequence[Obs]) -> Obs:
     """Single observations as one batch, in the space's own dtypes."""
     return map_leaves(lambda leaf, *parts: np.array(parts, leaf.dtype).reshape(-1, *leaf.shape), space, *observations)
 

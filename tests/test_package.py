@@ -1,6 +1,7 @@
 """Import paths, what importing costs, and the files that set the project up."""
 
 import ast
+import contextlib
 import importlib
 import pickle
 import re
@@ -26,29 +27,50 @@ EXTRA_NAMES = {
     "ddpg": {"TD3Policy"},
     "ddpg.policies": {"TD3Policy"},
     "dqn": {"DQNPolicy"},
+    "ppo_recurrent.policies": {"RNNStates"},
+    "qrdqn": {"QRDQNPolicy"},
     "sac": {"SACPolicy"},
+    "tqc": {"TQCPolicy"},
     "td3": {"TD3Policy"},
     "common.logger": {"get_latest_run_id"},
     "common.vec_env": {"VecEnvIndices", "VecEnvStepReturn", "tile_images"},
 }
-# One buffer class serves both array and Dict observations.
-ALIASES = {"DictRolloutBuffer", "DictReplayBuffer"}
+# One class serves both array and Dict observations, with masks and without.
+ALIASES = {"DictRolloutBuffer", "DictReplayBuffer", "RecurrentDictRolloutBuffer", "BatchRenorm"}
+ALIASES |= {"MaskableRolloutBuffer", "MaskableDictRolloutBuffer", "MaskableEvalCallback"}
 # SB3 has several classes called CnnPolicy and MultiInputPolicy, and rlnb names each after its algorithm.
 POLICY_NAMES = {
     (package, name): template.format(algorithm)
-    for package, algorithm in {"dqn": "DQN", "sac": "SAC", "td3": "TD3", "ddpg": "TD3"}.items()
+    for package, algorithm in (
+        {"dqn": "DQN", "sac": "SAC", "td3": "TD3", "ddpg": "TD3", "qrdqn": "QRDQN", "tqc": "TQC"}
+    ).items()
     for name, template in {"CnnPolicy": "{}CnnPolicy", "MultiInputPolicy": "MultiInput{}Policy"}.items()
 } | {("sac", "Actor"): "GaussianActor", ("td3", "Actor"): "DeterministicActor"}
+POLICY_NAMES |= {
+    ("tqc", "Actor"): "GaussianActor",
+    ("tqc", "Critic"): "QuantileCritic",
+    ("crossq", "Actor"): "CrossQActor",
+}
+
+
+def originals(path):
+    """What SB3 and sb3-contrib have at a path. Both have some, such as `common.envs`."""
+    found = {}
+    for package in ("sb3_contrib", "stable_baselines3"):
+        with contextlib.suppress(ModuleNotFoundError):
+            found |= vars(importlib.import_module(f"{package}.{path}"))
+    assert found
+    return found
 
 
 @pytest.mark.parametrize("path", SB3_PATHS)
 def test_each_path_exists_in_sb3_and_gives_rlnbs_own_objects(path):
-    ours, theirs = (importlib.import_module(f"{package}.{path}") for package in ("rlnb", "stable_baselines3"))
+    ours, theirs = importlib.import_module(f"rlnb.{path}"), originals(path)
     public = [getattr(rlnb, name) for name in rlnb.__all__]
     assert all(any(getattr(ours, name) is each for each in public) for name in ours.__all__)
-    assert {name for name in ours.__all__ if not hasattr(theirs, name)} == EXTRA_NAMES.get(path, set())
+    assert set(ours.__all__) - set(theirs) == EXTRA_NAMES.get(path, set())
     for name in set(ours.__all__) - EXTRA_NAMES.get(path, set()):
-        if isinstance(original := getattr(theirs, name), type | FunctionType) and name not in ALIASES:
+        if isinstance(original := theirs[name], type | FunctionType) and name not in ALIASES:
             assert getattr(ours, name).__name__ == POLICY_NAMES.get((path.partition(".")[0], name), original.__name__)
 
 
@@ -72,7 +94,11 @@ def test_every_name_of_sb3s_is_served_or_says_what_to_use():
             refused.add(str(error).split()[3].rstrip(","))
     # A constant, a class whose whole module is refused, and a module that defines only private names.
     never_reached = {"KEY_TO_GOAL_STRATEGY", "StackedObservations", "common.vec_env.patch_gym"}
-    assert refused == {*unsupported.MODULES, *unsupported.NAMES} - never_reached
+    of_contrib = {"ARS", "TRPO", "ars", "trpo", "common.maskable.distributions"}
+    assert refused == {*unsupported.MODULES, *unsupported.NAMES} - never_reached - of_contrib
+    for statement in ("from rlnb import TRPO", "import rlnb.ars", "import rlnb.common.maskable.distributions"):
+        with pytest.raises(ImportError, match=r"Use (PPO|policy)"):
+            exec(statement)
 
 
 def test_the_page_for_sb3s_users_lists_what_the_tables_do():

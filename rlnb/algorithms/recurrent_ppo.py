@@ -59,6 +59,7 @@ class RecurrentPPO(TakesMasks, PPO):
     }
     policy: RecurrentActorCriticPolicy
     rollout_buffer: RecurrentRolloutBuffer
+    _states: np.ndarray
     rollout_buffer_class = RecurrentRolloutBuffer
     _not_inherited = ("rollout_buffer_class", "rollout_buffer_kwargs")
     learn = learn_with_defaults(log_interval=1, tb_log_name="RecurrentPPO")
@@ -119,7 +120,7 @@ class RecurrentPPO(TakesMasks, PPO):
     def _takes_masks(self) -> bool:  # type: ignore[override]
         return self.use_masking
 
-    _needs_masks = _takes_masks  # type: ignore[assignment]
+    _needs_masks = _takes_masks
 
     def _forget(self) -> None:
         self._states = self._next_states = np.zeros((self.n_envs, *self._columns()["lstm_states"].shape), np.float32)

@@ -88,7 +88,7 @@ class MaxEntropyAlgorithm(ContinuousAlgorithm):
         """One step for the actor, and then one for the temperature."""
         stats = self._descend("actor", batch)
         if self.log_ent_coef is None:
-            return stats | {"ent_coef": self.ent_coef}
+            return stats | {"ent_coef": float(self.ent_coef)}
         if "entropy" not in stats:
             raise UsageError("ent_coef='auto' needs 'entropy' among the actor's diagnostics from loss(). Add it.")
         return stats | self._adjust_ent_coef(stats["entropy"])

@@ -138,9 +138,9 @@ _RECURRENT = (
     "MlpLstmPolicy=RecurrentActorCriticPolicy CnnLstmPolicy=RecurrentActorCriticCnnPolicy "
     "MultiInputLstmPolicy=RecurrentMultiInputActorCriticPolicy"
 )
-_DQN, _SAC, _TD3, _CROSSQ, _QRDQN, _TQC = (
+_DQN, _SAC, _TD3, _QRDQN, _TQC = (
     f"{name}Policy MlpPolicy={name}Policy CnnPolicy={name}CnnPolicy MultiInputPolicy=MultiInput{name}Policy"
-    for name in ("DQN", "SAC", "TD3", "CrossQ", "QRDQN", "TQC")
+    for name in ("DQN", "SAC", "TD3", "QRDQN", "TQC")
 )
 _SAMPLES = "RolloutBufferSamples DictRolloutBufferSamples ReplayBufferSamples DictReplayBufferSamples"
 _VEC_ENV_MODULES = (
@@ -153,9 +153,9 @@ SB3_PATHS = {
     "a2c": f"A2C {_ACTOR_CRITIC}",
     "a2c.a2c": "A2C",
     "a2c.policies": _ACTOR_CRITIC,
-    "crossq": f"CrossQ {_CROSSQ}",
+    "crossq": "CrossQ MlpPolicy=CrossQPolicy",
     "crossq.crossq": "CrossQ",
-    "crossq.policies": f"{_CROSSQ} CrossQCritic Actor=CrossQActor",
+    "crossq.policies": "CrossQPolicy MlpPolicy=CrossQPolicy CrossQCritic Actor=CrossQActor",
     "ddpg": f"DDPG {_TD3}",
     "ddpg.ddpg": "DDPG",
     "ddpg.policies": _TD3,

@@ -14,6 +14,8 @@ MODULES = {
 
 _NAMES = {
     "HER": "Pass replay_buffer_class=HerReplayBuffer to DQN, SAC, TD3 or DDPG",
+    "ARS": MODULES["ars"],
+    "TRPO": MODULES["trpo"],
     "KEY_TO_GOAL_STRATEGY": "Use GoalSelectionStrategy(name)",
     "BaseBuffer": "Subclass ReplayBuffer or RolloutBuffer",
     "CloudpickleWrapper": "Give SubprocVecEnv the function itself, or use cloudpickle",

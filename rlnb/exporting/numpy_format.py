@@ -106,7 +106,8 @@ def write(module: Exportable, example: Obs, metadata: dict[str, Any], path: Path
         action |= module.constants
     elif isinstance(space, spaces.MultiBinary) and policy._choices:  # With two logits for each switch.
         action |= {"choices": policy._choices, "start": 0}
-    parts = {"inputs": [_input(part, policy) for part in module.inputs], "action": action, "layers": _layers(layers)}
+    inputs = [_input(part, policy) for part in module.inputs]
+    parts: dict[str, object] = {"inputs": inputs, "action": action, "layers": _layers(layers)}
     if module.has_state:
         if type(policy.lstm_actor) is not nn.LSTM:
             raise _not_an_mlp(policy.lstm_actor)

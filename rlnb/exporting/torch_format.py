@@ -21,7 +21,9 @@ def traced(module: Exportable, example: Obs) -> torch.export.ExportedProgram:
         arguments = obs_as_tensor((example, *module.other_inputs.values()), "cpu")
         shapes = torch.export.ShapesCollection()
         map_arrays(lambda tensor: shapes.__setitem__(tensor, {0: batch}), arguments)
-        program = torch.export.export(module, arguments, dynamic_shapes=shapes, strict=False)
+        program = torch.export.export(
+            module, arguments, dynamic_shapes=shapes.dynamic_shapes(module, arguments), strict=False
+        )
     except Exception as error:
         raise UsageError(
             "torch cannot trace this policy. In your own layers, write x.shape[0] for len(x), and let no `if` depend "

@@ -250,6 +250,8 @@ class BasePolicy(TracksEdits):
 class BaseModel(BasePolicy):
     """An actor, a critic or a Q-network: a part of a policy that reads observations through its own extractor."""
 
+    _keywords: dict[str, Any]
+
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         vars(model := super().__new__(cls))["_keywords"] = kwargs
         return model

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -133,7 +133,7 @@ class Categorical(Distribution):
         if self._torch is None and self._masks is None:
             return (self._log_probs[:, :-1].exp().cumsum(dim=1) <= levels).sum(dim=1)
         # Edited probabilities need not sum to 1, and what rounding leaves over must not go to an illegal last choice.
-        probs = self._log_probs.exp() * self._masks if self._torch is None else self._torch.probs
+        probs = self._log_probs.exp() * cast(Tensor, self._masks) if self._torch is None else self._torch.probs
         totals = probs.cumsum(dim=1)
         return (totals[:, :-1] <= levels * totals[:, -1:]).sum(dim=1)
 

@@ -106,10 +106,10 @@ class CrossQPolicy(SACPolicy):
             net_arch = {"pi": [256, 256], "qf": [1024, 1024]}
         if optimizer_kwargs is None and optimizer_class in (torch.optim.Adam, torch.optim.AdamW):
             optimizer_kwargs = {"betas": (0.5, 0.999)}
-        networks = net_arch, activation_fn, use_sde, log_std_init, use_expln, clip_mean
-        extraction = features_extractor_class, features_extractor_kwargs, normalize_images
-        others = optimizer_class, optimizer_kwargs, n_critics, share_features_extractor, full_std
-        super().__init__(observation_space, action_space, lr_schedule, *networks, *extraction, *others)
+        arguments: list[Any] = [net_arch, activation_fn, use_sde, log_std_init, use_expln, clip_mean]
+        arguments += features_extractor_class, features_extractor_kwargs, normalize_images
+        arguments += optimizer_class, optimizer_kwargs, n_critics, share_features_extractor, full_std
+        super().__init__(observation_space, action_space, lr_schedule, *arguments)
 
     def _network_arguments(self, net_arch: list[int]) -> dict[str, Any]:
         return super()._network_arguments(net_arch) | {name: getattr(self, name) for name in _NORM_SETTINGS}

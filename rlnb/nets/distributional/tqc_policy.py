@@ -68,10 +68,10 @@ class TQCPolicy(SACPolicy):
         full_std: bool = True,
     ) -> None:
         self.n_quantiles = checks.count("n_quantiles", n_quantiles)
-        networks = net_arch, activation_fn, use_sde, log_std_init, use_expln, clip_mean
-        extraction = features_extractor_class, features_extractor_kwargs, normalize_images
-        others = optimizer_class, optimizer_kwargs, n_critics, share_features_extractor, full_std
-        super().__init__(observation_space, action_space, lr_schedule, *networks, *extraction, *others)
+        arguments: list[Any] = [net_arch, activation_fn, use_sde, log_std_init, use_expln, clip_mean]
+        arguments += features_extractor_class, features_extractor_kwargs, normalize_images
+        arguments += optimizer_class, optimizer_kwargs, n_critics, share_features_extractor, full_std
+        super().__init__(observation_space, action_space, lr_schedule, *arguments)
 
     def _set_architecture(self, net_arch: Any, activation_fn: type, n_critics: int, share: bool) -> None:
         super()._set_architecture(net_arch, activation_fn, n_critics, share)

@@ -211,7 +211,7 @@ class RecurrentActorCriticPolicy(ActorCriticPolicy):
         """The env-ready action, and the state to pass to the next call. `episode_start` clears an env's state."""
         with self._predicting(observation) as (batch, to_env):
             rows = rows_in(batch)
-            masks = {}
+            masks: dict[str, Any] = {}
             if action_masks is not None:
                 masks["action_masks"] = MaskLayout(self.action_space).given(action_masks, rows)
             memory = self._given_memory(state, episode_start, rows)
@@ -229,10 +229,10 @@ class RecurrentActorCriticPolicy(ActorCriticPolicy):
         starts = np.ravel(False if episode_start is None else episode_start)
         if starts.size not in (1, rows):
             raise UsageError(f"episode_start has {starts.size} entries, for {rows} observations. Give one for each.")
-        hidden, cell, starts = (
+        hidden, cell, is_start = (
             torch.as_tensor(each, dtype=torch.float32, device=self.device) for each in (*parts, np.resize(starts, rows))
         )
-        return (hidden, cell), starts
+        return (hidden, cell), is_start
 
 
 class RecurrentActorCriticCnnPolicy(RecurrentActorCriticPolicy):

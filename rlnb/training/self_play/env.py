@@ -89,7 +89,7 @@ class SelfPlayEnv(gym.Env):
         self._scores: dict[str, float] = {}
 
     @property
-    def render_mode(self) -> str | None:  # type: ignore[override]
+    def render_mode(self) -> str | None:
         return getattr(self._game.unwrapped, "render_mode", None)
 
     @render_mode.setter
@@ -108,7 +108,8 @@ class SelfPlayEnv(gym.Env):
         if self._to_evaluate is not None:
             self._scores, self._to_evaluate = self._evaluate(self._to_evaluate), None
         for _ in range(_MOST_DEALS):
-            seat, game_seed = self._seats[self.np_random.integers(len(self._seats))], self.np_random.integers(2**31)
+            seat = self._seats[int(self.np_random.integers(len(self._seats)))]
+            game_seed = self.np_random.integers(2**31)
             self._match = match = Match(self._game, seat, self._next_opponent(), int(game_seed), options)
             if not match.is_over:
                 self._opening_reward = match.reward
@@ -149,7 +150,7 @@ class SelfPlayEnv(gym.Env):
 
     def _evaluate(self, learner: Snapshot) -> dict[str, float]:
         """It has a generator of its own, and every game is seeded, so training is the same with and without it."""
-        game, generator, scores = self._game, np.random.default_rng(0), {}
+        game, generator, scores = self._game, np.random.default_rng(0), dict[str, float]()
         for label, baseline in self._baselines.items():
             outcomes = Counter[str]()
             for index in range(self._n_eval_episodes):
