@@ -58,6 +58,8 @@ def test_a_rollout_and_its_update_agree_with_sb3_contrib(critic, actions, engine
     # sb3-contrib takes the same actions, and does not cut its sequences at a random step.
     monkeypatch.setattr(type(theirs.policy.action_dist), "sample", lambda _: taken.pop(0))
     monkeypatch.setattr(np.random, "randint", lambda _: 0)
+    log_prob = (distribution := type(theirs.policy.action_dist)).log_prob  # It cannot take its buffer's int8.
+    monkeypatch.setattr(distribution, "log_prob", lambda self, given: log_prob(self, given.to(dtype)))
     theirs.learn(72)
     np.testing.assert_allclose(ours.rollout_buffer.returns.T.ravel(), theirs.rollout_buffer.returns.ravel(), atol=1e-4)
     assert np.abs(weights(ours) - before).max() > 0.03
