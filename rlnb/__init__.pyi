@@ -148,7 +148,9 @@ from rlnb.nets.ppo_variants.maskable import MaskableActorCriticCnnPolicy as Mask
 from rlnb.nets.ppo_variants.maskable import MaskableMultiInputActorCriticPolicy as MaskableMultiInputActorCriticPolicy
 from rlnb.nets.ppo_variants.recurrent import RecurrentActorCriticPolicy as RecurrentActorCriticPolicy
 from rlnb.nets.ppo_variants.recurrent import RecurrentActorCriticCnnPolicy as RecurrentActorCriticCnnPolicy
-from rlnb.nets.ppo_variants.recurrent import RecurrentMultiInputActorCriticPolicy as RecurrentMultiInputActorCriticPolicy
+from rlnb.nets.ppo_variants.recurrent import (
+    RecurrentMultiInputActorCriticPolicy as RecurrentMultiInputActorCriticPolicy,
+)
 from rlnb.nets.ppo_variants.recurrent import RNNStates as RNNStates
 from rlnb.nets.q_networks import DQNPolicy as DQNPolicy
 from rlnb.nets.q_networks import DQNCnnPolicy as DQNCnnPolicy
@@ -209,6 +211,7 @@ from rlnb.vec.base import is_vecenv_wrapped as is_vecenv_wrapped
 from rlnb.vec.base import tile_images as tile_images
 from rlnb.vec.base import unwrap_vec_wrapper as unwrap_vec_wrapper
 from rlnb.vec.wrappers.check_nan import VecCheckNan as VecCheckNan
+from rlnb.vec.compiled.make import compile_env as compile_env
 from rlnb.vec.dummy import DummyVecEnv as DummyVecEnv
 from rlnb.vec.make import make_vec_env as make_vec_env
 from rlnb.vec.masks import get_action_masks as get_action_masks

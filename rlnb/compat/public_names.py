@@ -102,6 +102,7 @@ HOMES = {
     "training.report": "safe_mean",
     "training.run": "Run",
     "training.self_play.env": "self_play",
+    "vec.compiled.make": "compile_env",
     "training.callbacks.stopping": (
         "StopTrainingOnMaxEpisodes StopTrainingOnNoModelImprovement StopTrainingOnRewardThreshold"
     ),

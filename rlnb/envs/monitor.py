@@ -98,7 +98,10 @@ class Monitor(gym.Wrapper):
         return start
 
     def _end_episode(self, rewards: list[float], info: dict[str, Any]) -> dict[str, Any]:
-        total, length, seconds = sum(rewards), len(rewards), time.time() - self.t_start
+        return self._record(sum(rewards), len(rewards), info)
+
+    def _record(self, total: float, length: int, info: dict[str, Any]) -> dict[str, Any]:
+        seconds = time.time() - self.t_start
         self.episode_returns.append(total)
         self.episode_lengths.append(length)
         self.episode_times.append(seconds)

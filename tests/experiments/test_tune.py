@@ -139,7 +139,9 @@ def test_each_default_space_gives_arguments_that_its_algorithm_takes(name):
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     for _ in range(3):
         settings = DEFAULT_SPACES[name](study.ask())
-        model = Recipe(getattr(rlnb, name), settings)("CartPole-v1" if name in ("DQN", "QRDQN", "MaskablePPO") else Dial, 0)
+        model = Recipe(getattr(rlnb, name), settings)(
+            "CartPole-v1" if name in ("DQN", "QRDQN", "MaskablePPO") else Dial, 0
+        )
         assert model.learning_rate == settings["learning_rate"]
         assert settings.keys() <= model._declared.keys()
 

@@ -1,0 +1,364 @@
+"""NumPy's functions that make, reshape, join and rearrange arrays."""
+
+import math
+
+import numpy as np
+
+from rlnb.compiler.library.primitives import allocate, has_fixed_length, refuse, select, strided
+from rlnb.compiler.registry import Operand, implements
+
+
+@implements(np.full)
+def _full(shape: Operand, fill_value: Operand, dtype: Operand = None) -> Operand:
+    result = allocate(shape, np.result_type(fill_value) if dtype is None else dtype)
+    result[...] = fill_value
+    return result
+
+
+@implements(np.zeros, np.empty)
+def _zeros(shape: Operand, dtype: Operand = float) -> Operand:
+    return np.full(shape, 0.0, dtype)
+
+
+@implements(np.ones)
+def _ones(shape: Operand, dtype: Operand = float) -> Operand:
+    return np.full(shape, 1.0, dtype)
+
+
+@implements(np.full_like)
+def _full_like(a: Operand, fill_value: Operand, dtype: Operand = None) -> Operand:
+    return np.full(np.shape(a), fill_value, np.asarray(a).dtype if dtype is None else dtype)
+
+
+@implements(np.zeros_like, np.empty_like)
+def _zeros_like(a: Operand, dtype: Operand = None) -> Operand:
+    return np.full_like(a, 0, dtype)
+
+
+@implements(np.ones_like)
+def _ones_like(a: Operand, dtype: Operand = None) -> Operand:
+    return np.full_like(a, 1, dtype)
+
+
+@implements(np.eye, np.identity)
+def _eye(N: int, *, dtype: Operand = float) -> Operand:
+    result = np.zeros((N, N), dtype)
+    for i in range(N):
+        result[i, i] = 1
+    return result
+
+
+@implements(np.arange)
+def _arange(start: Operand, stop: Operand = None, step: Operand = 1, dtype: Operand = None) -> Operand:
+    if stop is None:
+        start, stop = 0, start
+    count = max(math.ceil((stop - start) / step), 0)
+    result = allocate(count, np.result_type(np.int64, start, stop, step) if dtype is None else dtype)
+    for i in range(count):
+        result[i] = start + i * step
+    return result
+
+
+@implements(np.linspace)
+def _linspace(start: float, stop: float, num: int = 50, endpoint: bool = True, dtype: Operand = float) -> Operand:
+    result = np.arange(num) * ((stop - start) / max(num - endpoint, 1)) + start
+    if endpoint and num > 1:
+        result[-1] = stop
+    return result.astype(dtype)
+
+
+@implements(np.ndarray.size, np.size)
+def _size(a: Operand) -> int:
+    return math.prod(np.shape(a))
+
+
+@implements(np.ndarray.copy, np.copy)
+def _copy(a: Operand) -> Operand:
+    return np.array(a) if np.ndim(a) else a
+
+
+@implements(np.ndarray.fill)
+def _fill(a: Operand, value: Operand) -> None:
+    a[...] = value
+
+
+@implements(np.ndarray.item)
+def _item(a: Operand) -> Operand:
+    if np.size(a) != 1:
+        raise ValueError(f"only an array of one element is a number, and this has the shape {np.shape(a)}")
+    value = np.asarray(a)[(0,) * np.ndim(a)] if isinstance(a, np.ndarray) else a
+    if isinstance(value, (str, bytes)):
+        return value
+    return (
+        float(value) if isinstance(value, np.floating) else bool(value) if isinstance(value, np.bool_) else int(value)
+    )
+
+
+@implements(np.ndarray.__bool__)
+def _truth(a: Operand) -> Operand:
+    if a.size != 1:
+        raise ValueError("The truth value of an array with other than one element is ambiguous. Use a.any() or a.all()")
+    return a.item()
+
+
+@implements(np.ndarray.tolist)
+def _tolist(a: Operand) -> Operand:
+    return [part.tolist() for part in a] if np.ndim(a) else a.item()
+
+
+@implements(np.isscalar)
+def _isscalar(element: Operand) -> bool:
+    return isinstance(element, (int, float, np.generic, str))
+
+
+def _dense_strides(shape: Operand, itemsize: int) -> Operand:
+    return (*_dense_strides(shape[:-1], itemsize * shape[-1]), itemsize) if shape else ()
+
+
+@implements(np.ndarray.reshape, np.reshape)
+def _reshape(a: Operand, shape: Operand, *more: int) -> Operand:
+    a, sizes = np.asarray(a), shape if isinstance(shape, tuple) else (shape, *more)
+    if not has_fixed_length(sizes) or not isinstance(shape, (tuple, int, np.integer)):
+        refuse("A shape needs a fixed number of axes. Give it as a tuple: (rows, columns)")
+    missing = a.size // max(abs(math.prod(sizes)), 1)
+    sizes = tuple(missing if size < 0 else size for size in sizes)
+    if math.prod(sizes) != a.size:
+        raise ValueError(f"cannot reshape array of size {a.size} into shape {shape}")
+    is_dense = True
+    for size, stride, dense in zip(a.shape, a.strides, _dense_strides(a.shape, a.dtype.itemsize), strict=True):
+        is_dense &= size == 1 or stride == dense
+    return strided(a if is_dense else np.array(a), sizes, _dense_strides(sizes, a.dtype.itemsize))
+
+
+@implements(np.ndarray.ravel, np.ravel, np.ndarray.flat)
+def _ravel(a: Operand) -> Operand:
+    return np.asarray(a) if np.ndim(a) == 1 else np.reshape(a, np.size(a))
+
+
+@implements(np.ndarray.flatten)
+def _flatten(a: Operand) -> Operand:
+    return np.array(a).ravel()
+
+
+@implements(np.atleast_1d)
+def _atleast_1d(a: Operand) -> Operand:
+    return np.asarray(a) if np.ndim(a) else np.array([a])
+
+
+@implements(np.expand_dims)
+def _expand_dims(a: Operand, axis: int) -> Operand:
+    return np.moveaxis(np.asarray(a)[None], 0, axis)
+
+
+@implements(np.ndarray.squeeze, np.squeeze)
+def _squeeze(a: Operand, axis: Operand = None) -> Operand:
+    if axis is None:
+        refuse("How many axes squeeze() leaves is not known in advance. Use an index, .item(), .ravel() or axis=")
+    a = np.moveaxis(a, axis, 0)
+    if len(a) != 1:
+        raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
+    return a[0]
+
+
+@implements(np.ndarray.T, np.ndarray.transpose, np.transpose)
+def _transpose(a: Operand, axes: Operand = None, *more: int) -> Operand:
+    a = np.asarray(a)
+    if axes is None:
+        return strided(a, a.shape[::-1], a.strides[::-1])
+    order = axes if isinstance(axes, tuple) else (axes, *more)
+    if sorted(axis % a.ndim for axis in order) != list(range(a.ndim)):
+        raise ValueError("axes don't match array")
+    return strided(a, tuple(a.shape[axis] for axis in order), tuple(a.strides[axis] for axis in order))
+
+
+def _moved(sizes: Operand, source: int, destination: int) -> Operand:
+    source, destination = source % len(sizes), destination % len(sizes)
+    rest = sizes[:source] + sizes[source + 1 :]
+    return (*rest[:destination], sizes[source], *rest[destination:])
+
+
+@implements(np.moveaxis)
+def _moveaxis(a: Operand, source: int, destination: int) -> Operand:
+    a = np.asarray(a)
+    if not -a.ndim <= source < a.ndim:
+        raise np.exceptions.AxisError(source, a.ndim)
+    return strided(a, _moved(a.shape, source, destination), _moved(a.strides, source, destination))
+
+
+@implements(np.flip)
+def _flip(m: Operand, axis: Operand = None) -> Operand:
+    if axis is None:
+        return np.ravel(m)[::-1].reshape(np.shape(m))
+    return np.moveaxis(np.moveaxis(m, axis, 0)[::-1], 0, axis)
+
+
+@implements(np.fliplr)
+def _fliplr(m: Operand) -> Operand:
+    return np.flip(m, 1)
+
+
+@implements(np.flipud)
+def _flipud(m: Operand) -> Operand:
+    return np.flip(m, 0)
+
+
+@implements(np.rot90)
+def _rot90(m: Operand, k: int = 1) -> Operand:
+    m = np.asarray(m)
+    for _ in range(k % 4):
+        m = np.moveaxis(np.flip(m, 1), 1, 0)
+    return m
+
+
+@implements(np.roll)
+def _roll(a: Operand, shift: int, axis: Operand = None) -> Operand:
+    rows = np.ravel(a) if axis is None else np.moveaxis(a, axis, 0)
+    cut = len(rows) - shift % max(len(rows), 1)
+    result = np.concatenate((rows[cut:], rows[:cut]))
+    return result.reshape(np.shape(a)) if axis is None else np.moveaxis(result, 0, axis)
+
+
+@implements(np.ndarray.diagonal, np.diagonal)
+def _diagonal(a: Operand, offset: int = 0) -> Operand:
+    a = np.asarray(a)[max(-offset, 0) :, max(offset, 0) :]
+    return strided(a, min(a.shape), a.strides[0] + a.strides[1])
+
+
+@implements(np.diag)
+def _diag(v: Operand, k: int = 0) -> Operand:
+    if np.ndim(v) == 2:
+        return np.diagonal(v, k)
+    result = np.zeros((len(v) + abs(k), len(v) + abs(k)), np.result_type(v))
+    _diagonal(result, k)[:] = v
+    return result
+
+
+@implements(np.concatenate)
+def _concatenate(arrays: Operand, axis: Operand = 0, *, dtype: Operand = None) -> Operand:
+    if axis is None:
+        return np.concatenate(tuple(np.ravel(each) for each in arrays), dtype=dtype)
+    first = np.moveaxis(arrays[0], axis, 0)
+    count = sum(np.shape(each)[axis] for each in arrays)
+    result = allocate((count, *first.shape[1:]), np.result_type(arrays) if dtype is None else dtype)
+    start = 0
+    for each in arrays:
+        part = np.moveaxis(each, axis, 0)
+        if part.shape[1:] != first.shape[1:]:
+            raise ValueError(f"arrays of the shapes {first.shape} and {part.shape} cannot be concatenated")
+        for index in range(len(part)):
+            result[start + index] = part[index]
+        start += len(part)
+    return np.moveaxis(result, 0, axis)
+
+
+@implements(np.append)
+def _append(arr: Operand, values: Operand, axis: Operand = None) -> Operand:
+    return np.concatenate((arr, values), axis)
+
+
+@implements(np.hstack)
+def _hstack(tup: Operand, *, dtype: Operand = None) -> Operand:
+    return np.concatenate(tuple(np.atleast_1d(each) for each in tup), 1 if np.ndim(tup[0]) > 1 else 0, dtype=dtype)
+
+
+@implements(np.vstack)
+def _vstack(tup: Operand) -> Operand:
+    return np.concatenate(tuple(each if np.ndim(each) > 1 else np.atleast_1d(each)[None] for each in tup))
+
+
+@implements(np.stack)
+def _stack(arrays: Operand, axis: int = 0, *, dtype: Operand = None) -> Operand:
+    return np.moveaxis(np.array(arrays, dtype), 0, axis)
+
+
+@implements(np.column_stack)
+def _column_stack(tup: Operand) -> Operand:
+    return np.concatenate(tuple(each if np.ndim(each) > 1 else np.asarray(each)[:, None] for each in tup), 1)
+
+
+@implements(np.tile)
+def _tile(A: Operand, reps: Operand) -> Operand:
+    if isinstance(reps, tuple):
+        result = np.array(A, ndmin=len(reps))
+        for axis, count in enumerate(reps, result.ndim - len(reps)):
+            result = np.take(result, np.arange(count * result.shape[axis]) % result.shape[axis], axis)
+        return result
+    return np.tile(A, (reps,))
+
+
+@implements(np.ndarray.take, np.take)
+def _take(a: Operand, indices: Operand, axis: Operand = None) -> Operand:
+    if axis is None:
+        return np.ravel(a)[np.asarray(indices)]
+    return np.moveaxis(np.moveaxis(a, axis, 0)[np.asarray(indices)], 0, axis)
+
+
+@implements(np.ndarray.repeat, np.repeat)
+def _repeat(a: Operand, repeats: Operand, axis: Operand = None) -> Operand:
+    counts = np.full(np.size(a) if axis is None else np.shape(a)[axis], repeats)
+    return np.take(a, np.array([i for i in range(len(counts)) for _ in range(counts[i])], int), axis)
+
+
+@implements(np.delete)
+def _delete(arr: Operand, obj: Operand, axis: Operand = None) -> Operand:
+    is_kept = np.ones(np.size(arr) if axis is None else np.shape(arr)[axis], bool)
+    is_kept[np.asarray(obj)] = False
+    return np.take(arr, np.flatnonzero(is_kept), axis)
+
+
+@implements(np.pad)
+def _pad(array: Operand, pad_width: Operand, mode: str = "constant", constant_values: Operand = 0) -> Operand:
+    if mode != "constant":
+        refuse("np.pad is compiled with mode='constant'. Build the array from slices")
+    result, widths = np.asarray(array), np.full((np.ndim(array), 2), pad_width)
+    for axis, _ in enumerate(result.shape):
+        rest = np.moveaxis(result, axis, 0).shape[1:]
+        before, after = (np.moveaxis(np.full((n, *rest), constant_values, result.dtype), 0, axis) for n in widths[axis])
+        result = np.concatenate((before, result, after), axis)
+    return result
+
+
+@implements(np.flatnonzero)
+def _flatnonzero(a: Operand) -> Operand:
+    flat = np.ravel(a)
+    result, count = allocate(len(flat), int), 0
+    for index in range(len(flat)):
+        if flat[index]:
+            result[count], count = index, count + 1
+    return result[:count]
+
+
+def _unravel(indices: Operand, shape: Operand) -> Operand:
+    return (*_unravel(indices // shape[-1], shape[:-1]), indices % shape[-1]) if len(shape) > 1 else (indices,)
+
+
+@implements(np.unravel_index)
+def _unravel_index(indices: Operand, shape: Operand) -> Operand:
+    if np.any(np.less(indices, 0) | np.greater_equal(indices, math.prod(shape))):
+        raise ValueError(f"index {indices} is out of bounds for array with size {math.prod(shape)}")
+    return _unravel(np.add(indices, 0), shape)
+
+
+@implements(np.ravel_multi_index)
+def _ravel_multi_index(multi_index: Operand, dims: Operand) -> Operand:
+    result = np.int64(0)
+    for index, size in zip(multi_index, dims, strict=True):
+        if not 0 <= index < size:
+            raise ValueError("invalid entry in coordinates array")
+        result = result * size + index
+    return result
+
+
+@implements(np.ndarray.nonzero, np.nonzero)
+def _nonzero(a: Operand) -> Operand:
+    return _unravel(np.flatnonzero(a), np.shape(a))
+
+
+@implements(np.argwhere)
+def _argwhere(a: Operand) -> Operand:
+    return np.array(np.nonzero(a)).T
+
+
+@implements(np.where)
+def _where(condition: Operand, x: Operand = None, y: Operand = None) -> Operand:
+    return np.nonzero(condition) if x is None else select(condition, x, y)
