@@ -28,6 +28,9 @@ class Case:
     engine: str = "auto"
     own_loss: bool = False
     own_extractor: bool = False
+    # rlnb compiles the env, and the peers step it in Python.
+    compiled: bool = False
+    relu: bool = False
     # SBX has no A2C and no images for PPO, and the last cases ask about rlnb's slower paths.
     with_sbx: bool = True
 
@@ -36,6 +39,9 @@ SMALL = {"policy_kwargs": {"net_arch": [64, 64]}}
 WIDE = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
 LSTM = {"batch_size": 256, "policy_kwargs": {"lstm_hidden_size": 64}}
 ATARI = {"n_steps": 64, "batch_size": 256, "n_epochs": 4}
+RLTOOLS = {"n_steps": 1024, "batch_size": 256, "n_epochs": 2, "gamma": 0.9, "learning_rate": 1e-3}
+OWN = {"n_steps": 256, "batch_size": 256, "n_epochs": 4}
+COMPILED: dict[str, Any] = {"compiled": True, "with_sbx": False}
 CASES = {
     "ppo": Case("PPO", "CartPole-v1", steps=4096, warm_up=2048),
     "ppo-wide": Case("PPO", "CartPole-v1", 10_240, 1024, 8, WIDE),
@@ -58,6 +64,10 @@ CASES = {
     "ppo-extractor": Case("PPO", "CartPole-v1", 4096, 2048, own_extractor=True, with_sbx=False),
     "sac-extractor": Case("SAC", "Pendulum-v1", 400, 150, settings=SMALL, own_extractor=True, with_sbx=False),
     "ppo-sde": Case("PPO", "Pendulum-v1", 8192, 8192, 4, {"use_sde": True}, with_sbx=False),
+    "ppo-compiled": Case("PPO", "Pendulum-v1", 16_384, 4096, 4, RLTOOLS, normalize=True, relu=True, **COMPILED),
+    "sac-compiled": Case("SAC", "Pendulum-v1", 400, 150, settings=SMALL | {"batch_size": 100}, **COMPILED),
+    "dqn-compiled": Case("DQN", "CartPole-v1", 5000, 1000, settings=SMALL, **COMPILED),
+    "ppo-own-env": Case("PPO", "fireflies", 16_384, 2048, 8, OWN, **COMPILED),
 }
 
 
@@ -108,7 +118,7 @@ def reading_callback(common: Any) -> Any:
     return Tally()
 
 
-def make_env(common: Any, case: Case) -> Any:
+def make_env(common: Any, case: Case, compiles: bool = False) -> Any:
     """Every library steps the same env classes, inside its own vec env and wrappers."""
     make_vec_env, vec = common("env_util").make_vec_env, common("vec_env")
     if case.env_id == "bits":
@@ -127,7 +137,11 @@ def make_env(common: Any, case: Case) -> Any:
 
         importlib.import_module("ale_py")
         return vec.VecFrameStack(make_vec_env(case.env_id, case.n_envs, seed=0, wrapper_class=AtariWrapper), 4)
-    env = make_vec_env(case.env_id, case.n_envs, seed=0)
+    source = case.env_id
+    if case.env_id == "fireflies":
+        sys.path.append(os.path.join(os.path.dirname(__file__), "..", "tests"))
+        source = importlib.import_module("compilable_envs").Fireflies
+    env = (importlib.import_module("rlnb").compile_env if compiles else make_vec_env)(source, case.n_envs, seed=0)
     return vec.VecNormalize(env) if case.normalize else env
 
 
@@ -143,6 +157,8 @@ def make_model(package: str, case: Case, device: str = "cpu") -> tuple[Any, Any]
         settings["replay_buffer_class"] = importlib.import_module(base).HerReplayBuffer
     if case.own_extractor:
         settings.setdefault("policy_kwargs", {})["features_extractor_class"] = residual_extractor(common)
+    if case.relu:
+        settings["policy_kwargs"] = {"activation_fn": importlib.import_module("torch").nn.ReLU}
     if package == "rlnb":
         settings["engine"] = "cuda-graph" if device == "cuda" and case.engine == "auto" else case.engine
     elif package == "sbx" and case.algorithm == "DQN":
@@ -151,7 +167,7 @@ def make_model(package: str, case: Case, device: str = "cpu") -> tuple[Any, Any]
     algorithm = getattr(importlib.import_module(home), case.algorithm)
     if case.own_loss and package == "rlnb":
         algorithm = with_own_loss(algorithm)
-    model = algorithm(case.policy, make_env(common, case), seed=0, device=device, **settings)
+    model = algorithm(case.policy, make_env(common, case, case.compiled and package == "rlnb"), seed=0, device=device, **settings)
     return model, reading_callback(common) if case.callback else None
 
 

@@ -78,7 +78,7 @@ def test_the_kernel_cache_is_loaded_only_when_it_is_whole(tmp_path, monkeypatch)
 
     def is_loaded():
         assert compiling.entry_point(function)(21) == 42
-        return bool(compiling._dispatchers[-1].stats.cache_hits)
+        return bool([*compiling._dispatchers.values()][-1].stats.cache_hits)
 
     with full_at(3000):  # There is room for the index and not for the code.
         assert not is_loaded()

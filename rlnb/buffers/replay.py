@@ -222,7 +222,10 @@ class ReplayBuffer:
     def _draw(self, batch_size: int, normalizer: Any) -> Transitions:
         if reason := self._why_not_ready():
             raise UsageError(f"There is nothing to sample yet: {reason}. Collect some steps first.")
-        batch = self._choose(batch_size, normalizer)
+        return self._normalized(self._choose(batch_size, normalizer), normalizer)
+
+    @staticmethod
+    def _normalized(batch: Transitions, normalizer: Any) -> Transitions:
         if normalizer is not None and normalizer.norm_obs:
             batch.observations = normalizer.normalize_obs(batch.observations)
             batch.next_observations = normalizer.normalize_obs(batch.next_observations)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -32,7 +32,6 @@ _ADVICE = {
     "numpy": "Write it with loops, arithmetic or the NumPy functions that docs/compiling.md lists",
 }
 _IN_INIT = "Do that in __init__, which runs in Python, and keep the result in numbers, lists or arrays"
-_signature = cache(inspect.signature)
 
 
 @dataclass(eq=False)
@@ -119,11 +118,9 @@ class Calls(Flow):
         if not is_registered(function):
             return self._call_unregistered(function, arguments, keywords)
         if function in SUBSTITUTES:
-            return self._call_function(SUBSTITUTES[function], arguments, keywords, name=_name(function))
-        try:
-            _signature(INTRINSICS[function]).bind(self, *arguments, **keywords)
-        except TypeError as error:
-            raise _wrong_arguments(_name(function), str(error)) from None
+            return self._call_function(SUBSTITUTES[function], arguments, keywords, original=function)
+        if why := _why_not_callable(INTRINSICS[function], len(arguments), tuple(keywords)):
+            raise _wrong_arguments(_name(function), why)
         return INTRINSICS[function](self, *arguments, **keywords) or NONE
 
     def in_python(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
@@ -170,7 +167,7 @@ class Calls(Flow):
             if cls.__init__ is not object.__init__:
                 self.call_value(constant(cls.__init__), [made, *arguments], keywords)
             return made
-        call = self.in_python(_signature(cls).bind, *arguments, **keywords)
+        call = self.in_python(inspect.signature(cls).bind, *arguments, **keywords)
         call.apply_defaults()
         fields = {name: each if type(each) is Value else self.lift(each) for name, each in call.arguments.items()}
         if is_tuple:
@@ -189,14 +186,14 @@ class Calls(Flow):
         arguments: Sequence[Value],
         keywords: Mapping[str, Value],
         closure: Value | None = None,
-        name: str | None = None,
+        original: object = None,
     ) -> Value:
         definition, code = definition_of(function), function.__code__
         given = zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
         defaults = {key: self.lift(value) for key, value in [*given, *(function.__kwdefaults__ or {}).items()]}
         is_library = str(function.__globals__.get("__name__")).startswith(_LIBRARY)
         return self._inline(
-            Frame(function, definition, (), is_library, None, closure), defaults, arguments, keywords, name
+            Frame(function, definition, (), is_library, None, closure), defaults, arguments, keywords, original
         )
 
     def _inline(
@@ -205,11 +202,11 @@ class Calls(Flow):
         defaults: Mapping[str, Value],
         arguments: Sequence[Value],
         keywords: Mapping[str, Value],
-        name: str | None = None,
+        original: object = None,
     ) -> Value:
         definition = frame.definition
         assert isinstance(definition, ast.FunctionDef | ast.Lambda)
-        name = name or getattr(definition, "name", "a lambda")
+        name = _name(original) if original else getattr(definition, "name", "a lambda")
         earlier = [each.arguments for each in self.stack if each.definition is definition and not frame.is_library]
         if len(self.stack) > DEEPEST_CALL or any(_kinds(each) == _kinds(arguments) for each in earlier):
             raise Refusal(f"{name} calls itself. Write it as a loop, with a list of the work that is left")
@@ -255,6 +252,15 @@ class Calls(Flow):
 _LIBRARY = ("rlnb.compiler.", "rlnb.vec.compiled.", "rlnb.training.compiled_loop.")
 
 
+@cache
+def _why_not_callable(function: Callable[..., Any], count: int, names: tuple[str, ...]) -> str | None:
+    try:
+        inspect.signature(function).bind(*[None] * (1 + count), **dict.fromkeys(names))
+    except TypeError as error:
+        return str(error)
+    return None
+
+
 def _kinds(values: Sequence[Value]) -> list[object]:
     return [generalized(each.kind) for each in values]
 
@@ -275,6 +281,7 @@ def _module(function: Any) -> str:
     return str(getattr(home, "__module__", None) or type(function).__module__)
 
 
+@lru_cache(maxsize=256)
 def _name(function: Any) -> str:
     module, name = _module(function).replace("numpy", "np"), getattr(function, "__name__", repr(function))
     module = ".".join(part for part in module.split(".") if part not in ("builtins", "mtrand") and part[0] != "_")

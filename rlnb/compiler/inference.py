@@ -173,7 +173,10 @@ class Inference:
             self.make_table(contents)
         if kind.has_items:
             for item in value.items() if kind.cls is dict else value:
-                self.widen_item(contents, self.observe(item, contents.item))
+                if (row := tuple(map(type, item)) if type(item) is tuple else None) not in contents.rows_seen:
+                    self.widen_item(contents, found := self.observe(item, contents.item))
+                    if row and isinstance(found, Tuple) and all(isinstance(each, Number) for each in found.items):
+                        contents.rows_seen.add(row)
             return
         for name in value if kind.cls is dict else ():
             self.field(contents, name)

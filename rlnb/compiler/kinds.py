@@ -5,6 +5,7 @@ A value is a run of 8-byte words. Its kind's `layout` has a `struct` code for ea
 
 from collections import deque
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _BY_VALUE = (int, float, str, bytes, np.generic, np.dtype)
 
 
 class Kind:
-    @property
+    @cached_property
     def layout(self) -> str:
         return ""
 
@@ -48,7 +49,7 @@ class Number(Kind):
     dtype: np.dtype[Any]
     is_python: bool = False
 
-    @property
+    @cached_property
     def layout(self) -> str:
         return "d" if self.dtype.kind == "f" else "q"
 
@@ -60,7 +61,7 @@ BOOL, INT, FLOAT = (Number(np.dtype(each), is_python=True) for each in (np.bool_
 class Word(Kind):
     name: str
 
-    @property
+    @cached_property
     def layout(self) -> str:
         return "q"
 
@@ -78,7 +79,7 @@ class Array(Kind):
     # Whether it also stands for sequences, or arrays of another dtype, which are converted and so copied.
     is_mixed: bool = False
 
-    @property
+    @cached_property
     def layout(self) -> str:
         return "q" * (1 + 2 * self.ndim)
 
@@ -88,7 +89,7 @@ class Tuple(Kind):
     items: tuple[Kind, ...]
     cls: Any = tuple
 
-    @property
+    @cached_property
     def layout(self) -> str:
         return "".join(each.layout for each in self.items)
 
@@ -100,7 +101,7 @@ class Maybe(Kind):
     item: Kind
     absent: Any
 
-    @property
+    @cached_property
     def layout(self) -> str:
         return "q" + self.item.layout
 
@@ -126,9 +127,16 @@ class Contents:
         # The fields that compiled code assigns. "" stands for the items.
         self.written: set[str] = set()
         self.members = [self]
+        # The types in the tuples of numbers that are among the items. A large table has few.
+        self.rows_seen: set[tuple[type, ...]] = set()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Contents) and vars(self) is vars(other)
+
+    @cached_property
+    def layout(self) -> str:
+        """Of the fields, once they have settled."""
+        return "".join(each.layout for each in self.fields.values())
 
     def offset(self, name: str | None = None) -> int:
         """Of a field, in bytes. With no name, the size of all of them."""
@@ -147,7 +155,7 @@ class Reference(Kind):
     cls: Any
     contents: Contents
 
-    @property
+    @cached_property
     def layout(self) -> str:
         return "q"
 
@@ -156,6 +164,7 @@ class Reference(Kind):
         return self.cls in SEQUENCES or self.contents.is_table
 
 
+@cache
 def is_supported(dtype: np.dtype[Any]) -> bool:
     """Bools, integers but uint64, float32, float64, and single characters."""
     return dtype.isnative and dtype.str[1:] in "b1 i1 i2 i4 i8 u1 u2 u4 f4 f8 S1 U1".split()

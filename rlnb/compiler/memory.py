@@ -9,9 +9,9 @@ import ctypes
 import pickle
 import struct
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from operator import call, is_
 from types import CodeType, SimpleNamespace
 from typing import Any
@@ -40,7 +40,9 @@ from rlnb.compiler.kinds import (
 )
 from rlnb.compiler.symbols import Symbols
 
-SMALLEST_CHUNK = 2**20
+SMALLEST_CHUNK, MOST_TABLES = 2**20, 64
+# By their pickles and kinds, the addresses and memory of frozen values, which can be slow to move.
+Tables = dict[tuple[bytes, int], tuple[int, list[object]]]
 
 
 class Misfit(Exception):
@@ -58,14 +60,12 @@ def is_frozen(kind: Kind, depth: int = 0) -> bool:
 
 
 class Memory:
-    def __init__(self, callouts: Sequence[Callout], symbols: Symbols) -> None:
-        self._callouts, self._symbols = callouts, symbols
+    def __init__(self, callouts: Sequence[Callout], symbols: Symbols, tables: Tables) -> None:
+        self._callouts, self._symbols, self._tables = callouts, symbols, tables
         self.context = array.array("q", bytes(8 * len(assembly.CONTEXT)))
         self.address = self.context.buffer_info()[0]
         self.context[assembly.CALLBACK] = id(self)
         self._chunks: list[np.ndarray] = []
-        # By id: a frozen value, its pickle, its address, and its memory.
-        self._frozen: dict[int, tuple[object, bytes, int, list[object]]] = {}
         self.grow(0)
 
     def __call__(self, reason: int, a: int, b: int) -> None:
@@ -96,7 +96,7 @@ class Memory:
         self._readers: list[Callable[[], object]] = []
         self._values: list[object] = []
         self._watched: dict[tuple[int, str], int] = {}
-        self._earlier, self._frozen = self._frozen, {}
+        self._frozen: set[int] = set()
         for index, (kind, value) in roots.items():
             (self.context[index],) = self._pack(kind, value)
         self._held.append(table := self._symbols.table())
@@ -148,18 +148,24 @@ class Memory:
         if isinstance(value, tuple) or not is_frozen(kind):
             return self._pack_contents(kind, value)
         try:
-            data = pickle.dumps((value, id(vars(kind.contents))))
+            key = pickle.dumps(value), id(vars(kind.contents))
         except Exception:
             raise Misfit from None
-        if (entry := self._earlier.get(id(value))) is None or entry[1] != data:
+        if (table := self._tables.get(key)) is None:
             held, self._held = self._held, []
-            entry, self._held = (value, data, self._pack_contents(kind, value, is_shared=False), self._held), held
-        self._frozen[id(value)], self._objects[entry[2]], self._addresses[id(value)] = entry, value, (entry[2], kind)
-        return entry[2]
+            table, self._held = (self._pack_contents(kind, value, is_shared=False), self._held), held
+            if len(self._tables) >= MOST_TABLES:
+                self._tables.clear()
+            self._tables[key] = table
+        # Equal tables share their items, and have a header each.
+        self._held += [table, header := array.array("q", ctypes.string_at(table[0], 32))]
+        self._frozen.add(address := header.buffer_info()[0])
+        self._objects[address], self._addresses[id(value)] = value, (address, kind)
+        return address
 
     def _pack_contents(self, kind: Reference, value: Any, is_shared: bool = True) -> int:
         contents = kind.contents
-        layout = "qqqq" + contents.item.layout * len(value) if kind.has_items else _layout(kind)
+        layout = "qqqq" + contents.item.layout * len(value) if kind.has_items else contents.layout
         self._held.append(block := array.array("q", bytes(8 * len(layout) + 8)))
         address = block.buffer_info()[0]
         if is_shared:
@@ -193,8 +199,11 @@ class Memory:
 
     def read(self, kind: Kind, address: int) -> Any:
         """The Python value of the words at an address. Objects that it reaches are brought up to date in place."""
+        return self.value_of(kind, _words(kind.layout, address))
+
+    def value_of(self, kind: Kind, words: Iterable[Any]) -> Any:
         self._visited: set[int] = set()
-        return self._unpack(kind, _words(kind.layout, address))
+        return self._unpack(kind, iter(words))
 
     def _unpack(self, kind: Kind, words: Iterator[Any]) -> Any:
         match kind:
@@ -229,7 +238,7 @@ class Memory:
 
     def _unpack_reference(self, kind: Reference, address: int) -> Any:
         contents, found = kind.contents, self._objects.get(address)
-        if found is not None and (address in self._visited or id(found) in self._frozen):
+        if found is not None and (address in self._visited or address in self._frozen):
             return found
         self._visited.add(address)
         if kind.has_items:
@@ -243,7 +252,7 @@ class Memory:
                 (found.update if kind.cls in (dict, set) else found.extend)(items)
             self._objects[address] = found
             return found
-        is_new, words = found is None, _words(_layout(kind), address)
+        is_new, words = found is None, _words(contents.layout, address)
         if is_new:
             self._objects[address] = found = kind.cls.__new__(kind.cls)
         for name, field in contents.fields.items():
@@ -263,16 +272,13 @@ class Memory:
             object.__setattr__(owner, name, value)
 
 
+@cache
 def _fits(number: Number | None, dtype: np.dtype[Any]) -> bool:
     return number is not None and (np.can_cast(number.dtype, dtype) or (number.is_python and dtype.kind == "f"))
 
 
 def _is_instance(value: object, kind: Reference) -> bool:
     return class_key(value) is kind.cls or (kind.cls is list and type(value) is tuple)
-
-
-def _layout(record: Reference) -> str:
-    return "".join(each.layout for each in record.contents.fields.values())
 
 
 def _words(layout: str, address: int) -> Iterator[Any]:

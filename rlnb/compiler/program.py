@@ -9,11 +9,12 @@ from typing import Any
 
 from rlnb.compiler import assembly
 from rlnb.compiler.calls import Shared
+from rlnb.compiler.copying import copier
 from rlnb.compiler.flow import Frame
 from rlnb.compiler.kinds import Kind, Maybe, Reference, Tuple
 from rlnb.compiler.library import builtin_functions, containers, draws, linear_algebra, reductions, shapes  # noqa: F401
 from rlnb.compiler.machine_code import machine_code
-from rlnb.compiler.memory import Memory, Misfit
+from rlnb.compiler.memory import Memory, Misfit, Tables
 from rlnb.compiler.source import Refusal
 from rlnb.compiler.statements import Compiler
 from rlnb.compiler.values import Value
@@ -51,7 +52,7 @@ class Program:
         if compiler.refusal is not None:
             raise compiler.refusal
         self.code = machine_code(compiler.text(), subject)
-        self.callouts, self.symbols = compiler.callouts, compiler.symbols
+        self.callouts, self.symbols, self.tables = compiler.callouts, compiler.symbols, Tables()
         self.globals = shared.globals_kind, shared.globals
         self._readers, self._assumed = zip(*shared.assumptions.values(), (tuple, ()), strict=True)
         for each in references_in(kind, {}).values():
@@ -86,29 +87,30 @@ class Compiled:
         self, instance: Any, methods: Sequence[str], subject: str, check: Callable[[Program], None] = lambda _: None
     ) -> None:
         self.instance, self._methods, self._subject, self._check = instance, methods, subject, check
-        self._program: Program | None = None
+        self.program: Program | None = None
         self._is_pushed = False
 
     def use(self, program: Program) -> None:
         """Raises Misfit if the object is not of the program's kinds."""
-        memory = self.memory if program is self._program else Memory(program.callouts, program.symbols)
+        memory = self.memory if program is self.program else Memory(program.callouts, program.symbols, program.tables)
         memory.push({assembly.ROOT: (program.kind, self.instance), assembly.GLOBALS: program.globals})
-        if program is not self._program:
+        if program is not self.program:
             self._check(program)
+            self._copiers: dict[str, tuple[Callable[[int], Any], int]] = {}
             names = [*self._methods, *(f"{name}.without_gil" for name in self._methods)]
             self.functions = {name: partial(program.code.function(name), memory.address) for name in names}
         self.memory: Memory = memory
-        self._program, self._is_pushed = program, True
+        self.program, self._is_pushed = program, True
 
     def is_ready(self) -> bool:
         """Whether compiled memory has the present state, and room for a call."""
-        if self._program is None or not self._is_pushed:
+        if self.program is None or not self._is_pushed:
             return False
-        return not self.memory.is_spent and not self.memory.is_edited() and self._program.is_current()
+        return not self.memory.is_spent and not self.memory.is_edited() and self.program.is_current()
 
     def push(self) -> Program:
         """Make it ready, and compile if the object has changed too much for the code that there is."""
-        program = self._program
+        program = self.program
         self.pull()
         for candidate in (program, *_recent):
             if candidate and candidate.methods == self._methods and candidate.is_current():
@@ -128,9 +130,9 @@ class Compiled:
 
     def pull(self) -> None:
         """Bring the Python object up to date. It may then be changed in any way."""
-        if self._is_pushed and self._program is not None:
-            self.memory.read(self._program.kind, self.memory.address + 8 * assembly.ROOT)
-            self.memory.read(self._program.globals[0], self.memory.address + 8 * assembly.GLOBALS)
+        if self._is_pushed and self.program is not None:
+            self.memory.read(self.program.kind, self.memory.address + 8 * assembly.ROOT)
+            self.memory.read(self.program.globals[0], self.memory.address + 8 * assembly.GLOBALS)
         self._is_pushed = False
 
     def call(self, name: str) -> None:
@@ -138,7 +140,9 @@ class Compiled:
         self.functions[name]()
 
     def read(self, name: str) -> Any:
-        """One attribute, straight after a call."""
-        assert self._program is not None
-        contents = self._program.kind.contents
-        return self.memory.read(contents.fields[name], self.memory.context[assembly.ROOT] + contents.offset(name))
+        """A copy of one attribute, straight after a call."""
+        if (found := self._copiers.get(name)) is None:
+            assert self.program is not None
+            contents = self.program.kind.contents
+            found = self._copiers[name] = copier(self.memory, contents.fields[name]), contents.offset(name)
+        return found[0](self.memory.context[assembly.ROOT] + found[1])

@@ -2,7 +2,7 @@
 
 import ast
 import linecache
-from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import NamedTuple
@@ -34,39 +34,53 @@ class Refusal(Exception):
     lines: tuple[Line, ...] = ()
 
 
-@lru_cache(maxsize=64)
-def _definitions(source: str) -> dict[tuple[int, str], list[Definition]]:
-    found: dict[tuple[int, str], list[Definition]] = {}
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Lambda):
-            found.setdefault((node.lineno, "<lambda>"), []).append(node)
-        elif isinstance(node, ast.FunctionDef):
-            found.setdefault(([*node.decorator_list, node][0].lineno, node.name), []).append(node)
-    return found
-
-
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
     for _ in range(2):
-        try:
-            source = "".join(linecache.getlines(code.co_filename, function.__globals__))
-            found = _definitions(source).get((code.co_firstlineno, code.co_name), [])
-        except SyntaxError:
-            found = []
-        if len(found) > 1:  # Several lambdas on one line.
-            places = {(line, column) for line, _, column, _ in code.co_positions()}
-            found = [each for each in found if places & {(n.lineno, n.col_offset) for n in _expressions(each)}]
-        if found:
-            return found[0]
+        linecache.lazycache(code.co_filename, function.__globals__)
+        if found := _definition(code, code.co_filename):
+            return found
         linecache.checkcache(code.co_filename)
+        _definition.cache_clear()
     raise Refusal(
         f"The source of {function.__qualname__} cannot be found. Define it in a file or a notebook cell, and if that "
         "file has changed since it was imported, reload it"
     )
 
 
-def _expressions(node: ast.AST) -> Iterator[ast.expr]:
-    return (each for each in ast.walk(node) if isinstance(each, ast.expr) and each is not node)
+@lru_cache(maxsize=1024)
+def _definition(code: CodeType, file: str) -> Definition | None:
+    lines, first = linecache.getlines(file), code.co_firstlineno
+    if first > len(lines):
+        return None
+    if code.co_name == "<lambda>":
+        return _lambda(code, "".join(lines))
+    # Parsing whole files would take longer than compiling does. The function ends before some line that is no deeper.
+    depth, last = _indent(lines[first - 1]), max(line or 0 for _, _, line in code.co_lines())
+    before = "\n" * (first - 2) + "if True:\n" if depth else "\n" * (first - 1)
+    for end in range(last, len(lines) + 1):
+        if end == len(lines) or (_indent(lines[end]) <= depth and lines[end].strip()[:1] not in ("", "#")):
+            with suppress(SyntaxError):
+                for node in ast.parse(before + "".join(lines[first - 1 : end])).body[:1]:
+                    found = node.body[0] if isinstance(node, ast.If) else node
+                    return found if isinstance(found, ast.FunctionDef) and found.name == code.co_name else None
+    return None
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _lambda(code: CodeType, source: str) -> Definition | None:
+    """A line may have several, so it is known by the places of its instructions."""
+    places = {(line, start, end) for line, _, start, end in code.co_positions()}
+    with suppress(SyntaxError):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
+                parts = (each for each in ast.walk(node.body) if isinstance(each, ast.expr))
+                if places & {(each.lineno, each.col_offset, each.end_col_offset) for each in parts}:
+                    return node
+    return None
 
 
 @lru_cache(maxsize=4096)

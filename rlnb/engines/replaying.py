@@ -51,6 +51,7 @@ class Variant:
     key: tuple[Any, int]
     task: Task
     fixed_numbers: set[str]
+    numbers_read: set[str]
     record: Record | None
     refusal: str | None
     program: Any = None
@@ -221,9 +222,8 @@ class ReplayingEngine(TorchEngine):
             if refusal is None and (refusal := self._why_cannot_build()):
                 record = None
             admit = recording.admission(self._guard_source(recording.guards, is_replayed=refusal is None))
-            variant = Variant(
-                admit, recording.guards, (function, len(arguments)), task, recording.numbers.fixed, record, refusal
-            )
+            numbers, key = recording.numbers, (function, len(arguments))
+            variant = Variant(admit, recording.guards, key, task, numbers.fixed, numbers.names_read, record, refusal)
             site.variants[:], site.setback = [variant, *site.variants[: MOST_VARIANTS - 1]], None
             return variant
         return None

@@ -56,6 +56,8 @@ class Actor(NamedTuple):
     num_timesteps: Callable[[], int]
     # Called with those envs, if there are any, once callbacks have seen the step.
     end_episodes: Callable[[list[int]], None]
+    # For a compiled env: does all of the above for many steps at once, and says whether it could.
+    take_many_steps: Callable[[], bool] | None = None
 
 
 class Collector:
@@ -105,7 +107,7 @@ class Collector:
 
     def collect(self, actor: Actor, storage: Storage, callback: BaseCallback | None, step_locals: StepLocals) -> None:
         """Step the env until `storage` is complete."""
-        start_episodes, choose, to_env, count_step, num_timesteps, end_episodes = actor
+        start_episodes, choose, to_env, count_step, num_timesteps, end_episodes, take_many_steps = actor
         control, report = self._control, self._report
         is_complete = storage.is_complete()
         while True:  # Python 3.11 specialises a function's bytecode only after unconditional jumps.
@@ -113,6 +115,11 @@ class Collector:
                 return
             if self._moves_expected != self._innermost._moves:
                 start_episodes()
+            if take_many_steps is not None and take_many_steps():
+                is_complete = storage.is_complete()
+                if control.attention:
+                    raise Halt
+                continue
             columns = choose(obs := self.obs)
             actions = to_env(columns["actions"])
             if self._acts_in_floats and not all_finite(actions):

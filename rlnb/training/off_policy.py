@@ -80,11 +80,15 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         )
         if storage.updates_due and self.replay_buffer._why_not_ready():
             storage.updates_due = 0  # They were due on a buffer that was not saved with the model.
+        many_rounds = self._compiled_loop(callback)
         while self._has_work():
             if self._control.attention:
                 raise Halt
             self._engines.engine(self.policy, self._generator)
-            if not storage.updates_due:
+            if many_rounds is not None and many_rounds():
+                if storage.is_collecting or storage.updates_due:
+                    continue
+            elif not storage.updates_due:
                 self._collect(actor, callback, step_locals)
             if storage.updates_due and has_own_train:
                 # It cannot be entered halfway, so it has no safe points inside.
@@ -92,7 +96,7 @@ class OffPolicyAlgorithm(BaseAlgorithm):
                 self.train(gradient_steps=due, batch_size=self.batch_size)
             elif storage.updates_due:
                 self._make_due_updates(self.batch_size, interruptible=True)
-            if self.num_timesteps - self._reported_at >= REPORT_EVERY:
+            if self.num_timesteps >= self._next_report:
                 self._report_progress()
             elif is_watched:
                 self._report_updates()
@@ -133,13 +137,19 @@ class OffPolicyAlgorithm(BaseAlgorithm):
     def _count_episodes(self, ended: list[int]) -> None:
         before, interval = self._episode_num, self._budget.log_interval
         self._episode_num += len(ended)
-        if interval is None or self._episode_num // interval == before // interval:
-            return
-        # Dumps that no sink or callback receives only serve `logger.name_to_value`, so they can be rare.
-        unread = not self.logger.output_formats and not self._report.logger_is_users and self._budget.callback is None
-        if not unread or self.num_timesteps - self._dumped_at >= 5 * REPORT_EVERY:
+        if interval and self._episode_num // interval != before // interval and self.num_timesteps >= self._next_dump:
             self._dumped_at = self.num_timesteps
             self.dump_logs()
+
+    @property
+    def _next_report(self) -> int:
+        return self._reported_at + REPORT_EVERY
+
+    @property
+    def _next_dump(self) -> int:
+        # Dumps that no sink or callback receives only serve `logger.name_to_value`, so they can be rare.
+        unread = not self.logger.output_formats and not self._report.logger_is_users and self._budget.callback is None
+        return self._dumped_at + 5 * REPORT_EVERY if unread else 0
 
     def _buffer_is_ready(self) -> bool:
         reason = self.replay_buffer._why_not_ready()

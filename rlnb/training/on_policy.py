@@ -1,6 +1,6 @@
 """The loop of PPO and A2C: collect a rollout, learn from it, discard it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Annotated, Any, ClassVar
@@ -111,19 +111,22 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         buffer = self.rollout_buffer
         # The user may have reset the buffer, and with it whatever was under way.
         self._rollout, self._progress = self._rollout if buffer.pos else None, self._progress if buffer.full else None
+        many_steps = self._compiled_loop(callback)
         while self._has_work():
             if self._control.attention:
                 raise Halt
             self._engines.engine(self.policy, self._generator)
             if self._progress is None:
-                self._collect(callback, step_locals)
+                self._collect(callback, step_locals, many_steps)
             if is_overridden(self, "train"):
                 self.train()  # It cannot be entered halfway, so it has no safe points inside.
                 self._progress = None
             else:
                 self._finish_update()
 
-    def _collect(self, callback: BaseCallback | None, step_locals: StepLocals) -> None:
+    def _collect(
+        self, callback: BaseCallback | None, step_locals: StepLocals, many_steps: Callable[[], bool] | None = None
+    ) -> None:
         buffer, collector = self.rollout_buffer, self._collector
         if self._rollout is None or buffer.rewards.shape != (buffer.buffer_size, self.n_envs):
             buffer.buffer_size, buffer.n_envs = self.n_steps, self.n_envs
@@ -138,6 +141,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
             self._count_step,
             lambda: self.num_timesteps,
             lambda _: None,
+            many_steps,
         )
         collector.collect(actor, self._rollout, callback, step_locals)
         self._rollout.finish(self._values_after, collector.obs, collector.episode_starts)

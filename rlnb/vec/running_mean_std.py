@@ -1,6 +1,5 @@
 """Mean and variance of a stream, without keeping the stream."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,9 @@ import numpy as np
 from rlnb import checks
 
 
-@lru_cache(maxsize=8)
-def _equal_weights(size: int) -> np.ndarray:
-    return np.full(size, 1 / size)
+def _total(batch: np.ndarray) -> np.ndarray:
+    """Row after row, as the compiled loop adds them. NumPy's `sum` takes a single column in another order."""
+    return np.add.accumulate(batch)[-1] if batch.size == len(batch) else np.add.reduce(np.ascontiguousarray(batch))
 
 
 class RunningMeanStd:
@@ -33,13 +32,8 @@ class RunningMeanStd:
         if size == 1:
             self.update_from_moments(batch[0], 0.0, 1)
         elif size:
-            # On a few numbers a dot product takes a third of the time of np.mean.
-            weights, rows = _equal_weights(size), batch if batch.ndim <= 2 else batch.reshape(size, -1)
-            deviations = rows - (mean := weights.dot(rows))
-            var = weights.dot(deviations * deviations)
-            if rows is not batch:
-                mean, var = mean.reshape(batch.shape[1:]), var.reshape(batch.shape[1:])
-            self.update_from_moments(mean, var, size)
+            deviations = batch - (mean := _total(batch) / size)
+            self.update_from_moments(mean, _total(deviations * deviations) / size, size)
 
     def update_from_moments(self, batch_mean: Any, batch_var: Any, batch_count: float) -> None:
         """Add samples of which only the mean, variance and number are known."""

@@ -45,6 +45,14 @@ def external(compiler: "Compiler", name: Value, result: Value, *arguments: Value
 
 
 @intrinsic()
+def call_at(compiler: "Compiler", address: Value, *arguments: Value) -> Value:
+    """Call a C function of int64s by its address, and give the low 32 bits of its result."""
+    function = compiler.result(f"inttoptr i64 {address.word} to i32 ({', '.join(['i64'] * len(arguments))})*")
+    given = ", ".join(f"i64 {containers.whole(compiler, each)}" for each in arguments)
+    return integer(compiler.result(f"sext i32 {compiler.result(f'call i32 {function}({given})')} to i64"))
+
+
+@intrinsic()
 def has_fixed_length(compiler: "Compiler", value: Value) -> Value:
     return constant(isinstance(compiler.plain(value).kind, Tuple))
 

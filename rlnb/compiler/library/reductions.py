@@ -14,6 +14,8 @@ def _reduce(function: Operand, a: Operand, axis: Operand, keepdims: bool = False
         total = function(np.ravel(a))
         return np.reshape(total, (1,) * np.ndim(a)) if keepdims else total
     moved = np.moveaxis(a, axis, -1)
+    if moved.ndim == 2 and not keepdims:
+        return np.array([function(row) for row in moved])
     rows = moved.reshape(math.prod(moved.shape[:-1]), moved.shape[-1])
     result = np.array([function(row) for row in rows]).reshape(moved.shape[:-1])
     return np.expand_dims(result, axis) if keepdims else result

@@ -182,6 +182,8 @@ def _moveaxis(a: Operand, source: int, destination: int) -> Operand:
     a = np.asarray(a)
     if not -a.ndim <= source < a.ndim:
         raise np.exceptions.AxisError(source, a.ndim)
+    if a.ndim == 1 or source == destination == 0:
+        return a
     return strided(a, _moved(a.shape, source, destination), _moved(a.strides, source, destination))
 
 

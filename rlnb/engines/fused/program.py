@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -28,6 +28,16 @@ THREADED_WORK = 2**24
 _CACHE_LINE = 16
 
 
+class Parts(NamedTuple):
+    """What a replay consists of, for a compiled loop that makes it without Python. All arrays are dense float32."""
+
+    inputs: list[np.ndarray]
+    draws: list[tuple[str, np.ndarray]]
+    tables: list[int]
+    outputs: Any
+    wakes_helper: bool
+
+
 def _aligned(size: int) -> np.ndarray:
     """torch aligns to cache lines, and NumPy does not."""
     return torch.zeros(size, dtype=torch.float32, device="cpu").numpy()
@@ -36,7 +46,9 @@ def _aligned(size: int) -> np.ndarray:
 def build_program(record: Record) -> Program:
     assembler = _Assembler(record)
     # Any other check that fails is followed by an error, or comes before anything has changed.
-    return _undone_if_failed(assembler.function(), record) if assembler.checks_integers else assembler.function()
+    replay = _undone_if_failed(assembler.function(), record) if assembler.checks_integers else assembler.function()
+    replay.parts = assembler.parts()  # type: ignore[attr-defined]
+    return replay
 
 
 def _undone_if_failed(replay: Program, record: Record) -> Program:
@@ -79,6 +91,7 @@ class _Assembler:
         self._wakes_helper = sum(map(math.prod, self._products)) >= THREADED_WORK
         strip = (max((sizes[3] for sizes in self._products), default=0) + TILE_ROWS) * LANES
         self._scratch = [_aligned(strip), _aligned(strip)]
+        self._tables: list[int] = []
         self._externals = {tensor.data_ptr(): tensor for tensor in record.externals}
         self._namespace: dict[str, Any] = {"FAILED": FAILED, "held": [self._memory, self._scratch, record.externals]}
 
@@ -139,6 +152,7 @@ class _Assembler:
                 lines += [f"if not {self._name(self._torch_call(call))}(): return FAILED" for call in group]  # type: ignore[arg-type]
             else:
                 self._name(table := self._table(list(group)))  # type: ignore[arg-type]
+                self._tables.append(table.ctypes.data)
                 lines.append(f"if not {run}({table.ctypes.data}): return FAILED")
         return lines
 
@@ -173,6 +187,18 @@ class _Assembler:
         source = "def replay(values, generator):\n" + "".join(f" {line}\n" for line in lines)
         exec(compile(source, "<rlnb replay>", "exec"), self._namespace)
         return self._namespace.pop("replay")
+
+    def parts(self) -> Parts | None:
+        """Once the function is made. None where torch or a conversion has a part in it."""
+        if self._lowering.converted or any(type(step) is TorchCall for step in self._steps):
+            return None
+        arrays = {key: self._array(view) for key, view in self._views.items()}
+        inputs = [arrays[id(tensor)] for tensor in self._record.inputs]
+        draws = [(method, arrays[id(tensor)]) for method, tensor in self._record.draws]
+        if not all(each.flags.c_contiguous for each in (*inputs, *(array for _, array in draws))):
+            return None
+        outputs = map_tree(lambda leaf: arrays.get(id(leaf), leaf), self._record.outputs)
+        return Parts(inputs, draws, self._tables, outputs, self._wakes_helper)
 
 
 class _Argument:

@@ -35,6 +35,7 @@ class Numbers:
         self.inputs: dict[str, Tensor] = {}
         # The attributes whose exact values were needed.
         self.fixed: set[str] = set()
+        self.names_read: set[str] = set()
         self.stand_in_attributes: dict[str, Any] = {}
         self.owner_attributes: dict[str, Any] = {}
         self._lifted: dict[str, Symbol | None] = {}
@@ -61,6 +62,7 @@ class Numbers:
         if name not in self._lifted:
             return default
         symbol = self._lifted[name]
+        self.names_read.add(name)
         self.lines.append(f"owner_{name} = {self._owner}.{name}")
         self.require(f"type(owner_{name}) is {self._guards.name(type(None if symbol is None else symbol._value))}")
         return symbol

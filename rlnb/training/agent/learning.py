@@ -1,5 +1,7 @@
 """`learn` and `resume`: the frame around every algorithm's loop, and the choice of engine."""
 
+from collections.abc import Callable
+from importlib import import_module
 from types import FunctionType
 from typing import Any, Self
 
@@ -128,6 +130,12 @@ class Learns(HasEnv):
             error.step = self.num_timesteps + self.n_envs  # Whoever raised it does not know the model's count.
             raise
         return True
+
+    def _compiled_loop(self, callback: BaseCallback | None) -> Callable[[], bool] | None:
+        """For a compiled env, a function that takes many steps and says whether it could. See compiled_loop/."""
+        if getattr(self._collector._innermost, "_is_compiled", False) and self._engines.name_in_use == "fused":
+            return import_module("rlnb.training.compiled_loop.start").start(self, callback)
+        return None
 
     def _count_step(self, ended: list[int]) -> None:
         self.__dict__["num_timesteps"] += self.n_envs  # It is no hyperparameter, so `__setattr__` has nothing to check.

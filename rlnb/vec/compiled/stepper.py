@@ -35,6 +35,9 @@ class Stepper:
         self.rewards, self.dones = np.zeros(count, np.float32), np.zeros(count, bool)
         self.infos: list[Any] = [{} for _ in monitors]
         self.masks: list[Any] = [None] * count
+        # The same for the compiled training loop, where actions are Discrete. An invalid mask has no legal action.
+        self.has_one_choice = isinstance(first.action_space, gym.spaces.Discrete) and self.maskers[0] is not None
+        self.legal = np.zeros((count, getattr(first.action_space, "n", 0) if self.has_one_choice else 0), bool)
         self.last_observations = map_leaves(rows, first.observation_space)
         self.truncations, self.lengths = np.zeros(count, bool), np.zeros(count, np.int64)
         self.returns, self.successes = np.zeros((2, count))
@@ -62,7 +65,12 @@ class Stepper:
 
     def find_masks(self) -> None:
         for i, masker in enumerate(self.maskers):
-            self.masks[i] = masker.action_masks()
+            self.masks[i] = mask = masker.action_masks()
+            if self.has_one_choice:
+                is_valid = mask is not None and np.size(mask) == len(self.legal[i]) and np.all(np.ravel(mask) >= 0)
+                self.legal[i] = False
+                if is_valid:
+                    self.legal[i] = np.ravel(mask)
 
 
 def _number(value: Any) -> float:

@@ -10,7 +10,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlnb.compiler.kinds import Reference
 from rlnb.compiler.program import Compiled, Program
 from rlnb.compiler.source import Refusal
 from rlnb.envs.monitor import EpisodeOrderError, Monitor
@@ -30,6 +29,8 @@ def _recorder(env: Any) -> Monitor:
 
 class CompiledVecEnv(DummyVecEnv):
     """What `compile_env` returns. `reset` runs in Python, with its seeds and options, and the steps do not."""
+
+    _is_compiled = True
 
     def __init__(self, env_fns: Sequence[Callable[[], gym.Env]]) -> None:
         self._lock, self._compiled = threading.RLock(), None
@@ -115,8 +116,7 @@ class CompiledVecEnv(DummyVecEnv):
             if any(monitor.needs_reset for monitor in self._stepper.monitors):
                 raise EpisodeOrderError("step() was called with no episode under way. Call reset() first.")
             with self._explaining():
-                fields = self._compiled.push().kind.contents.fields
-            self._with_info = [name for name in ("infos", "reset_infos") if not _holds_empty_dicts(fields[name])]
+                self._compiled.push()
         return self._compiled
 
     def reset(self) -> Obs:
@@ -145,31 +145,27 @@ class CompiledVecEnv(DummyVecEnv):
 
     def _take_infos(self) -> tuple[np.ndarray, list[dict[str, Any]]]:
         """Of the latest step, without the monitor's part."""
+        assert self._compiled is not None
         stepper, dones = self._stepper, self._stepper.dones.copy()
-        infos = [{**each, "TimeLimit.truncated": False} for each in self._read("infos")]
+        read = self._compiled.read
+        infos = [{**(each or {}), "TimeLimit.truncated": False} for each in read("infos")]
         if ended := dones.nonzero()[0].tolist():
-            reset_infos = self._read("reset_infos")
+            reset_infos = read("reset_infos")
             for index in ended:
                 infos[index]["TimeLimit.truncated"] = bool(stepper.truncations[index])
                 infos[index]["terminal_observation"] = snapshot(
                     map_arrays(itemgetter(index), stepper.last_observations)
                 )
-                self.reset_infos[index] = dict(reset_infos[index])
+                self.reset_infos[index] = reset_infos[index] or {}
         self._latest_step = dones, infos
         return dones, infos
-
-    def _read(self, name: str) -> list[dict[str, Any]]:
-        assert self._compiled is not None
-        if name not in self._with_info:
-            return [{}] * self.num_envs
-        return [snapshot(each or {}) for each in self._compiled.read(name)]
 
     def _action_masks(self) -> list[Any]:
         with self._lock:
             if "find_masks" not in self._stepper.methods or self._stepper.monitors[0].needs_reset:
                 return self._group.action_masks()
             (compiled := self._push()).call("find_masks")
-            return snapshot(compiled.read("masks"))
+            return compiled.read("masks")
 
     def _ask(self, method: str, indices: VecEnvIndices, *args: Any) -> list[Any]:
         with self._lock:
@@ -183,8 +179,3 @@ class CompiledVecEnv(DummyVecEnv):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
         self._prepare()
-
-
-def _holds_empty_dicts(kind: Any) -> bool:
-    item = kind.contents.item
-    return isinstance(item, Reference) and not item.has_items and not item.contents.fields

@@ -20,7 +20,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _SIGNATURE = "int64(int64)"
 # They own the machine code.
-_dispatchers: list[Any] = []
+_dispatchers: dict[Callable[[int], int], Any] = {}
 
 
 def kernel(function: FunctionT) -> FunctionT:
@@ -67,8 +67,15 @@ def entry_point(function: Callable[[int], int], releases_gil: bool = True) -> Ca
             dispatcher = _through_cache(numba.njit(cache=True, nogil=releases_gil, **_OPTIONS)(function))
         except Exception:  # No folder can be written, say. An error in the kernels themselves is raised again here.
             dispatcher = numba.njit(_SIGNATURE, nogil=releases_gil, **_OPTIONS)(function)
-    _dispatchers.append(dispatcher)
-    return dispatcher.get_overload(dispatcher.signatures[0])  # There is one signature, so no need to look it up.
+    entry = dispatcher.get_overload(dispatcher.signatures[0])  # There is one signature, so no need to look it up.
+    _dispatchers[entry] = dispatcher
+    return entry
+
+
+def address_of(entry: Callable[[int], int]) -> int:
+    """Of an entry point's machine code: `int32 f(int64 *result, void **exception, int64 argument)`, in C."""
+    (compiled,) = _dispatchers[entry].overloads.values()
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
 
 def _through_cache(dispatcher: Any) -> Any:
