@@ -167,7 +167,9 @@ def make_model(package: str, case: Case, device: str = "cpu") -> tuple[Any, Any]
     algorithm = getattr(importlib.import_module(home), case.algorithm)
     if case.own_loss and package == "rlnb":
         algorithm = with_own_loss(algorithm)
-    model = algorithm(case.policy, make_env(common, case, case.compiled and package == "rlnb"), seed=0, device=device, **settings)
+    model = algorithm(
+        case.policy, make_env(common, case, case.compiled and package == "rlnb"), seed=0, device=device, **settings
+    )
     return model, reading_callback(common) if case.callback else None
 
 

@@ -102,6 +102,7 @@ HOMES = {
     "training.report": "safe_mean",
     "training.run": "Run",
     "training.self_play.env": "self_play",
+    "notebook.what_if.what_if": "what_if",
     "vec.compiled.make": "compile_env",
     "training.callbacks.stopping": (
         "StopTrainingOnMaxEpisodes StopTrainingOnNoModelImprovement StopTrainingOnRewardThreshold"

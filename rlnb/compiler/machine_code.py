@@ -75,9 +75,7 @@ class MachineCode:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", llvm.create_context()), _target())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
-
-    def address(self, name: str) -> int:
-        return self._engine.get_function_address(name)
+        self.address: Callable[[str], int] = cache(self._engine.get_function_address)
 
     def function(self, name: str) -> Callable[[int], int]:
         """It is valid for as long as this object lives."""

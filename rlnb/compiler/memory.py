@@ -23,7 +23,9 @@ from rlnb.compiler import assembly
 from rlnb.compiler.flow import Callout
 from rlnb.compiler.inference import class_key, read_field
 from rlnb.compiler.kinds import (
+    FLOAT,
     GENERATOR,
+    INT,
     NOTHING,
     SYMBOL,
     UNSET,
@@ -40,7 +42,7 @@ from rlnb.compiler.kinds import (
 )
 from rlnb.compiler.symbols import Symbols
 
-SMALLEST_CHUNK, MOST_TABLES = 2**20, 64
+SMALLEST_CHUNK, MOST_TABLES = 2**22, 64
 # By their pickles and kinds, the addresses and memory of frozen values, which can be slow to move.
 Tables = dict[tuple[bytes, int], tuple[int, list[object]]]
 
@@ -103,16 +105,18 @@ class Memory:
         self.context[assembly.SYMBOLS] = table.ctypes.data
 
     def _pack(self, kind: Kind, value: Any) -> list[Any]:
+        if (kind is FLOAT and type(value) is float) or (kind is INT and type(value) is int and abs(value) < 2**63):
+            return [value]
         match kind:
-            case Number(dtype):
-                if _fits(number_kind(value), dtype):
+            case Array():
+                return self._pack_array(kind, value)
+            case Number():
+                if _fits(number_kind(value), dtype := kind.dtype):
                     return [float(dtype.type(value)) if dtype.kind == "f" else int(value)]
             case Constant(expected) if is_same(value, expected):
                 return []
             case Maybe(item, absent):
                 return [0] * len(kind.layout) if value is absent else [1, *self._pack(item, value)]
-            case Array():
-                return self._pack_array(kind, value)
             case Tuple(items) if isinstance(value, tuple) and len(value) == len(items):
                 return [word for pair in zip(items, value, strict=True) for word in self._pack(*pair)]
             case Reference() if _is_instance(value, kind):
@@ -174,8 +178,11 @@ class Memory:
             limit = getattr(value, "maxlen", None)
             words = [len(value), len(value), address + 32, -1 if limit is None else limit]
             pack = self._pack if is_shared else self._pack_frozen
-            for item in value.items() if kind.cls is dict else value:
-                words += pack(contents.item, item)
+            if contents.item is FLOAT and set(map(type, value)) == {float}:  # Such as an episode's rewards.
+                words += value
+            else:
+                for item in value.items() if kind.cls is dict else value:
+                    words += pack(contents.item, item)
         else:
             if not _has_usual_members(kind, value):
                 raise Misfit
@@ -244,7 +251,11 @@ class Memory:
         if kind.has_items:
             count, _, start, limit = _words("qqqq", address)
             words = _words(contents.item.layout * count, start)
-            items = [self._unpack(contents.item, words) for _ in range(count)]
+            items = (
+                [*words]
+                if contents.item in (FLOAT, INT)
+                else [self._unpack(contents.item, words) for _ in range(count)]
+            )
             if found is None:
                 found = deque(items, None if limit < 0 else limit) if kind.cls is deque else kind.cls(items)
             elif contents.written and not isinstance(found, tuple | frozenset):
@@ -252,11 +263,15 @@ class Memory:
                 (found.update if kind.cls in (dict, set) else found.extend)(items)
             self._objects[address] = found
             return found
-        is_new, words = found is None, _words(contents.layout, address)
+        is_new, own = found is None, tuple(_words(contents.layout, address))
         if is_new:
             self._objects[address] = found = kind.cls.__new__(kind.cls)
+        end = 0
         for name, field in contents.fields.items():
-            value = self._unpack(field, words)
+            end += len(field.layout)
+            if not is_new and name not in contents.written and type(field) in (Number, Array, Constant):
+                continue
+            value = self._unpack(field, iter(own[end - len(field.layout) : end]))
             if is_new or name in contents.written:
                 self._assign(found, name, value, self._watched.get((address, name)))
         return found

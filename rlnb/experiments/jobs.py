@@ -168,7 +168,7 @@ def _train_and_score(job: Job, model: BaseAlgorithm, given: Any, record: Record,
 
     def report() -> bool:
         with report_lock:
-            record.steps, record.curve = model.num_timesteps, _curve(model, job.total_timesteps)
+            record.steps, record.curve = model.num_timesteps, curve_of(model, job.total_timesteps)
             return on_progress(Record("running", record.steps, record.curve, list(record.stage_scores)))
 
     with ExitStack() as cleanup:
@@ -188,7 +188,7 @@ def _train_and_score(job: Job, model: BaseAlgorithm, given: Any, record: Record,
 
         with _repeating(report):
             model.learn(job.total_timesteps, _PruningCallback(job.stage_steps(), at_stage) if job.stages else None)
-        record.steps, record.curve = model.num_timesteps, _curve(model, job.total_timesteps)
+        record.steps, record.curve = model.num_timesteps, curve_of(model, job.total_timesteps)
         if record.state == "pruned":
             return
         if job.keep_model:  # Before the evaluation, which may fail.
@@ -229,7 +229,7 @@ def _returns(model: BaseAlgorithm, env: Any, seed: int, n_episodes: int) -> list
     return returns
 
 
-def _curve(model: BaseAlgorithm, total: int) -> list[float]:
+def curve_of(model: BaseAlgorithm, total: int) -> list[float]:
     """The learning curve up to the current step. It is NaN before the first episode ends."""
     if "episode/return" not in model.history:
         return []

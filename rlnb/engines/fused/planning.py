@@ -38,7 +38,9 @@ class Planner:
         changing: The model's attributes that change inside the loop, so that a loss must not read them.
     """
 
-    def __init__(self, engine: ReplayingEngine, sources: dict[int, int], model: object = None, changing: Collection[str] = ()) -> None:
+    def __init__(
+        self, engine: ReplayingEngine, sources: dict[int, int], model: object = None, changing: Collection[str] = ()
+    ) -> None:
         self._engine, self._sources, self._model, self._changing = engine, dict(sources), model, changing
         self.rows: list[tuple[int, int, int, int]] = []
         self.variants: list[Variant] = []

@@ -8,7 +8,7 @@ function stopsOf({ low, high, log, value }) {
   return [...new Set([low, ...inner.filter((stop) => low < stop && stop < high), high, value])].sort((a, b) => a - b);
 }
 
-function addSlider(parent, model, name) {
+export function addSlider(parent, model, name) {
   const input = addInput(parent, name, { type: "range" });
   const output = add(input.parentElement, "output");
   output.ariaLive = "off"; // The slider itself announces its value.
@@ -28,7 +28,7 @@ function addSlider(parent, model, name) {
     if (slider.value === requested) requested = null;
     if (requested !== null || input.matches(":active") || JSON.stringify(slider) === shown) return;
     shown = JSON.stringify(slider);
-    if (!stops.includes(slider.value)) stops = stopsOf(slider);
+    if (!stops.includes(slider.value)) stops = slider.stops ?? stopsOf(slider);
     Object.assign(input, { max: stops.length - 1, value: stops.indexOf(slider.value) });
     show(formatNumber(slider.value) + (slider.scheduled ? " (schedule)" : ""));
   };

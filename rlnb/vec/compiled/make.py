@@ -34,4 +34,6 @@ def compile_env(
             f"compile_env takes an id, an env class or a function, but got {env!r}. "
             "Give what makes the env, and its arguments in env_kwargs."
         )
-    return make_vec_env(env, n_envs, seed, env_kwargs=env_kwargs, vec_env_cls=CompiledVecEnv)
+    made = make_vec_env(env, n_envs, seed, env_kwargs=env_kwargs, vec_env_cls=CompiledVecEnv)
+    vars(made)["_source"] = env  # `what_if` makes more from it.
+    return made

@@ -4,6 +4,7 @@ import hashlib
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -72,6 +73,7 @@ def entry_point(function: Callable[[int], int], releases_gil: bool = True) -> Ca
     return entry
 
 
+@cache
 def address_of(entry: Callable[[int], int]) -> int:
     """Of an entry point's machine code: `int32 f(int64 *result, void **exception, int64 argument)`, in C."""
     (compiled,) = _dispatchers[entry].overloads.values()

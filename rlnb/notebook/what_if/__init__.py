@@ -1,0 +1,1 @@
+"""`rlnb.what_if`: sliders that train again."""
