@@ -35,15 +35,19 @@ class View(NamedTuple):
     address: str
     shape: tuple[str, ...]
     strides: tuple[str, ...]
+    # Its first word is the size of the rest.
+    block: str = "0"
 
     @property
     def value(self) -> Value:
-        return Value(Array(self.dtype, len(self.shape)), (self.address, *self.shape, *self.strides))
+        return Value(Array(self.dtype, len(self.shape)), (self.address, *self.shape, *self.strides, self.block))
 
 
 def view_of(value: Value) -> View:
     assert isinstance(kind := value.kind, Array)
-    return View(kind.dtype, value.word, value.words[1 : 1 + kind.ndim], value.words[1 + kind.ndim :])
+    return View(
+        kind.dtype, value.word, value.words[1 : 1 + kind.ndim], value.words[1 + kind.ndim : -1], value.words[-1]
+    )
 
 
 def is_array_like(kind: Kind) -> bool:
@@ -61,7 +65,8 @@ def empty(flow: Flow, shape: Sequence[str], dtype: np.dtype[Any]) -> View:
         else:
             flow.require(flow.compare("sge", length, 0), ValueError, "negative dimensions are not allowed")
             size = arithmetic.checked(flow, "mul", size, length)
-    return View(dtype, flow.allocate(size), tuple(shape), tuple(strides))
+    flow.store(size, block := flow.allocate(flow.op("add", size, 8)))
+    return View(dtype, flow.op("add", block, 8), tuple(shape), tuple(strides), block)
 
 
 def _stored_as(dtype: np.dtype[Any]) -> str:
@@ -283,7 +288,7 @@ def _select(flow: Flow, array: View, index: Value) -> tuple[View, View | None]:
                 address = flow.op("add", address, _offset(flow, part, *next(axes)))
     shape, strides = [length for length, _ in kept], [stride for _, stride in kept]
     if not picks:
-        return View(array.dtype, address, tuple(shape), tuple(strides)), None
+        return View(array.dtype, address, tuple(shape), tuple(strides), array.block), None
 
     def total(*positions: Value) -> Value:
         found = "0"

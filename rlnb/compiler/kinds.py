@@ -72,7 +72,7 @@ SYMBOL, GENERATOR = Word("string"), Word("random generator")
 
 @dataclass(frozen=True)
 class Array(Kind):
-    """An address, a shape, and strides in bytes. The memory may be a NumPy array's own."""
+    """An address, a shape, strides in bytes, and the block that compiled code allocated: 0 in a NumPy array's memory."""
 
     dtype: np.dtype[Any]
     ndim: int
@@ -81,7 +81,7 @@ class Array(Kind):
 
     @cached_property
     def layout(self) -> str:
-        return "q" * (1 + 2 * self.ndim)
+        return "q" * (2 + 2 * self.ndim)
 
 
 @dataclass(frozen=True)

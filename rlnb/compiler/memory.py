@@ -1,7 +1,7 @@
 """Moving an object's state into the memory of compiled code, and back.
 
 Arrays and random generators are shared, not copied. What compiled code makes is allocated from a chunk and never
-freed: when the chunk is half used, the state goes back to Python and starts again with a new one.
+freed: when the chunk is nearly used up, the state goes back to Python, and the chunk is used again.
 """
 
 import array
@@ -42,7 +42,7 @@ from rlnb.compiler.kinds import (
 )
 from rlnb.compiler.symbols import Symbols
 
-SMALLEST_CHUNK, MOST_TABLES = 2**22, 64
+SMALLEST_CHUNK, MOST_TABLES = 2**24, 64
 # By their pickles and kinds, the addresses and memory of frozen values, which can be slow to move.
 Tables = dict[tuple[bytes, int], tuple[int, list[object]]]
 
@@ -74,9 +74,14 @@ class Memory:
         self._callouts[reason](self, a, b)
 
     def grow(self, size: int) -> None:
-        self._chunks.append(chunk := np.empty(max(SMALLEST_CHUNK, 8 * size, *map(len, self._chunks)), np.uint8))
-        self.context[assembly.NEXT], self.context[assembly.END] = byte_bounds(chunk)
-        self.limit = self.context[assembly.NEXT] + len(chunk) // 2
+        self._chunks.append(
+            np.empty(max(SMALLEST_CHUNK, 2 * size, *(2 * len(each) for each in self._chunks)), np.uint8)
+        )
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self.context[assembly.NEXT], self.context[assembly.END] = byte_bounds(self._chunks[-1])
+        self.limit = self.context[assembly.END] - len(self._chunks[-1]) // 4
 
     @property
     def is_spent(self) -> bool:
@@ -88,9 +93,8 @@ class Memory:
 
     def push(self, roots: dict[int, tuple[Kind, object]]) -> None:
         """`roots` says which word of the context is to hold each object."""
-        if self.is_spent:
-            self.grow(0)
-            del self._chunks[:-1]
+        del self._chunks[:-1]
+        self._rewind()
         self._objects: dict[int, Any] = {}
         self._addresses: dict[int, tuple[int, Reference]] = {}
         self._arrays: dict[tuple[object, ...], np.ndarray] = {}
@@ -139,7 +143,7 @@ class Memory:
                 raise Misfit from None
         if value.ndim != kind.ndim:
             raise Misfit
-        words = [value.__array_interface__["data"][0], *value.shape, *value.strides]
+        words = [value.__array_interface__["data"][0], *value.shape, *value.strides, 0]
         self._arrays[kind.dtype, *words] = value
         return words
 
@@ -210,6 +214,7 @@ class Memory:
 
     def value_of(self, kind: Kind, words: Iterable[Any]) -> Any:
         self._visited: set[int] = set()
+        self._copies: dict[tuple[object, ...], np.ndarray] = {}
         return self._unpack(kind, iter(words))
 
     def _unpack(self, kind: Kind, words: Iterator[Any]) -> Any:
@@ -231,17 +236,24 @@ class Memory:
             return self._symbols.symbol(next(words))
         return self._objects[next(words)] if kind is GENERATOR else UNSET
 
-    def _unpack_array(self, kind: Array, address: int, *sizes: int) -> np.ndarray:
-        if (found := self._arrays.get(key := (kind.dtype, address, *sizes))) is not None:
+    def _unpack_array(self, kind: Array, *words: int) -> np.ndarray:
+        """What lies in a chunk is copied out by whole blocks, so that views of one array stay views of one."""
+        address, *sizes, block = words
+        known = self._copies if block else self._arrays
+        if (found := known.get(key := (kind.dtype, *words))) is not None:
             return found
-        shape, strides = sizes[: kind.ndim], sizes[kind.ndim :]
+        shape, strides = tuple(sizes[: kind.ndim]), tuple(sizes[kind.ndim :])
         if 0 in shape:
             return np.empty(shape, kind.dtype)
-        owners = (*self._chunks, *self._arrays.values())
-        owner = next(each for each in owners if address in range(*byte_bounds(each)))
-        interface = {"data": (address, False), "shape": shape, "strides": strides, "typestr": kind.dtype.str}
-        self._arrays[key] = view = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
-        return view
+        if block:
+            if (block,) not in known:
+                known[block,] = np.frombuffer(ctypes.string_at(block + 8, *_words("q", block)), np.uint8).copy()
+            known[key] = np.ndarray(shape, kind.dtype, known[block,], address - block - 8, strides)
+        else:
+            owner = next(each for each in known.values() if address in range(*byte_bounds(each)))
+            interface = {"data": (address, False), "shape": shape, "strides": strides, "typestr": kind.dtype.str}
+            known[key] = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+        return known[key]
 
     def _unpack_reference(self, kind: Reference, address: int) -> Any:
         contents, found = kind.contents, self._objects.get(address)

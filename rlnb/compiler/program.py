@@ -67,6 +67,9 @@ class Program:
         with compiler.function(name):
             compiler.join(compiler.attempt(call_method))
 
+    def serves(self, instance: object, methods: Sequence[str]) -> bool:
+        return self.kind.cls is type(instance) and self.methods == methods and self.is_current()
+
     def is_current(self) -> bool:
         """Whether the global constants and the methods are still those that were compiled."""
         return all(map(is_, map(call, self._readers), self._assumed))
@@ -113,7 +116,7 @@ class Compiled:
         program = self.program
         self.pull()
         for candidate in (program, *_recent):
-            if candidate and candidate.methods == self._methods and candidate.is_current():
+            if candidate and candidate.serves(self.instance, self._methods):
                 try:
                     self.use(candidate)
                     break
@@ -131,8 +134,8 @@ class Compiled:
     def pull(self) -> None:
         """Bring the Python object up to date. It may then be changed in any way."""
         if self._is_pushed and self.program is not None:
-            self.memory.read(self.program.kind, self.memory.address + 8 * assembly.ROOT)
-            self.memory.read(self.program.globals[0], self.memory.address + 8 * assembly.GLOBALS)
+            roots = Tuple((self.program.kind, self.program.globals[0]))
+            self.memory.read(roots, self.memory.address + 8 * assembly.ROOT)
         self._is_pushed = False
 
     def call(self, name: str) -> None:

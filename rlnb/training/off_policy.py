@@ -80,12 +80,12 @@ class OffPolicyAlgorithm(BaseAlgorithm):
         )
         if storage.updates_due and self.replay_buffer._why_not_ready():
             storage.updates_due = 0  # They were due on a buffer that was not saved with the model.
-        many_rounds = self._compiled_loop(callback)
+        loop = self._compiled_loop(callback)
         while self._has_work():
             if self._control.attention:
                 raise Halt
             self._engines.engine(self.policy, self._generator)
-            if many_rounds is not None and many_rounds():
+            if loop is not None and loop.advance():
                 if storage.is_collecting or storage.updates_due:
                     continue
             elif not storage.updates_due:

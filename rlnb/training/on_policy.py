@@ -52,6 +52,8 @@ class UpdateProgress:
     batches: list[Minibatch] = field(default_factory=list)
     epochs: list[list[Stats]] = field(default_factory=list)
     interruptible: bool = True
+    # For a compiled env: learns from several of the minibatches at once, and says whether it could.
+    take_many: Callable[["UpdateProgress"], bool] | None = None
 
     def means(self, last_epoch_only: bool = False) -> dict[str, float]:
         return means(chain.from_iterable(self.epochs[-1:] if last_epoch_only else self.epochs))
@@ -111,18 +113,18 @@ class OnPolicyAlgorithm(BaseAlgorithm):
         buffer = self.rollout_buffer
         # The user may have reset the buffer, and with it whatever was under way.
         self._rollout, self._progress = self._rollout if buffer.pos else None, self._progress if buffer.full else None
-        many_steps = self._compiled_loop(callback)
+        loop = self._compiled_loop(callback)
         while self._has_work():
             if self._control.attention:
                 raise Halt
             self._engines.engine(self.policy, self._generator)
             if self._progress is None:
-                self._collect(callback, step_locals, many_steps)
+                self._collect(callback, step_locals, loop and loop.advance)
             if is_overridden(self, "train"):
                 self.train()  # It cannot be entered halfway, so it has no safe points inside.
                 self._progress = None
             else:
-                self._finish_update()
+                self._finish_update(loop and loop.take_minibatches)
 
     def _collect(
         self, callback: BaseCallback | None, step_locals: StepLocals, many_steps: Callable[[], bool] | None = None
@@ -170,8 +172,9 @@ class OnPolicyAlgorithm(BaseAlgorithm):
             finally:
                 self._progress = None
 
-    def _finish_update(self) -> None:
-        buffer = self.rollout_buffer
+    def _finish_update(self, take_many: Callable[[UpdateProgress], bool] | None = None) -> None:
+        buffer, progress = self.rollout_buffer, self._update_progress()
+        progress.take_many = take_many
         buffer.generator = self._generator
         self._update_learning_rate(self.policy.optimizer)
         rate = self.policy.optimizer.param_groups[0]["lr"]
@@ -181,6 +184,7 @@ class OnPolicyAlgorithm(BaseAlgorithm):
             self._progress = None  # The same rollout would only fail again.
             raise
         finally:
+            progress.take_many = None
             self._end_update()
         self._progress = None
         stats["explained_variance"] = explained_variance(buffer.values, buffer.returns)
@@ -204,8 +208,9 @@ class OnPolicyAlgorithm(BaseAlgorithm):
                 progress.batches = list(sample(batch_size))
                 progress.epochs.append([])
                 self._n_updates += 1
-            yield progress.batches[0]
-            del progress.batches[0]
+            if progress.take_many is None or not progress.take_many(progress):
+                yield progress.batches[0]
+                del progress.batches[0]
             if not progress.batches:
                 return
 

@@ -235,7 +235,7 @@ def test_a_refusal_has_the_line_and_what_to_write(line, advice):
 def test_state_and_aliases_outlive_the_memory_that_they_were_made_in():
     cls = subject(
         "if i < 5: self.i, self.whole = 5, np.zeros(4); self.part = self.whole[1:3]; self.both = [self.items] * 2\n"
-        "self.part += np.ones(12_000)[:2]; self.both[0].append(len(self.both[1])); self.out = self.whole, self.items"
+        "self.part += np.ones(70_000)[:2]; self.both[0].append(len(self.both[1])); self.out = self.whole, self.items"
     )
     ours, theirs = cls(0), cls(0)
     compiled, pushes = Compiled(ours, ("run",), "a snippet"), 0

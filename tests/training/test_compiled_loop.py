@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import rlnb
+from rlnb.engines.replaying import ReplayingEngine
 from rlnb.training.compiled_loop import base
 
 from compilable_envs import GridWorld, Inventory, Maze, TicTacToe, Trader
@@ -81,6 +82,16 @@ def test_it_is_the_python_loop(name, calls):
     if (normalizer := ours.get_vec_normalize_env()) is not None:
         np.testing.assert_equal(normalizer._state(), theirs.env._state())
         np.testing.assert_equal(normalizer.get_original_obs(), theirs.env.get_original_obs())
+
+
+def test_an_epochs_minibatches_are_taken_together_unless_a_limit_on_kl_may_end_it(monkeypatch):
+    taken, gradient = [], ReplayingEngine.gradient
+    monkeypatch.setattr(ReplayingEngine, "gradient", lambda *a: taken.append(1) or gradient(*a))
+    for target_kl, in_python in [(None, 1), (9.0, 32)]:
+        taken.clear()
+        model = make("ppo", batch_size=16, n_epochs=2, target_kl=target_kl).learn(256)
+        assert len(taken) == in_python
+    assert_same_run(model, make("ppo", batch_size=16, n_epochs=2).learn(256))
 
 
 @pytest.mark.parametrize("name", ["ppo", "dqn"])

@@ -1,9 +1,8 @@
 """`learn` and `resume`: the frame around every algorithm's loop, and the choice of engine."""
 
-from collections.abc import Callable
 from importlib import import_module
 from types import FunctionType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from rlnb import checks
 from rlnb.engines.protocol import LossCall
@@ -16,6 +15,9 @@ from rlnb.training.callbacks.base import BaseCallback, StepLocals, as_callback
 from rlnb.training.control import Halt
 from rlnb.training.self_play.callback import with_self_play
 from rlnb.vec.finite import NotFiniteError
+
+if TYPE_CHECKING:
+    from rlnb.training.compiled_loop.base import Loop
 
 
 class Learns(HasEnv):
@@ -131,8 +133,8 @@ class Learns(HasEnv):
             raise
         return True
 
-    def _compiled_loop(self, callback: BaseCallback | None) -> Callable[[], bool] | None:
-        """For a compiled env, a function that takes many steps and says whether it could. See compiled_loop/."""
+    def _compiled_loop(self, callback: BaseCallback | None) -> "Loop | None":
+        """For a compiled env, what can take many steps in one call, with the same results."""
         if getattr(self._collector._innermost, "_is_compiled", False) and self._engines.name_in_use == "fused":
             return import_module("rlnb.training.compiled_loop.start").start(self, callback)
         return None

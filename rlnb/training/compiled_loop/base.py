@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from operator import itemgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from gymnasium import spaces
@@ -34,6 +35,7 @@ from rlnb.vec.wrappers.normalize import VecNormalize
 SECONDS = 0.008
 # Fewer steps are quicker in Python than a call is to set up.
 FEWEST_STEPS = 4
+_limits: WeakKeyDictionary[object, dict[str, int]] = WeakKeyDictionary()
 NO_PLAN = np.zeros((1, 4), np.int64)
 
 
@@ -49,11 +51,10 @@ def rows(array: np.ndarray, axes: int = 1) -> np.ndarray:
 
 
 def next_limit(done: int, limit: int, seconds: float) -> int:
-    return (
-        max(min(int(done * SECONDS / seconds), 4 * limit), 1)
-        if done and (done == limit or seconds > SECONDS)
-        else limit
-    )
+    """It shrinks after a slow call, and grows after one that it cut short."""
+    if done == limit or (done and seconds > SECONDS):
+        return max(min(int(done * SECONDS / seconds), 16 * limit), 1)
+    return limit
 
 
 class Loop:
@@ -80,7 +81,9 @@ class Loop:
         ):
             raise NoPlan
         self._compiled = Compiled(kernel, ("run",), "the training loop")
-        self._step_limit, self._has_failed = 64, False
+        self._has_failed = False
+        # How many steps and updates fit in a call. The next loop starts from what this one has found.
+        self.limits = _limits.setdefault(model._control, {"steps": 64, "updates": 2})
         self._connect()
 
     def _connect(self) -> None:
@@ -105,9 +108,12 @@ class Loop:
         if type(model._engines.current) is not FusedEngine or model.policy.training:
             return False
         try:
-            return self._advance(min(steps, self._step_limit))
+            return self._advance(min(steps, self.limits["steps"]))
         except NoPlan:
             return False
+
+    def take_minibatches(self, progress: Any) -> bool:
+        return False
 
     def _advance(self, most_steps: int) -> bool:
         raise NotImplementedError
@@ -166,7 +172,7 @@ class Loop:
                 error = raised
             self.seconds = time.perf_counter() - start
             self._compiled.pull()
-            self._step_limit = max(next_limit(kernel.steps, self._step_limit, self.seconds), FEWEST_STEPS)
+            self.limits["steps"] = max(next_limit(kernel.steps, self.limits["steps"], self.seconds), FEWEST_STEPS)
             has_stepped = error is None and kernel.outcome in (kernels.FINISHED, kernels.LOG_DUE, kernels.NOT_FINITE)
             infos = (
                 env._take_infos()[1] if has_stepped and (kernel.steps or kernel.outcome == kernels.NOT_FINITE) else []

@@ -77,16 +77,65 @@ def _is_finite(row: np.ndarray) -> bool:
     return all(math.isfinite(value) for value in row)
 
 
-class Steps:
-    """What both loops do: replay plans, and step the env under its normaliser."""
-
+class Plans:
     generator: np.random.Generator
+    # The fused engine's function, and room for its result and exception.
     run_table: int
-    # Room for that function's result and exception.
     returned: np.ndarray
-    act_plan: np.ndarray
     learning_rate: float
     results: np.ndarray
+
+    def replay(self, plan: np.ndarray, result_row: int = 0) -> bool:
+        for row in plan:
+            kind, target, source, count = row[0], row[1], row[2], row[3]
+            if kind == Step.END:
+                break
+            if kind == Step.RUN:
+                call_at(self.run_table, address_of(self.returned), address_of(self.returned) + 8, target)
+                if not self.returned[0]:
+                    return False
+            elif kind == Step.COPY:
+                external("memmove", int, target, source, 4 * count)
+            elif kind == Step.UNIFORM:
+                external("random_standard_uniform_fill_f", int, self.generator, count, target)
+            elif kind == Step.NORMAL:
+                external("random_standard_normal_fill_f", int, self.generator, count, target)
+            elif kind == Step.LEARNING_RATE:
+                array_at(target, 1, np.float32)[0] = self.learning_rate
+            else:
+                self.results[result_row, target] = array_at(source, 1, np.float32)[0]
+        return True
+
+
+class Epoch(Plans):
+    """A gradient and a step for each minibatch of a rollout."""
+
+    plan: np.ndarray
+    # For each column: its address, its minibatch's, and the float32s in one transition and in all. Then a row of 0.
+    columns: np.ndarray
+    # How many minibatches, their size, and the address of their indices. Afterwards the first is how many were done.
+    counts: np.ndarray
+
+    def run(self) -> None:
+        count, size, indices = self.counts
+        for index in range(count):
+            picks = array_at(indices + 8 * size * index, size, np.int64)
+            for source, target, width, total in self.columns:
+                if not source:
+                    break
+                column, batch = array_at(source, total, np.float32), array_at(target, size * width, np.float32)
+                for k in range(size):
+                    for j in range(width):
+                        batch[k * width + j] = column[picks[k] * width + j]
+            if not self.replay(self.plan, index):
+                self.counts[0] = index
+                return
+
+
+class Steps(Plans):
+    """What both collecting loops do: act, and step the env under its normaliser."""
+
+    act_plan: np.ndarray
     # The compiled env: its functions, its context, and how far its memory may be used.
     step_env: int
     env_context: int
@@ -116,27 +165,6 @@ class Steps:
     # For each episode that has ended: the step, the env, whether it was truncated, its return, length and success.
     episodes: np.ndarray
     ended: int
-
-    def replay(self, plan: np.ndarray, result_row: int = 0) -> bool:
-        for row in plan:
-            kind, target, source, count = row[0], row[1], row[2], row[3]
-            if kind == Step.END:
-                break
-            if kind == Step.RUN:
-                call_at(self.run_table, address_of(self.returned), address_of(self.returned) + 8, target)
-                if not self.returned[0]:
-                    return False
-            elif kind == Step.COPY:
-                external("memmove", int, target, source, 4 * count)
-            elif kind == Step.UNIFORM:
-                external("random_standard_uniform_fill_f", int, self.generator, count, target)
-            elif kind == Step.NORMAL:
-                external("random_standard_normal_fill_f", int, self.generator, count, target)
-            elif kind == Step.LEARNING_RATE:
-                array_at(target, 1, np.float32)[0] = self.learning_rate
-            else:
-                self.results[result_row, target] = array_at(source, 1, np.float32)[0]
-        return True
 
     def can_step(self) -> bool:
         context = array_at(self.env_context, 2, np.int64)

@@ -60,7 +60,7 @@ class ReplayLoop(Loop):
         self._changing = [*_CHANGING, *(name for name, each in members if type(each) is scheduled)]
         # By id, each replay and the step at which it was first seen to be valid.
         self._first_seen: dict[int, tuple[object, int]] = {}
-        self._update_limit, self._example = 2, None
+        self._example: Any = None
         kernel.actions = np.zeros((model.n_envs, model.replay_buffer.action_dim), np.float32)
         kernel.choices, kernel.results = getattr(model, "_choices", 0), np.zeros((0, 0))
 
@@ -192,7 +192,7 @@ class ReplayLoop(Loop):
             [each + each[-1:] * (max(map(len, tables)) - len(each)) for each in tables], np.int64
         )
         kernel.most_updates = (
-            self._update_limit if math.lcm(*periods) <= MOST_PLANS else min(self._update_limit, MOST_PLANS)
+            self.limits["updates"] if math.lcm(*periods) <= MOST_PLANS else min(self.limits["updates"], MOST_PLANS)
         )
         kernel.results = np.zeros((kernel.most_updates, max(len(stats) for _, stats, _ in plans)))
         return plans
@@ -232,7 +232,7 @@ class ReplayLoop(Loop):
             _, stats, computed = plans[index % len(plans)]
             model._measured.append(stats | {name: x for name, x in zip(stats, row, strict=False) if name in computed})
         vars(model)["_n_updates"] += kernel.updates
-        self._update_limit = next_limit(kernel.updates, self._update_limit, self.seconds)
+        self.limits["updates"] = next_limit(kernel.updates, self.limits["updates"], self.seconds)
         if callable(model.learning_rate) and (rate := kernel.learning_rate if kernel.updates else rate) is not None:
             for optimizer in model._optimizers():
                 model._rates.apply(optimizer, rate, model.learning_rate)

@@ -9,9 +9,12 @@ from rlnb.spaces import pick
 from rlnb.training.callbacks.base import BaseCallback
 from rlnb.training.compiled_loop import kernels
 from rlnb.training.compiled_loop.base import FEWEST_STEPS, Loop, rows, uses_own
+from rlnb.training.compiled_loop.epochs import Epochs
 
 
 class RolloutLoop(Loop):
+    _epochs: Epochs | None = None
+
     def __init__(self, model: Any, callback: BaseCallback | None) -> None:
         super().__init__(model, callback, kernel := kernels.Rollout())
         self.uses_masks = bool(model._needs_masks)
@@ -20,6 +23,10 @@ class RolloutLoop(Loop):
         columns = {"values", "log_probs", *["action_masks"] * self.uses_masks}
         if model._columns().keys() != columns or (self.uses_masks and not kernel.masks.size):
             raise NoPlan
+
+    def take_minibatches(self, progress: Any) -> bool:
+        self._epochs = self._epochs or Epochs()
+        return self._epochs.advance(self.model, progress)
 
     def _advance(self, most_steps: int) -> bool:
         kernel, storage = self.kernel, self.model._rollout

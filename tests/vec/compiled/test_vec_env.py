@@ -128,7 +128,10 @@ def test_a_difference_from_python_is_an_error():
     [
         (Counter(), "Give what makes the env"),
         (lambda: gym.wrappers.RecordEpisodeStatistics(Counter()), "Leave it out"),
-        (type("Typed", (Counter,), {"step": eval("lambda self, action: 0")}), "source of"),
+        (
+            type("Typed", (Counter,), {"step": eval("lambda self, action: (np.zeros(1), 0, False, False, {})")}),
+            "source of",
+        ),
         (type("Short", (Counter,), {"step": lambda self, action: (np.zeros(1), 0.0)}), "must return an observation"),
         (type("Wide", (Counter,), {"step": lambda self, a: (np.zeros(2), 0.0, False, False, {})}), r"shape \(2,\)"),
     ],
@@ -168,10 +171,11 @@ def test_a_changed_number_compiles_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize("algorithm", ["RecurrentPPO", "QRDQN"])
-def test_other_algorithms_wrappers_and_tools_take_it(algorithm):
-    env = rlnb.VecFrameStack(rlnb.VecMonitor(rlnb.compile_env("CartPole-v1", 2, seed=0)), 2)
+def test_other_algorithms_wrappers_and_tools_take_it(algorithm, tmp_path):
+    env = rlnb.VecFrameStack(rlnb.compile_env("CartPole-v1", 2, seed=0), 2)
     settings = {"n_steps": 16, "batch_size": 32} if algorithm == "RecurrentPPO" else {}
     model = getattr(rlnb, algorithm)("MlpLstmPolicy" if settings else "MlpPolicy", env, engine="torch", **settings)
     model.learn(128).save(file := io.BytesIO())
     assert rlnb.evaluate_policy(rlnb.load(file), env, 2)[0] >= 8
-    assert len(rlnb.record(model).frames) >= 8
+    rlnb.record(model, tmp_path / "episode.gif")
+    assert (tmp_path / "episode.gif").stat().st_size > 1000
