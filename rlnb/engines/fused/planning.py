@@ -1,7 +1,7 @@
 """Writing down the replays that some Python code asks for, so that a compiled loop can repeat them without it."""
 
-from collections.abc import Collection
-from enum import IntEnum
+from collections.abc import Callable, Collection
+from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -15,7 +15,7 @@ from rlnb.nets.learning_rates import OWN_RATE
 from rlnb.spaces import Obs
 
 
-class Step(IntEnum):
+class Step:
     """A row of a plan is one of these, a target address, a source, and a count of float32s."""
 
     END, RUN, COPY, UNIFORM, NORMAL, LEARNING_RATE, RESULT = range(7)
@@ -46,10 +46,14 @@ class Planner:
         self.variants: list[Variant] = []
         self.wakes_helper = False
         self._held: list[object] = []
+        self._admissions: list[Callable[[], object]] = []
 
     def table(self) -> list[tuple[int, int, int, int]]:
         """It is valid while this planner lives."""
         return [*self.rows, (Step.END, 0, 0, 0)]
+
+    def is_current(self) -> bool:
+        return all(admit() is not None for admit in self._admissions)
 
     def _find(self, site: Site | None, function: object, arguments: tuple[Any, ...]) -> tuple[Variant, tuple[Any, ...]]:
         for variant in () if site is None or site.why_eager else site.variants:
@@ -57,6 +61,7 @@ class Planner:
                 if (values := variant.admit(*arguments)) is not None and variant.numbers_read.isdisjoint(
                     self._changing
                 ):
+                    self._admissions.append(partial(variant.admit, *arguments))
                     return variant, values
         raise NoPlan
 
