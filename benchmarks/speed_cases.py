@@ -64,10 +64,10 @@ CASES = {
     "ppo-extractor": Case("PPO", "CartPole-v1", 4096, 2048, own_extractor=True, with_sbx=False),
     "sac-extractor": Case("SAC", "Pendulum-v1", 400, 150, settings=SMALL, own_extractor=True, with_sbx=False),
     "ppo-sde": Case("PPO", "Pendulum-v1", 8192, 8192, 4, {"use_sde": True}, with_sbx=False),
-    "ppo-compiled": Case("PPO", "Pendulum-v1", 16_384, 4096, 4, RLTOOLS, normalize=True, relu=True, **COMPILED),
+    "ppo-compiled": Case("PPO", "Pendulum-v1", 32_768, 4096, 4, RLTOOLS, normalize=True, relu=True, **COMPILED),
     "sac-compiled": Case("SAC", "Pendulum-v1", 400, 150, settings=SMALL | {"batch_size": 100}, **COMPILED),
     "dqn-compiled": Case("DQN", "CartPole-v1", 5000, 1000, settings=SMALL, **COMPILED),
-    "ppo-own-env": Case("PPO", "fireflies", 16_384, 2048, 8, OWN, **COMPILED),
+    "ppo-own-env": Case("PPO", "fireflies", 32_768, 2048, 8, OWN, **COMPILED),
 }
 
 

@@ -1,5 +1,5 @@
 # Made by .ci/api.py from compat/public_names.py, for editors and type checkers.
-# ruff: noqa: E501, I001
+# ruff: noqa: I001
 
 from rlnb.algorithms.a2c import A2C as A2C
 from rlnb.algorithms.crossq import CrossQ as CrossQ

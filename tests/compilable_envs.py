@@ -73,7 +73,7 @@ class Inventory(gym.Env):
             False,
             self.day >= 20,
             {"profit": self.profit},
-        )  # noqa: RUF005
+        )
 
 
 class TicTacToe(gym.Env):

@@ -24,5 +24,11 @@ def generalized_advantages(
 
 def explained_variance(y_pred: np.ndarray, y_true: np.ndarray) -> float:
     """1 for a perfect prediction, 0 for one no better than a constant, NaN where `y_true` does not vary."""
-    spread = float(np.var(y_true, dtype=np.float64))
-    return 1.0 - float(np.var(y_true - y_pred, dtype=np.float64)) / spread if spread > 0 else float("nan")
+    spread = _sum_of_squares(y_true)
+    return 1.0 - _sum_of_squares(y_true - y_pred) / spread if spread > 0 else float("nan")
+
+
+def _sum_of_squares(values: np.ndarray) -> float:
+    deviations = np.ravel(values).astype(np.float64)
+    deviations -= deviations.sum() / max(len(deviations), 1)
+    return float(np.square(deviations).sum())

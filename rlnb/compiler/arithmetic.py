@@ -49,10 +49,10 @@ def signature(ufunc: np.ufunc, kinds: Sequence[Kind], by_python: bool) -> tuple[
         return [common] * len(numbers), BOOL if name in _RELATIONS else common
     given = [class_of(each) if each.is_python and each != BOOL and not is_python else each.dtype for each in numbers]
     try:
-        *inputs, output = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))
+        dtypes = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))
     except TypeError as error:
         raise Refusal(f"NumPy refuses this too: {str(error).rstrip('.')}") from None
-    *inputs, output = (Number(np.dtype(np.float32) if each == np.float16 else each) for each in (*inputs, output))
+    *inputs, output = (Number(np.dtype(np.float32) if each == np.float16 else each) for each in dtypes)
     # NumPy compares a small integer with a Python one by value.
     return [INT if name in _RELATIONS and each.layout == "q" else each for each in inputs], output
 
@@ -65,13 +65,10 @@ def apply(flow: Flow, ufunc: np.ufunc, operands: Sequence[Value], inputs: Sequen
         return Value(result, flow.flag(flow.result(f"{test} {words[0]}, {words[1]}")).words)
     if name.startswith("logical_") or (name == "invert" and kind.dtype.kind == "b"):
         flags = [flow.cast(Value(kind, (word,)), BOOL) for word in words]
-        return Value(result, (flow.op(_LOGICAL.get(name, "xor"), flags[0], [*flags, 1][1]),))
+        return Value(result, (flow.op(_LOGICAL.get(name, "xor"), flags[0], [*flags, "1"][1]),))
     if result.is_python and name in ("divide", "floor_divide", "remainder"):
         flow.require(str(flow.truth(Value(kind, (words[1],)))), ZeroDivisionError, "division by zero")
-    if kind.layout == "d":
-        word = _on_floats(flow, name, *words)
-    else:
-        word = _on_integers(flow, name, result.is_python, *words)
+    word = _on_floats(flow, name, *words) if kind.layout == "d" else _on_integers(flow, name, result.is_python, *words)
     if word is None or ufunc.nout > 1:
         raise Refusal(f"np.{name} is not compiled. Write it with arithmetic and the common functions")
     if result.is_python and name == "power" and kind.layout == "d":

@@ -44,7 +44,8 @@ class View(NamedTuple):
 
 
 def view_of(value: Value) -> View:
-    assert isinstance(kind := value.kind, Array)
+    kind = value.kind
+    assert isinstance(kind, Array)
     return View(
         kind.dtype, value.word, value.words[1 : 1 + kind.ndim], value.words[1 + kind.ndim : -1], value.words[-1]
     )
@@ -163,7 +164,7 @@ def apply_ufunc(flow: Flow, ufunc: np.ufunc, arguments: Sequence[Value], by_pyth
 def promoted(a: Kind, b: Kind) -> Kind:
     if isinstance(a, Number) and isinstance(b, Number):
         return Number(np.promote_types(a.dtype, b.dtype))
-    return b if a is NOTHING or isinstance(a, Number) and b is not NOTHING else a
+    return b if a is NOTHING or (isinstance(a, Number) and b is not NOTHING) else a
 
 
 def as_array(flow: Flow, value: Value, dtype: np.dtype[Any] | None = None, ndim: int = 0, copy: bool = False) -> Value:

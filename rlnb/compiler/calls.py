@@ -26,6 +26,7 @@ DEEPEST_CALL = 60
 _OWN_GENERATOR = "Draw from self.np_random, as in self.np_random.normal(0, 1) or self.np_random.integers(4)"
 _ADVICE = {
     "random": _OWN_GENERATOR,
+    "numpy.random._generator": "Draw with the methods of self.np_random that docs/compiling.md lists",
     "numpy.random": _OWN_GENERATOR,
     "time": "Count steps in place of reading the clock, and do not wait",
     "pygame": "Draw only in render(), and make the env with render_mode='rgb_array'",

@@ -24,7 +24,7 @@ def copier(memory: Memory, kind: Kind) -> Callable[[int], Any]:
 
 def _reader(layout: str) -> Callable[[int], Words]:
     unpack, block = struct.Struct(layout).unpack, ctypes.c_int64 * len(layout)
-    return lambda address: unpack(block.from_address(address))  # type: ignore[arg-type]
+    return lambda address: unpack(block.from_address(address))
 
 
 def _converter(memory: Memory, kind: Kind, start: int, depth: int) -> Callable[[Words], Any]:

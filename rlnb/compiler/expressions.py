@@ -30,6 +30,11 @@ class Generator(containers.Lazy):
     first: Value
     frame: Frame
 
+    @property
+    def has_fixed_length(self) -> bool:
+        is_unrolled = isinstance(self.first.kind, Tuple) and len(self.first.kind.items) <= LONGEST_UNROLLED
+        return is_unrolled and len(self.clauses) == 1 and not self.clauses[0].ifs
+
 
 class Expressions(Operators):
     def assign(self, target: ast.expr, value: Value) -> None:
@@ -180,7 +185,7 @@ class Expressions(Operators):
         return result
 
     def _dict(self, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> Value:
-        pairs = [(key and self.evaluate(key), self.evaluate(value)) for key, value in zip(keys, values, strict=True)]
+        pairs = [(self.evaluate(k) if k else None, self.evaluate(v)) for k, v in zip(keys, values, strict=True)]
         if all(key is not None and type(known(key)) is str for key, _ in pairs):
             return containers.new_record(self, dict, {known(key): value for key, value in pairs if key})
         result = containers.new_record(self, dict, {})

@@ -218,11 +218,16 @@ class Inference:
             case (Reference() as sequence, Tuple(items)) | (Tuple(items), Reference() as sequence):
                 if sequence.cls in (list, tuple):
                     self.widen_item(sequence.contents, self.merge_all(items))
-                    return sequence
+                    return self._mixed(sequence)
             case Reference(), Reference() if a.cls is b.cls or {a.cls, b.cls} == {list, tuple}:
                 self._unite(a.contents, b.contents)
-                return a if a.cls is b.cls else Reference(list, a.contents)
+                return a if a.cls is b.cls else self._mixed(Reference(list, a.contents))
         return None
+
+    def _mixed(self, sequence: Reference) -> Reference:
+        self.has_widened |= not sequence.contents.is_mixed
+        sequence.contents.is_mixed = True
+        return sequence
 
     def elements(self, kind: Kind, promote: Callable[[Kind, Kind], Kind] | None = None) -> tuple[Kind, int]:
         """The kind of the numbers or characters in nested sequences, and how deep they lie."""
@@ -251,6 +256,7 @@ class Inference:
             member.__dict__ = vars(ours)
         ours.members += before.members
         ours.written |= before.written
+        ours.is_mixed |= before.is_mixed
         ours.methods |= before.methods
         self.widen_item(ours, before.item)
         for name, kind in before.fields.items():

@@ -72,7 +72,7 @@ SYMBOL, GENERATOR = Word("string"), Word("random generator")
 
 @dataclass(frozen=True)
 class Array(Kind):
-    """An address, a shape, strides in bytes, and the block that compiled code allocated: 0 in a NumPy array's memory."""
+    """An address, a shape, strides in bytes, and the block that compiled code allocated, or 0 if NumPy did."""
 
     dtype: np.dtype[Any]
     ndim: int
@@ -127,6 +127,8 @@ class Contents:
         # The fields that compiled code assigns. "" stands for the items.
         self.written: set[str] = set()
         self.members = [self]
+        # Whether a list may stand for a tuple, because one place holds both.
+        self.is_mixed = False
         # The types in the tuples of numbers that are among the items. A large table has few.
         self.rows_seen: set[tuple[type, ...]] = set()
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from rlnb.compiler import arrays, containers
 from rlnb.compiler.calls import Calls, Method
-from rlnb.compiler.inference import is_reference
 from rlnb.compiler.kinds import (
     SEQUENCES,
     SYMBOL,
@@ -57,11 +56,12 @@ class Members(Calls):
         if isinstance(kind, Constant) and (isinstance(base, Enum) or not number_kind(base)):
             return self._of_constant(kind.value, name)
         if isinstance(kind, Reference) and is_object(owner):
-            is_own = any(name in getattr(each, "__dict__", ()) for each in kind.contents.examples)
-            if name not in kind.contents.fields and not is_own:
-                if (found := self._from_class(owner, kind.cls.__mro__, name)) is not None:
-                    kind.contents.methods.add(name)
-                    return found
+            is_own = name in kind.contents.fields or any(
+                name in getattr(e, "__dict__", ()) for e in kind.contents.examples
+            )
+            if not is_own and (found := self._from_class(owner, kind.cls.__mro__, name)) is not None:
+                kind.contents.methods.add(name)
+                return found
             return containers.field(self, owner, name)
         if isinstance(kind, Tuple) and kind.cls is not tuple:
             if name in getattr(kind.cls, "_fields", ()):
@@ -89,13 +89,8 @@ class Members(Calls):
                 self.assume((id(owner), name), partial(getattr, owner, name, UNSET))
             return self.lift(found)
         found = getattr(owner, name, UNSET)
-        if (
-            callable(found)
-            or isinstance(owner, str | bytes | np.dtype | np.iinfo | np.finfo)
-            or name in ("name", "value")
-        ):
-            if callable(found) or not is_reference(found) or isinstance(found, tuple):
-                return constant(found)
+        if callable(found) or isinstance(owner, str | bytes | np.dtype | np.iinfo | np.finfo | Enum):
+            return self.lift(found)
         raise Refusal(
             f"This reads {describe(Constant(owner))}, which is not compiled. In __init__, copy what is needed from it "
             "into numbers, lists or arrays"
@@ -118,7 +113,7 @@ class Members(Calls):
 
     def set_attribute(self, owner: Value, name: str, value: Value) -> None:
         cls = class_of((owner := self.plain(owner)).kind)
-        if not is_object(owner) or cls.__setattr__ is not object.__setattr__ and cls.__module__ != "types":
+        if not is_object(owner) or (cls.__setattr__ is not object.__setattr__ and cls.__module__ != "types"):
             raise Refusal(f"This assigns an attribute of {describe(owner.kind)}. Keep what changes in `self`")
         if isinstance(member := inspect.getattr_static(cls, name, None), property):
             self.invoke(member.fset, owner, value)

@@ -97,7 +97,7 @@ class Operators(Members):
         if sign in (ast.In, ast.NotIn):
             found = self._contains(self.plain(right), left)
             return self.flag(found if sign is ast.In else self.negated(found))
-        if sign not in (ast.Eq, ast.NotEq) or is_known(left) and is_known(right):
+        if sign not in (ast.Eq, ast.NotEq) or (is_known(left) and is_known(right)):
             return self.operate(sign, left, right)
         for one, other in ((left, right), (right, left)):
             if isinstance(one.kind, Maybe):
@@ -118,6 +118,9 @@ class Operators(Members):
         if _is_symbol(left) and _is_symbol(right):
             return self.compare("eq", *(self.convert(each, SYMBOL).word for each in (left, right)))
         if not all(isinstance(each.kind, Tuple | Reference) for each in (left, right)):
+            return False
+        is_mixed = any(isinstance(each.kind, Reference) and each.kind.contents.is_mixed for each in (left, right))
+        if (class_of(left.kind) is list) != (class_of(right.kind) is list) and not is_mixed:
             return False
         if is_object(left) and class_of(left.kind).__eq__ is object.__eq__:
             return self._is_same(left, right)

@@ -119,12 +119,12 @@ class OnPolicyAlgorithm(BaseAlgorithm):
                 raise Halt
             self._engines.engine(self.policy, self._generator)
             if self._progress is None:
-                self._collect(callback, step_locals, loop and loop.advance)
+                self._collect(callback, step_locals, loop.advance if loop else None)
             if is_overridden(self, "train"):
                 self.train()  # It cannot be entered halfway, so it has no safe points inside.
                 self._progress = None
             else:
-                self._finish_update(loop and loop.take_minibatches)
+                self._finish_update(loop.take_minibatches if loop else None)
 
     def _collect(
         self, callback: BaseCallback | None, step_locals: StepLocals, many_steps: Callable[[], bool] | None = None

@@ -78,13 +78,14 @@ np.linalg.solve(m, v[:3]), np.linalg.inv(m), np.array_equal(v, v), np.array_equa
 np.nan_to_num(f / 0), np.isfinite(v), np.logical_and(k > 0, k), np.average(f, weights=[1, 2, 3]), np.ravel_multi_index((i, 1), k.shape)
 rng.random(), rng.random(3), rng.uniform(-1, 1), rng.uniform(-v**2, 1), rng.normal(x, y, (2, 2)), rng.standard_normal(3, np.float32)
 rng.integers(5), rng.integers(j, 9, 4), rng.integers(0, [2, 50]), rng.integers(2**40), rng.integers(1, 6, endpoint=True)
+rng.integers(-3, 4, 9, np.int8), rng.integers(2, size=5, dtype=bool), rng.integers(999, dtype=np.int16), np.insert(v, i, 1), np.ptp(k)
 rng.poisson(y * 9), rng.binomial(100, 0.4), rng.exponential(y), rng.beta(2, y), rng.gamma(y), rng.lognormal(), rng.geometric(0.2)
 rng.choice(5), rng.choice(v, 2), rng.choice([-1, 1]), rng.choice(9, 4, replace=False), rng.choice(3, p=[0.2, 0.5, 0.3]), rng.choice(k)
 rng.permutation(6), rng.permutation(k), str(rng.choice(NAMES)), rng.choice(np.flatnonzero(k + 9)), rng.laplace(), rng.random(dtype=np.float32)
 self.items[j % 6], self.items[1:-1], self.items + [i], [0] * i, sorted(self.items, reverse=True), sum(self.items), 3 in self.items
 [a * b for a, b in zip(self.items, v) if a > 2], list(range(9, j, -3)), [n for n, _ in enumerate(v, 1)], list(reversed(self.items))
 max(self.items, key=lambda a: -a), min(range(5), key=lambda a: v[a]), any(a > 7 for a in self.items), self.items.count(3)
-self.pair[i % 2], self.pair + (i,), (i, j) == (1, j), (i, j) < (1, 0), (i, 1) in [(0, 1), (2, 1)], tuple(k[0]) == (0, 1, 2, 3)
+[i, 1] == (i, 1), self.pair[i % 2], self.pair + (i,), (i, j) == (1, j), (i, j) < (1, 0), (i, 1) in [(0, 1), (2, 1)], tuple(k[0]) == (0, 1, 2, 3)
 MOVES[i], NAMES[i], NAMES[i] == "up", {"a": x, "b": v}, {n: n * x for n in range(i)}, list(MOVES.values()), MOVES.get(j, (0, 0))
 self.rows[i % 2][i], self.rows[1][i] in "#a", self.text == "easy", str(j), str(i) == "1", len(set(self.items)), self.nothing is None
 Point(x, i).y, Point(x, y), Job(x).half(), Mode.BUSY if i else Mode.IDLE, i == Move.DOWN, Move.UP.value, twice(x, 3, 1, 2, plus=y)

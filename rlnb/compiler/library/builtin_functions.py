@@ -11,13 +11,13 @@ import numpy as np
 
 from rlnb.compiler import arithmetic, arrays, containers
 from rlnb.compiler.expressions import Generator
-from rlnb.compiler.kinds import BOOL, FLOAT, INT, SYMBOL, UNSET, Constant, Maybe, Reference, Tuple, class_of
-from rlnb.compiler.library.primitives import as_class, external, fixed, has_fixed_length, new, refuse
+from rlnb.compiler.kinds import BOOL, FLOAT, INT, SYMBOL, Constant, Maybe, Reference, Tuple, class_of
+from rlnb.compiler.library.primitives import as_class, external, fixed, new, refuse
 from rlnb.compiler.members import is_object
 from rlnb.compiler.registry import Operand, implements, intrinsic
 from rlnb.compiler.source import Refusal
 from rlnb.compiler.symbols import INTEGER_TEXT
-from rlnb.compiler.values import NONE, Value, constant, integer, is_known, items_of, known, tuple_of
+from rlnb.compiler.values import NONE, Value, constant, integer, items_of, known, tuple_of
 
 if TYPE_CHECKING:
     from rlnb.compiler.statements import Compiler
@@ -169,10 +169,9 @@ def _reversed(compiler: "Compiler", iterable: Value) -> Value:
 def _tuple(compiler: "Compiler", iterable: Value = constant(())) -> Value:  # noqa: B008
     if isinstance((iterable := compiler.plain(iterable)).kind, Tuple):
         return tuple_of(items_of(iterable))
-    if isinstance(source := known(iterable), Generator) and isinstance(source.first.kind, Tuple):
-        if len(source.clauses) == 1 and not source.clauses[0].ifs and len(source.first.kind.items) <= 8:
-            compiler.iterate(iterable, (items := list[Value]()).append)  # It is unrolled, so its length is fixed.
-            return tuple_of(items)
+    if isinstance(source := known(iterable), Generator) and source.has_fixed_length:
+        compiler.iterate(iterable, (items := list[Value]()).append)
+        return tuple_of(items)
     return as_class(compiler, compiler.invoke(list, iterable), constant(tuple))
 
 

@@ -145,7 +145,17 @@ def _integers(
     endpoint: bool = False,
 ) -> Operand:
     if np.dtype(dtype).itemsize < 4:
-        refuse("integers() is compiled for int32 and int64. Draw those, and convert them with .astype()")
+        if high is None:
+            low, high = 0, low
+        if low >= high + endpoint:
+            raise ValueError("low >= high")
+        # NumPy cuts several small numbers from one draw.
+        result = allocate(1 if size is None else size, dtype)
+        name = "bool" if result.dtype.kind == "b" else "uint8" if result.dtype.itemsize == 1 else "uint16"
+        mask = 256**result.dtype.itemsize - 1
+        bounds = int(low) & mask, int(high) + endpoint - 1 - int(low)
+        external("random_bounded_" + name + "_fill", int, rng, *bounds, result.size, 0, address_of(result))
+        return result.ravel()[0] if size is None else result
 
     def draw(a: int, b: int) -> Operand:
         if int(a) >= int(b) + endpoint:

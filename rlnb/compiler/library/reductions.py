@@ -96,6 +96,11 @@ def _max(a: Operand, axis: Operand = None, *, keepdims: bool = False) -> Operand
     return _reduce(lambda vector: vector[_best(vector, False)], a, axis, keepdims)
 
 
+@implements(np.ptp)
+def _ptp(a: Operand, axis: Operand = None) -> Operand:
+    return np.max(a, axis) - np.min(a, axis)
+
+
 @implements(np.ndarray.any, np.any)
 def _any(a: Operand, axis: Operand = None) -> Operand:
     return _reduce(lambda vector: np.bool_(any(vector)), a, axis)

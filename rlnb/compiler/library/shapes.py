@@ -364,3 +364,16 @@ def _argwhere(a: Operand) -> Operand:
 @implements(np.where)
 def _where(condition: Operand, x: Operand = None, y: Operand = None) -> Operand:
     return np.nonzero(condition) if x is None else select(condition, x, y)
+
+
+@implements(np.insert)
+def _insert(arr: Operand, obj: int, values: Operand) -> Operand:
+    flat = np.ravel(arr)
+    if not -len(flat) <= obj <= len(flat):
+        raise IndexError(f"index {obj} is out of bounds for axis 0 with size {len(flat)}")
+    return np.concatenate((flat[:obj], np.ravel(values), flat[obj:]), dtype=flat.dtype)
+
+
+@implements(np.copyto)
+def _copyto(dst: Operand, src: Operand) -> None:
+    dst[...] = src

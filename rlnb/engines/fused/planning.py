@@ -57,12 +57,10 @@ class Planner:
 
     def _find(self, site: Site | None, function: object, arguments: tuple[Any, ...]) -> tuple[Variant, tuple[Any, ...]]:
         for variant in () if site is None or site.why_eager else site.variants:
-            if variant.key == (function, len(arguments)) and getattr(variant.program, "parts", None):
-                if (values := variant.admit(*arguments)) is not None and variant.numbers_read.isdisjoint(
-                    self._changing
-                ):
-                    self._admissions.append(partial(variant.admit, *arguments))
-                    return variant, values
+            fits = variant.key == (function, len(arguments)) and variant.numbers_read.isdisjoint(self._changing)
+            if fits and getattr(variant.program, "parts", None) and (values := variant.admit(*arguments)) is not None:
+                self._admissions.append(partial(variant.admit, *arguments))
+                return variant, values
         raise NoPlan
 
     def _replay(self, variant: Variant, values: tuple[Any, ...], rates: Collection[int] = ()) -> Any:

@@ -68,7 +68,7 @@ class Setup:
             )
         if not isinstance(env, str) and not callable(env):
             raise UsageError(
-                f"what_if makes its own envs, so it needs an id, a class, a function or what compile_env gave. Got {env!r}."
+                f"what_if makes its own envs, and got {env!r}. Give an id, a class, a function or a compiled env."
             )
         if compiled:
             from rlnb.vec.compiled.make import compile_env
@@ -93,7 +93,9 @@ class Setup:
             parameters = inspect.signature(cls if isinstance(env, str) else env).parameters
             given = {name: each.default for name, each in parameters.items()} | getattr(example.spec, "kwargs", {})
             attributes = {name: inspect.getattr_static(example.unwrapped, name) for name in dir(example.unwrapped)}
-        arguments = {name: getattr(self.algorithm, name, None) for name in self.algorithm._declared} | self.settings
+        arguments: dict[str, Any] = {
+            name: getattr(self.algorithm, name, None) for name in self.algorithm._declared
+        } | self.settings
         homes = {"attribute": attributes, "argument": given | self.env_kwargs}
         self._env_numbers = {n: (home, v) for home, found in homes.items() for n, v in found.items() if _is_number(v)}
         self._algorithm_numbers = {name: ("algorithm", v) for name, v in arguments.items() if _is_number(v)}

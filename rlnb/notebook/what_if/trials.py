@@ -36,7 +36,7 @@ class Trial:
             if self._cancelled.is_set():
                 return
             self._training = model = setup.model(self.values, seed)
-            model._control.on_start = lambda: self._cancelled.is_set() and self.cancel()
+            model._control.on_start = lambda: self.cancel() if self._cancelled.is_set() else None
             try:
                 model.learn(self.total)
             finally:
@@ -60,6 +60,6 @@ class Trial:
         for row, curve in zip(rows, curves, strict=True):
             row[: len(curve)] = curve
         known = np.isfinite(rows).any(axis=0)
-        summaries = {"mean": np.nanmean, "low": np.nanmin, "high": np.nanmax}
+        summaries: dict[str, Callable[..., np.ndarray]] = {"mean": np.nanmean, "low": np.nanmin, "high": np.nanmax}
         found = {name: each(rows[:, known], axis=0).tolist() if curves else [] for name, each in summaries.items()}
         return found | {"xs": np.compress(known, self.steps).tolist()}

@@ -131,7 +131,7 @@ class Loop:
         kernel.is_box, kernel.is_squashed = isinstance(space, spaces.Box), bool(self.model.policy._action_map._squashed)
         bounds = (space.low, space.high) if kernel.is_box else [getattr(space, "start", 0)] * 2
         kernel.low, kernel.high = (np.full(space.shape, each).ravel() for each in bounds)
-        obs, by_key = map_arrays(np.array, self.collector.obs), {}
+        obs, by_key = map_arrays(np.array, self.collector.obs), dict[Any, RunningMeanStd]()
         if normalizer is not None:
             kernel.is_training, kernel.scales_rewards = bool(normalizer.training), bool(normalizer.norm_reward)
             kernel.gamma, kernel.returns = float(normalizer.gamma), np.array(normalizer.returns, float)

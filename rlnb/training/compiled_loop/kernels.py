@@ -325,9 +325,9 @@ class Replay(Steps):
         if not self.steps_to_target:
             self.steps_to_target = self.target_period
             self.replay(self.target_plan)
-        if self.log_interval and self.steps >= self.first_dump:
-            if before // self.log_interval != (self.episodes_before + self.ended) // self.log_interval:
-                self.outcome = LOG_DUE
+        interval = self.log_interval if self.steps >= self.first_dump else 0
+        if interval and before // interval != (self.episodes_before + self.ended) // interval:
+            self.outcome = LOG_DUE
 
     def _explore(self) -> int:
         chance = self.chances[self.steps]

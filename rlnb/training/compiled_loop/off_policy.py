@@ -165,7 +165,7 @@ class ReplayLoop(Loop):
 
     def _plan_updates(self) -> list[tuple[Planner, dict[str, float], list[str]]]:
         """For each of the next few updates: its plan, its diagnostics, and those of them that the kernel fills in."""
-        model, kernel, stand_in, plans = self.model, self.kernel, self._stand_in, []
+        model, kernel, stand_in, plans = self.model, self.kernel, self._stand_in, list[Any]()
         batch, sources = self._minibatch()
         kernel.update_plans, kernel.most_updates, kernel.updates = NO_PLAN[None], 0, 0
         if stand_in is None or not model._n_updates or model._is_first_update or model.replay_buffer.n_steps != 1:

@@ -94,7 +94,8 @@ class CompiledVecEnv(DummyVecEnv):
         except Refusal as refusal:
             where = "".join(f"\n{line}" for line in dict.fromkeys(refusal.lines))
             raise UsageError(
-                f"{self._name} cannot be compiled.{where}\n{refusal}.\nmake_vec_env still works: it runs the env in Python."
+                f"{self._name} cannot be compiled.{where}\n{refusal}.\n"
+                "make_vec_env still works: it runs the env in Python."
             ) from None
 
     @property
