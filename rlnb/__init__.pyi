@@ -27,6 +27,8 @@ from rlnb.buffers.rollout import RolloutBuffer as RolloutBuffer
 from rlnb.buffers.rollout import RolloutBufferSamples as RolloutBufferSamples
 from rlnb.buffers.rollout import DictRolloutBufferSamples as DictRolloutBufferSamples
 from rlnb.commands.doctor import doctor as doctor
+from rlnb.notebook.diagnosis.diagnose import diagnose as diagnose
+from rlnb.notebook.diagnosis.report import Diagnosis as Diagnosis
 from rlnb.notebook.what_if.what_if import what_if as what_if
 from rlnb.sb3_aliases import AtariResetReturn as AtariResetReturn
 from rlnb.sb3_aliases import AtariStepReturn as AtariStepReturn

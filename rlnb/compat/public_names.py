@@ -102,6 +102,8 @@ HOMES = {
     "training.report": "safe_mean",
     "training.run": "Run",
     "training.self_play.env": "self_play",
+    "notebook.diagnosis.diagnose": "diagnose",
+    "notebook.diagnosis.report": "Diagnosis",
     "notebook.what_if.what_if": "what_if",
     "vec.compiled.make": "compile_env",
     "training.callbacks.stopping": (

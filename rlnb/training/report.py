@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from rlnb import checks
 from rlnb.envs.step_results import episode_in, success_in
 from rlnb.files import name_inside, writable_folder
 from rlnb.metrics.history import History
@@ -56,6 +57,8 @@ class Reporter:
         self.run_folder: str | None = None
         self.episodes: deque[dict[str, Any]] = deque(maxlen=window)
         self.successes: deque[float] = deque(maxlen=window)
+        # How many episodes of this run were truncated. None if it began in a file that does not say.
+        self.truncations: int | None = 0
         self._own_names: set[str] = set()
         # Without a Monitor, the return and length of each env's episode are added up here.
         self.adds_up_episodes, self._totals = False, np.zeros((2, 0))
@@ -79,6 +82,7 @@ class Reporter:
             for record in (self.episodes, self.successes):
                 record.clear()
             self.history._clear()
+            self.truncations = 0
 
     def _open_logger(self, fresh: bool, step: int, verbose: int, tensorboard_log: str | None, name: str) -> None:
         self.logger.close()
@@ -152,6 +156,8 @@ class Reporter:
             if episode is not None:
                 self.episodes.append(episode)
                 self.history._record(step, {"episode/return": float(episode["r"]), "episode/length": int(episode["l"])})
+            if infos[index].get("TimeLimit.truncated"):
+                self.truncations = (self.truncations or 0) + 1
             if success is not None:
                 self.successes.append(success)
 
@@ -205,6 +211,7 @@ class Reporter:
             "history": self.history.__getstate__(),
             "episodes": [{"r": float(episode["r"]), "l": int(episode["l"])} for episode in self.episodes],
             "successes": [float(success) for success in self.successes],
+            "truncations": self.truncations,
             "run_folder": self.run_folder,
             "saved_at": time.time(),
         }
@@ -212,6 +219,7 @@ class Reporter:
     def restore(self, state: dict[str, Any] | None) -> None:
         """SB3's files have no such state."""
         self._saved_at = float((state or {}).get("saved_at", 0))
+        self.truncations = checks.optional(checks.whole)("truncations", (state or {}).get("truncations"))
         if state is None:
             return
         self.history.__setstate__(state["history"])

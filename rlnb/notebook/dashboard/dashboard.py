@@ -11,7 +11,7 @@ from rlnb.notebook.dashboard import sliders
 from rlnb.notebook.dashboard.history_sync import HistorySync
 from rlnb.notebook.dashboard.panels import changes, other_panels, panel_rows
 from rlnb.notebook.dashboard.preview import Preview
-from rlnb.notebook.dashboard.status import RecentSpeed, status
+from rlnb.notebook.dashboard.status import RecentSpeed, advice, status
 from rlnb.notebook.formatting import summary
 from rlnb.notebook.refresh_timer import RefreshTimer
 from rlnb.notebook.widgets.assets import load_css, load_js
@@ -138,8 +138,8 @@ def _final_picture(run: Run) -> dict[str, Any]:
     # Imported late, so that the dashboard appears without waiting for matplotlib.
     from rlnb.notebook.dashboard.picture import draw_run
 
-    now = status(run)
-    png, text = draw_run(now, panel_rows(run.model), run.model.history), summary(now)
+    now = status(run) | {"advice": advice(run)}
+    png, text = draw_run(now, panel_rows(run.model), run.model.history), f"{summary(now)}\n{now['advice']}".strip()
     static_output = picture_output(png, text)
     # A blocking run raises its error in its cell. A background run can only show it here.
     if run.state == "failed" and run._background and run._error is not None:

@@ -17,7 +17,8 @@ HEADER, FIRST_ROW, OTHER_ROW, GAP, FOOTER = 0.85, 1.9, 1.0, 0.68, 0.45
 def draw_run(status: dict[str, Any], rows: list[list[Panel]], history: History) -> bytes:
     heights = [FIRST_ROW] + [OTHER_ROW] * (len(rows) - 1)
     footer = FOOTER + 0.2 * any(len(panel.lines) > 1 for panel in rows[-1] if len(rows) > 1)
-    height = HEADER + sum(heights) + GAP * (len(rows) - 1) + footer
+    header = HEADER + 0.2 * bool(status.get("advice"))
+    height = header + sum(heights) + GAP * (len(rows) - 1) + footer
     figure = static_figure(height)
     text: dict[str, Any] = {"va": "top", "color": TEXT_COLOR, "parse_math": False}
     figure.text(0.01, 1 - 0.08 / height, status["title"], size=10.5, weight="bold", **text)
@@ -25,8 +26,9 @@ def draw_run(status: dict[str, Any], rows: list[list[Panel]], history: History) 
         0.99, 1 - 0.1 / height, ", ".join(filter(None, [status["state"], status["engine"]])), size=9, ha="right", **text
     )
     figure.text(0.01, 1 - 0.32 / height, status["facts"], size=9, **text)
+    figure.text(0.01, 1 - 0.52 / height, status.get("advice", ""), size=9, style="italic", **text)
 
-    top = height - HEADER
+    top = height - header
     for row, row_height in zip(rows, heights, strict=True):
         share = 1 / len(row)
         for index, panel in enumerate(row):

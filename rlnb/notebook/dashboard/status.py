@@ -3,6 +3,7 @@
 from collections import deque
 from typing import Any
 
+from rlnb.diagnosis.progress import Progress
 from rlnb.notebook.formatting import SEPARATOR, format_duration, format_score
 from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.run import Run
@@ -31,6 +32,13 @@ class RecentSpeed:
 def latest_return(model: BaseAlgorithm) -> float | None:
     episodes = model.ep_info_buffer.copy()
     return sum(float(episode["r"]) for episode in episodes) / len(episodes) if episodes else None
+
+
+def advice(run: Run) -> str:
+    """One line, for a run that has finished without having improved."""
+    progress = Progress.of(run.model.history)
+    is_flat = run.state == "finished" and progress.is_known and not progress.has_improved and not progress.is_rising
+    return "The return has not improved. rlnb.diagnose(model) looks for the cause." * is_flat
 
 
 def status(run: Run, recent_speed: float = 0.0) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import sys
 
 from tqdm import tqdm
 
-from rlnb.notebook.dashboard.status import latest_return
+from rlnb.notebook.dashboard.status import advice, latest_return
 from rlnb.notebook.refresh_timer import RefreshTimer
 from rlnb.training.run import Run
 
@@ -32,5 +32,7 @@ class TerminalBar:
             self._timer.stop()
             self._refresh(run)
             self._bar.close()
+            if self._shown and (line := advice(run)):
+                print(line, file=sys.stderr)
         if run.state == "failed" and run._background and run._accepted:
             print(f"The background run failed, and its wait() raises: {run._error!r}", file=sys.stderr)

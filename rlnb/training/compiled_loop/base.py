@@ -211,8 +211,8 @@ class Loop:
                         ours.var.reshape(shape)[()],
                         ours.count,
                     )
-        for step, index, _, total, length, success in kernel.episodes[: kernel.ended].tolist():
-            info = {} if math.isnan(success) else {"is_success": success}
+        for step, index, is_truncated, total, length, success in kernel.episodes[: kernel.ended].tolist():
+            info = {"TimeLimit.truncated": is_truncated} | ({} if math.isnan(success) else {"is_success": success})
             info["episode"] = self.env._stepper.monitors[index := int(index)]._record(total, int(length), info)
             collector.episode_starts[index] = step == kernel.steps - 1
             model._report.stepped(

@@ -1,0 +1,1 @@
+"""What `rlnb.diagnose` concludes from a run, without the probing and the display."""

@@ -1,0 +1,1 @@
+"""`rlnb.diagnose`: probing an env, the report, and trying its fixes."""
