@@ -199,6 +199,7 @@ from rlnb.training.callbacks.periodic import CheckpointCallback as CheckpointCal
 from rlnb.training.callbacks.periodic import EvalCallback as EvalCallback
 from rlnb.training.callbacks.periodic import EveryNTimesteps as EveryNTimesteps
 from rlnb.training.callbacks.periodic import LogEveryNTimesteps as LogEveryNTimesteps
+from rlnb.training.imitation.imitate import imitate as imitate
 from rlnb.training.report import safe_mean as safe_mean
 from rlnb.training.run import Run as Run
 from rlnb.training.self_play.env import self_play as self_play

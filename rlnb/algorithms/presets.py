@@ -1,76 +1,103 @@
-"""Models with settings that are known to work, from presets.toml."""
+"""Models with settings that are known to work, from presets.toml, or with good first ones for any other env."""
 
 import importlib
 import tomllib
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from gymnasium import spaces
+from gymnasium import registry
 
 from rlnb import checks
+from rlnb.algorithms import first_settings
 from rlnb.algorithms.loading import ALGORITHMS, algorithm_named
 from rlnb.buffers.hindsight import HerReplayBuffer
 from rlnb.errors import UsageError, suggest
 from rlnb.schedules import LinearSchedule
+from rlnb.seeding import generators_put_back
+from rlnb.training.agent.base import BaseAlgorithm
+from rlnb.training.agent.policy_choice import policy_name_for
+from rlnb.training.agent.saving import algorithm_name
 from rlnb.vec.make import make_vec_env
 from rlnb.vec.wrappers.normalize import VecNormalize
 
 PRESETS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+Settings = dict[str, Any]
 
 
-def preset(env_id: str, algo: str | type | None = None, **overrides: Any) -> Any:
-    """A model with settings and wrappers tuned for the least time to a good score. `rlnb.train(model)` trains it.
+def preset(env_id: Any, algo: str | type | None = None, **overrides: Any) -> Any:
+    """A model with settings and wrappers for the least time to a good score. `rlnb.train(model)` trains it.
+
+    For an env with no tuned entry, it takes up to 2,000 random steps, chooses settings, and prints them as code to edit.
 
     Args:
-        env_id: One of the envs that have a preset. An unknown one lists them.
+        env_id: An id, an env class, or a function that makes an env.
         algo: An algorithm's name or class, which may be a subclass of your own. By default, the fastest to learn.
-        overrides: Arguments of the algorithm to change, and `n_envs`, `normalize` or `budget`, the steps to train for.
+        overrides: Arguments of the algorithm to change, and `n_envs`, `normalize`, `compiled`, which uses `compile_env`,
+            or `budget`, the steps to train for.
     """
-    env_id = _known_env(env_id)
-    by_algorithm = dict(PRESETS[env_id])
-    needs = by_algorithm.pop("needs", None)
-    cls = _algorithm(algo, env_id, list(by_algorithm))
-    settings = dict(by_algorithm[next(base.__name__ for base in cls.__mro__ if base in ALGORITHMS.values())])
-    if isinstance(settings.get("learning_rate"), list):
-        settings["learning_rate"] = LinearSchedule(*settings["learning_rate"])
-    if settings.pop("hindsight", False):
-        settings["replay_buffer_class"] = HerReplayBuffer
-    policy_kwargs = settings.get("policy_kwargs", {}) | checks.keywords("policy_kwargs", overrides.get("policy_kwargs"))
-    settings |= overrides | {"policy_kwargs": policy_kwargs}
-    budget = checks.count("budget", settings.pop("budget"))
-    if needs is not None:
+    cls = (
+        algo
+        if algo is None
+        else algorithm_named(algo)
+        if isinstance(algo, str)
+        else checks.subclass_of(BaseAlgorithm)("algo", algo)
+    )
+    env = _full_id(env_id) if isinstance(env_id, str) else env_id
+    tuned = dict(PRESETS.get(env, {})) if isinstance(env, str) else {}
+    if (needs := tuned.pop("needs", None)) is not None:
         try:
             importlib.import_module(needs["module"])
         except ImportError:
             raise UsageError(
-                f'{env_id} needs more packages. Install them: pip install "rlnb[{needs["extra"]}]".'
+                f'{env} needs more packages. Install them: pip install "rlnb[{needs["extra"]}]".'
             ) from None
+    name = next(iter(tuned), None) if cls is None else algorithm_name(cls)
+    if name in tuned:
+        return build(cls or ALGORITHMS[name], env, with_overrides(tuned[name], overrides))
+    with generators_put_back(), closing(make_vec_env(env, seed=0)) as probed:
+        choice = first_settings.choose(probed, name, lambda each: "gae_lambda" in ALGORITHMS[each]._declared)
+    model = build(cls or ALGORITHMS[choice.algorithm], env, settings := with_overrides(choice.settings, overrides))
+    policy = settings.get("policy") or policy_name_for(model.observation_space, model.policy_aliases)
+    source = repr(env) if isinstance(env, str) else getattr(env, "__name__", "<lambda>").replace("<lambda>", "make_env")
+    algorithm = "rlnb." * (type(model) in ALGORITHMS.values()) + type(model).__name__
+    print("# There is no tuned preset for this. These are first settings, as code to edit:")
+    print(first_settings.as_code(choice, source, policy, algorithm, settings))
+    return model
 
-    env = make_vec_env(env_id, settings.pop("n_envs", 1), seed=settings.get("seed"))
+
+def with_overrides(settings: Settings, overrides: Settings) -> Settings:
+    policy_kwargs = settings.get("policy_kwargs", {}) | checks.keywords("policy_kwargs", overrides.get("policy_kwargs"))
+    return settings | overrides | ({"policy_kwargs": policy_kwargs} if policy_kwargs else {})
+
+
+def build(cls: Any, source: Any, settings: Settings) -> Any:
+    """presets.toml describes the settings."""
+    settings, make = dict(settings), make_vec_env
+    if isinstance(settings.get("learning_rate"), list):
+        settings["learning_rate"] = LinearSchedule(*settings["learning_rate"])
+    if settings.pop("hindsight", False):
+        settings.setdefault("replay_buffer_class", HerReplayBuffer)
+    budget = checks.count("budget", settings.pop("budget"))
+    if checks.flag("compiled", settings.pop("compiled", False)):
+        make = importlib.import_module("rlnb.vec.compiled.make").compile_env
+    env = make(source, settings.pop("n_envs", 1), seed=settings.get("seed"))
     normalize = settings.pop("normalize", False)
     if isinstance(normalize, dict) or checks.flag("normalize", normalize):
         options = normalize if isinstance(normalize, dict) else {}
         env = VecNormalize(env, **{"gamma": settings.get("gamma", cls.gamma)} | options)
-    policy = settings.pop(
-        "policy", "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
+    model = cls(
+        settings.pop("policy", None) or policy_name_for(env.observation_space, cls.policy_aliases), env, **settings
     )
-    model = cls(policy, env, **settings)
     model.budget = budget
     return model
 
 
-def _known_env(env_id: Any) -> str:
-    """The version may be left off."""
+def _full_id(env_id: str) -> str:
+    """The version of an env with a preset may be left off."""
     for known in PRESETS:
         if env_id in (known, known.partition("-v")[0]):
             return known
-    raise UsageError(f"There is no preset for {env_id!r}. {suggest(env_id, PRESETS)}")
-
-
-def _algorithm(algo: Any, env_id: str, names: list[str]) -> Any:
-    cls = algorithm_named(algo) if isinstance(algo, str) else algo or ALGORITHMS[names[0]]
-    stock = next((base.__name__ for base in getattr(cls, "__mro__", ()) if base in ALGORITHMS.values()), None)
-    if stock not in names:
-        wanted = getattr(algo, "__name__", algo)
-        raise UsageError(f"{env_id} has no preset for {wanted!r}. {suggest(wanted, names)}")
-    return cls
+    if ":" in env_id or any(env_id in (each, each.partition("-v")[0]) for each in registry):
+        return env_id
+    raise UsageError(f"There is no preset for {env_id!r}, and no env is registered so. {suggest(env_id, PRESETS)}")

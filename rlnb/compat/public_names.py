@@ -99,6 +99,7 @@ HOMES = {
     "training.off_policy": "OffPolicyAlgorithm",
     "training.on_policy": "OnPolicyAlgorithm",
     "training.callbacks.periodic": "CheckpointCallback EvalCallback EveryNTimesteps LogEveryNTimesteps",
+    "training.imitation.imitate": "imitate",
     "training.report": "safe_mean",
     "training.run": "Run",
     "training.self_play.env": "self_play",

@@ -11,9 +11,11 @@ from rlnb import checks
 from rlnb.errors import UsageError
 from rlnb.experiments.fingerprints import differences, env_text, fingerprint, fingerprints_differ
 from rlnb.experiments.folders import Folder
-from rlnb.experiments.jobs import Job, Record, Variant, build, check_env_argument, failed
+from rlnb.experiments.jobs import Job, Record, Variant, build, check_env_argument, failed, score_baseline
 from rlnb.experiments.run_settings import settings_of
+from rlnb.metrics.episode_metrics import metric_ways
 from rlnb.seeding import generators_put_back
+from rlnb.training.policies import labelled, require_policy
 
 Records = dict[str, dict[int, Record]]
 CHANGED_CODE = "Its code has changed since some of these runs were stored, though it builds the same settings."
@@ -31,7 +33,9 @@ def seed_list(seeds: Any) -> list[int]:
     return listed
 
 
-def conditions_of(env: Any, eval_env: Any, total_timesteps: Any, n_eval_episodes: Any) -> dict[str, Any]:
+def conditions_of(
+    env: Any, eval_env: Any, total_timesteps: Any, n_eval_episodes: Any, callback: Any = None
+) -> dict[str, Any]:
     """Validate and return the settings that all runs of an experiment must share."""
     check_env_argument("env", env)
     conditions = {
@@ -42,7 +46,22 @@ def conditions_of(env: Any, eval_env: Any, total_timesteps: Any, n_eval_episodes
     if eval_env is not None:
         check_env_argument("eval_env", eval_env)
         conditions["eval_env"] = env_text(eval_env)
+    for each in () if callback is None else callback.values() if isinstance(callback, Mapping) else [callback]:
+        _check_callback_maker(each)
+    if callback is not None:
+        conditions["callback"] = fingerprint(callback)
     return conditions
+
+
+def _check_callback_maker(make: Any) -> None:
+    try:
+        signature = inspect.signature(make)
+        signature.bind(**{"seed": 0} if "seed" in signature.parameters else {})
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"callback is {make!r:.200}, but each run needs a new one. Give a function that makes it, with no argument "
+            "or with `seed`: callback=lambda: MyCallback()."
+        ) from None
 
 
 def require_same(folder: Folder, then: dict[str, Any], now: dict[str, Any]) -> None:
@@ -82,19 +101,34 @@ class Comparison:
         n_eval_episodes: int,
         eval_env: Any,
         folder: Any,
+        baselines: Any = None,
+        callback: Any = None,
+        metrics: Any = None,
     ) -> None:
         _check_variants(variants)
-        self.conditions = conditions_of(env, eval_env, total_timesteps, n_eval_episodes)
+        baselines, ways = labelled("baselines", {} if baselines is None else baselines), metric_ways("metrics", metrics)
+        for label, policy in baselines.items():
+            require_policy(f"The baseline {label!r}", policy)
+            if label in variants:
+                raise UsageError(f"{label!r} labels both a variant and a baseline. Rename one.")
+        makers = callback if isinstance(callback, Mapping) else dict.fromkeys(variants, callback)
+        for label in makers:
+            checks.one_of("A label in callback", label, variants)
+        self.conditions = conditions_of(env, eval_env, total_timesteps, n_eval_episodes, callback)
+        self.conditions |= {"metrics": ways} if ways else {}
         seeds, shared = seed_list(seeds), (self.conditions["total_timesteps"], self.conditions["n_eval_episodes"])
         # Jobs are ordered by seed, so that an interrupted experiment has results for every variant.
         self._jobs = {
-            (label, seed): Job(label, seed, variant, env, *shared, eval_env)
+            (label, seed): Job(
+                label, seed, variant, env, *shared, eval_env, metrics=ways, make_callback=makers.get(label)
+            )
             for seed in seeds
-            for label, variant in variants.items()
+            for label, variant in {**variants, **baselines}.items()
         }
+        self._baselines = set(baselines)
         self._codes = {label: fingerprint(variant) for label, variant in variants.items()}
         self._identity = fingerprint([self.conditions, self._codes, seeds])
-        self.records: Records = {label: {seed: Record() for seed in seeds} for label in variants}
+        self.records: Records = {label: {seed: Record() for seed in seeds} for label in (*variants, *baselines)}
         self.folder = None if folder is None else Folder(folder, "comparison")
         self._missing: Iterator[Job] = iter(())
 
@@ -102,6 +136,9 @@ class Comparison:
         """Load the runs that an earlier call has finished, and queue the rest."""
         if self.folder is not None:
             self._load_runs(self.folder)
+        # They are quick to score, and a policy may be anything, so they are never sent to a worker or reused.
+        for job in [job for job in self._jobs.values() if job.label in self._baselines]:
+            self.finished(job, score_baseline(job))
         for label, records in _interrupted.pop(self._identity, {}).items():
             for seed, record in records.items():
                 if record.state == "finished" and self.records[label][seed].state == "waiting":
@@ -122,8 +159,10 @@ class Comparison:
         errors: dict[tuple[str, str], str] = {}
         kept = dict.fromkeys(planned, False)
         for label, seed, record, origin in folder.read_runs():
-            if record.state != "finished":
+            if record.state != "finished" or (record.is_baseline and label in self.records):
                 continue
+            if label in self._baselines:
+                raise UsageError(f"{folder} holds trained runs of {label!r}. Give the baseline another label.")
             kept[label] = True
             require_same(folder, origin["conditions"], self.conditions)
             # A run's own fingerprints may be of an older method, and the manifest's are from the last call.
@@ -173,11 +212,11 @@ class Comparison:
         return True
 
     def finished(self, job: Job, record: Record) -> None:
-        last, record.code = self._record(job), self._codes[job.label]
+        last, record.code = self._record(job), self._codes.get(job.label, "")
         if not record.curve:  # A process that has died sends nothing.
             record.steps, record.curve = max(record.steps, last.steps), last.curve
         if self.folder is not None:
-            origin = {"conditions": self.conditions, "code": self._codes[job.label]}
+            origin = {"conditions": self.conditions, "code": record.code}
             self.folder.write_run(job.label, job.seed, record, origin)
             record.checkpoint = None
         self.records[job.label][job.seed] = record

@@ -1,13 +1,14 @@
 """Running one job: building a variant's model, training it and evaluating it. Every backend uses this code."""
 
+import inspect
 import io
 import math
 import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,10 +23,12 @@ from rlnb.experiments.blas_threads import single_threaded_blas
 from rlnb.experiments.fairness import GivenEnv, ignores_env, reward_note, unwrapped_returns
 from rlnb.experiments.fingerprints import fingerprint
 from rlnb.experiments.run_settings import settings_of
-from rlnb.seeding import set_random_seed, single_threaded_torch
+from rlnb.metrics.episode_metrics import EpisodeMetrics, mean_of
+from rlnb.seeding import generators_put_back, set_random_seed, single_threaded_torch
 from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.callbacks.base import BaseCallback
 from rlnb.training.evaluation import evaluate_policy
+from rlnb.training.policies import Policy, is_model
 from rlnb.vec.make import as_vec_env, make_vec_env
 from rlnb.vec.remote.worker_errors import users_traceback
 from rlnb.vec.transforms import missing_transforms
@@ -50,6 +53,8 @@ class Job:
     eval_env: Any = None
     stages: int = 0
     keep_model: bool = True
+    metrics: Mapping[str, str] = field(default_factory=dict)
+    make_callback: Callable[..., Any] | None = None
 
     @property
     def key(self) -> tuple[str, int]:
@@ -73,6 +78,9 @@ class Record:
     stage_scores: list[float] = field(default_factory=list)
     score: float = math.nan
     returns: list[float] = field(default_factory=list)
+    # The mean of each over the evaluation's episodes. One that the env never gave is left out.
+    metrics: dict[str, float] = field(default_factory=dict)
+    is_baseline: bool = False
     seconds: float = 0.0
     error: str = ""
     traceback: str = ""
@@ -182,12 +190,17 @@ def _train_and_score(job: Job, model: BaseAlgorithm, given: Any, record: Record,
                 warnings.filterwarnings("ignore", "The model was trained under")  # Evaluation would say it again.
 
         def at_stage() -> bool:
-            record.stage_scores.append(float(np.mean(_returns(model, env, job.seed, -(-job.n_eval_episodes // 2)))))
+            record.stage_scores.append(
+                float(np.mean(_returns(model, env, job, Record(), -(-job.n_eval_episodes // 2))))
+            )
             record.state = "running" if report() else "pruned"
             return record.state == "running"
 
         with _repeating(report):
-            model.learn(job.total_timesteps, _PruningCallback(job.stage_steps(), at_stage) if job.stages else None)
+            callbacks = [_own_callback(job)] if job.make_callback else []
+            callbacks += [_PruningCallback(job.stage_steps(), at_stage)] if job.stages else []
+            model._report.set_metrics(dict(job.metrics) or model._report.ways)
+            model.learn(job.total_timesteps, callbacks or None)
         record.steps, record.curve = model.num_timesteps, curve_of(model, job.total_timesteps)
         if record.state == "pruned":
             return
@@ -196,10 +209,10 @@ def _train_and_score(job: Job, model: BaseAlgorithm, given: Any, record: Record,
             record.checkpoint = file.getvalue()
         record.weights = fingerprint(model)
         if job.eval_env is not None:
-            record.returns = _returns(model, env, job.seed, job.n_eval_episodes)
+            record.returns = _returns(model, env, job, record, job.n_eval_episodes)
         else:
             with unwrapped_returns(env, given) as unwrapped:
-                record.returns = _returns(model, env, job.seed, job.n_eval_episodes)
+                record.returns = _returns(model, env, job, record, job.n_eval_episodes)
             if note := reward_note(env, record.returns, unwrapped):
                 record.notes.append(note)
                 warnings.warn(
@@ -210,22 +223,50 @@ def _train_and_score(job: Job, model: BaseAlgorithm, given: Any, record: Record,
     record.score, record.state = float(np.mean(record.returns)), "finished"
 
 
-def _returns(model: BaseAlgorithm, env: Any, seed: int, n_episodes: int) -> list[float]:
+def _own_callback(job: Job) -> Any:
+    assert job.make_callback is not None
+    wants_seed = "seed" in inspect.signature(job.make_callback).parameters
+    return job.make_callback(seed=job.seed) if wants_seed else job.make_callback()
+
+
+def score_baseline(job: Job) -> Record:
+    """Here `job.variant` is a policy. It runs in this process, and its errors are raised."""
+    record, policy = Record("finished", job.total_timesteps, is_baseline=True), job.variant
+    with generators_put_back(), closing(vec_env_of(job.env if job.eval_env is None else job.eval_env, seed=0)) as env:
+        set_random_seed(job.seed)
+        if not is_model(policy):
+            policy = Policy(policy, env.observation_space, env.action_space, job.seed, f"The baseline {job.label!r}")
+        record.returns = _returns(policy, env, job, record, job.n_eval_episodes)
+    record.score = float(np.mean(record.returns))
+    record.curve = [record.score] * CURVE_POINTS
+    return record
+
+
+def _returns(policy: Any, env: Any, job: Job, record: Record, n_episodes: int) -> list[float]:
+    """Each episode has a seed of its own, so all runs with one seed play the same ones, on however many envs."""
+    metrics, measures, returns = EpisodeMetrics(job.metrics), list[dict[str, float]](), list[float]()
+
     def watch(step: dict[str, Any], _: Any) -> None:
         if step["steps"][step["i"]] > LONGEST_EPISODE:
             raise UsageError(
                 f"An evaluation episode had not ended after {LONGEST_EPISODE:,} steps. Give the env a time limit: "
                 "lambda: gymnasium.make(env_id, max_episode_steps=...)."
             )
+        metrics.add(step["i"], step["info"])
 
-    if env is not model.env and (own := unwrap_vec_normalize(env)) is not None:
-        sync_envs_normalization(model.env, env)
+    if is_model(policy) and env is not policy.env and (own := unwrap_vec_normalize(env)) is not None:
+        sync_envs_normalization(policy.env, env)
         own.training = False
-    # Training has used `seed`, `seed + 1` and so on for its envs.
-    env.seed(1_000_000 + 1000 * seed)
-    returns = evaluate_policy(model, env, n_episodes, callback=watch, return_episode_rewards=True, warn=False)[0]
+    for first in range(0, n_episodes, env.num_envs):
+        # Training has used `seed`, `seed + 1` and so on for its envs.
+        env.seed(1_000_000 + 1000 * job.seed + first)
+        count = min(env.num_envs, n_episodes - first)
+        returns += evaluate_policy(policy, env, count, callback=watch, return_episode_rewards=True, warn=False)[0]
+        measures += map(metrics.finish, range(count))
     if not np.isfinite(returns).all():
         raise UsageError(f"The evaluation gave the returns {returns}. The env's rewards must be finite.")
+    record.metrics = {key: mean for key in job.metrics if math.isfinite(mean := mean_of(measures, key))}
+    record.notes += [sentence.rstrip(".") for sentence in metrics.missing()]
     return returns
 
 

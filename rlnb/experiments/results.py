@@ -36,6 +36,17 @@ class BaseResults:
         return {label: [record.score for record in runs.values()] for label, runs in self._records.items()}
 
     @property
+    def metrics(self) -> dict[str, dict[str, list[float]]]:
+        """By metric and label, each seed's mean over the episodes of its evaluation."""
+        return {
+            key: {
+                label: [run.metrics.get(key, math.nan) for run in runs.values()]
+                for label, runs in self._records.items()
+            }
+            for key in self._conditions.get("metrics", ())
+        }
+
+    @property
     def seeds(self) -> dict[str, list[int]]:
         """By label, the seeds in the order of `scores`."""
         return {label: list(runs) for label, runs in self._records.items()}
@@ -49,12 +60,13 @@ class BaseResults:
             if record.state == "failed"
         ]
 
-    def _known_scores(self, label: str) -> list[float]:
-        return [score for score in self.scores[checks.one_of("label", label, self._records)] if not math.isnan(score)]
+    def _known_scores(self, label: str, metric: str | None = None) -> list[float]:
+        scores = self.scores if metric is None else self.metrics[checks.one_of("metric", metric, self.metrics)]
+        return [score for score in scores[checks.one_of("label", label, self._records)] if not math.isnan(score)]
 
-    def iqm(self, label: str) -> Estimate:
-        """The interquartile mean of a variant's scores, as `(value, low, high)` with a 95% bootstrap interval."""
-        return statistics.interquartile_mean(self._known_scores(label))
+    def iqm(self, label: str, metric: str | None = None) -> Estimate:
+        """The interquartile mean of a variant's scores or a metric, as `(value, low, high)` with a 95% interval."""
+        return statistics.interquartile_mean(self._known_scores(label, metric))
 
     def probability(self, better: str, worse: str) -> Estimate:
         """The chance that a run of one variant beats a run of another, as `(value, low, high)` with a 95% interval."""
@@ -69,6 +81,13 @@ class BaseResults:
                 "seeds": len(self._known_scores(label)),
                 "failed": sum(record.state == "failed" for record in runs.values()),
                 **dict(zip(("IQM", "low", "high"), self.iqm(label), strict=True)),
+                **{
+                    name: value
+                    for key in self.metrics
+                    for name, value in zip(
+                        (f"{key} IQM", f"{key} low", f"{key} high"), self.iqm(label, key), strict=True
+                    )
+                },
                 **{
                     f"P(beats {other})": math.nan if other == label else self.probability(label, other).value
                     for other in self._records
@@ -86,6 +105,8 @@ class BaseResults:
         Other arguments go to `rlnb.load`.
         """
         runs = self._records[checks.one_of("label", label, self._records)]
+        if any(record.is_baseline for record in runs.values()):
+            raise UsageError(f"{label!r} is a baseline, so no model was trained for it.")
         if seed is None:
             seed = max(runs, key=lambda each: -math.inf if math.isnan(runs[each].score) else runs[each].score)
         if seed not in runs:
@@ -110,7 +131,7 @@ class BaseResults:
             if seeds := [str(seed) for seed, record in runs.items() if record.state in states]:
                 notes.append(f"seed{'s' * (len(seeds) > 1)} {', '.join(seeds)} {words}, and not counted")
         used = [record.model_seed for record in runs.values() if record.state == "finished"]
-        if len(used) > 1 and len(set(used)) == 1:
+        if len(used) > 1 and len(set(used)) == 1 and used[0] is not None:
             notes.append(f"every model had seed={used[0]}, so these are not independent runs: pass on the seed given")
         steps = max((record.steps for record in runs.values() if record.state == "finished"), default=0)
         if steps > 1.1 * self._conditions["total_timesteps"]:

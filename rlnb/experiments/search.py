@@ -100,10 +100,14 @@ class Search:
         folder: Any,
         seed: int,
         n_eval_episodes: int,
+        callback: Any = None,
     ) -> None:
+        if isinstance(callback, Mapping):
+            raise UsageError("A search has no labels. Give one function that makes a callback.")
+        self._callback = callback
         self.algorithm, self.env, self._optuna = _algorithm(algo), env, _optuna()
         self.n_trials, self._seed = checks.count("n_trials", n_trials), checks.Number(0, 2**31, True)("seed", seed)
-        self.conditions = conditions_of(env, None, total_timesteps, n_eval_episodes)
+        self.conditions = conditions_of(env, None, total_timesteps, n_eval_episodes, callback)
         self.conditions |= {"algorithm": text_of(self.algorithm), "seed": self._seed}
         chosen = DEFAULT_SPACES.get(algorithm_name(self.algorithm)) if space is None else space
         if not callable(chosen):
@@ -210,7 +214,9 @@ class Search:
             trial.set_user_attr("settings", self.trials[number].settings)
             budget = self.conditions["total_timesteps"], self.conditions["n_eval_episodes"]
             variant = Recipe(self.algorithm, settings or {})
-            job = Job(str(number), seed, variant, self.env, *budget, self.env, STAGES, keep_model=False)
+            job = Job(
+                str(number), seed, variant, self.env, *budget, self.env, STAGES, False, make_callback=self._callback
+            )
             if settings is not None:
                 return job
             self.finished(job, Record("pruned"))
@@ -263,7 +269,7 @@ class Search:
         seeds = range(self._seed + _CHECK_OFFSET, self._seed + _CHECK_OFFSET + n_seeds)
         folder = None if self.folder is None else self.folder.path / f"check-{self.best()}"
         budget = self.conditions["total_timesteps"], self.conditions["n_eval_episodes"]
-        comparison = Comparison(variants, self.env, seeds, *budget, self.env, folder)
+        comparison = Comparison(variants, self.env, seeds, *budget, self.env, folder, callback=self._callback)
         comparison.purpose = "Checking on fresh seeds"
         return comparison
 

@@ -99,5 +99,6 @@ def _metadata(model: "BaseAlgorithm", module: Exportable) -> dict[str, Any]:
         **{f"{name}_shape": list(example.shape[1:]) for name, example in module.other_inputs.items()},
         "action_space": _described(module.action_space),
         **module.wrappers.metadata(),
+        **(model._env_recipe or {}).get("names", {}),
         "normalized": any(part.scaling is not None for part in module.inputs),
     }

@@ -54,6 +54,14 @@ class History(Mapping[str, tuple[np.ndarray, np.ndarray]]):
                     self._series[name] = _Series()
                 self._series[name].add(step, value)
 
+    def _replace(self, prefix: str, steps: list[int], levels: Mapping[str, float]) -> None:
+        """Constant series, in place of all those whose names have this prefix."""
+        with self._lock:
+            self._series = {name: each for name, each in self._series.items() if not name.startswith(prefix)}
+            self._series |= {
+                prefix + name: _Series([*steps], [v] * len(steps), len(steps)) for name, v in levels.items()
+            }
+
     def _clear(self) -> None:
         with self._lock:
             self._series = {}

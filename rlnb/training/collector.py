@@ -136,7 +136,7 @@ class Collector:
             is_complete = storage.store(obs, self.episode_starts, columns, outcome, ended, stand_ins)
             self.obs, self.episode_starts, self._moves_expected = new_obs, dones, self._innermost._moves
             count_step(ended)
-            if ended or report.adds_up_episodes:
+            if ended or report.adds_up_episodes or report.metrics is not None:
                 report.stepped(num_timesteps(), rewards, ended, infos, self._normalizer)
 
             # The step is stored before callbacks run, so that one which saves, raises or stops finds the model whole.

@@ -7,13 +7,16 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
+from gymnasium import registry
 
 from rlnb import checks
+from rlnb.envs.old_gym import is_env
 from rlnb.envs.step_results import episode_in
 from rlnb.errors import UsageError, notice
 from rlnb.masks import is_maskable
+from rlnb.training.policies import Policy, is_model, require_policy
 from rlnb.vec import cautions, window
-from rlnb.vec.base import VecEnv, layers
+from rlnb.vec.base import VecEnv, is_vec_env, layers
 from rlnb.vec.finite import FiniteCheck
 from rlnb.vec.make import as_vec_env
 from rlnb.vec.masks import MaskReader
@@ -42,7 +45,8 @@ def evaluate_policy(
     """The mean and standard deviation of the return over `n_eval_episodes`.
 
     Args:
-        model: A model, a policy, or anything else with `predict`.
+        model: A model, or anything else with `predict`. Or a function from one raw observation to an action, an exported
+            file, or "random".
         env: An id, an env or a vec env. It gets the model's frame stack and frozen statistics if it lacks them. The
             training env may be used: its statistics are left alone, and training continues from fresh episodes.
         deterministic: Take the most likely action rather than a sample.
@@ -54,8 +58,9 @@ def evaluate_policy(
         use_masking: Give `predict` the env's action masks. By default, it gets them if the model takes masks.
     """
     wanted = checks.count("n_eval_episodes", n_eval_episodes)
-    if not hasattr(model, "predict"):
+    if is_env(model) or is_vec_env(model) or (isinstance(model, str) and model in registry):
         raise UsageError(f"evaluate_policy takes the model first and the env second, but the first is {model!r}.")
+    require_policy("evaluate_policy's first argument", model)
     use_masking = checks.optional(checks.flag)("use_masking", use_masking)
     with _ready_to_evaluate(model, env) as vec_env:
         monitored = is_monitored(vec_env)
@@ -67,6 +72,8 @@ def evaluate_policy(
         for caution in cautions.on_window(vec_env) if window.in_notebook() else ():
             notice(caution)
         vec_env = conforming(vec_env)
+        if not hasattr(model, "predict"):
+            model = Policy(model, vec_env.observation_space, vec_env.action_space, np.random.randint(2**31 - 1))
         masks = _mask_source(model, vec_env, use_masking)
         returns, lengths = _play(model, vec_env, wanted, deterministic, render, callback, masks, monitored)
     mean = float(np.mean(returns))
@@ -81,8 +88,11 @@ def _ready_to_evaluate(model: Any, env: Any) -> Iterator[Any]:
     with ExitStack() as afterwards:
         if isinstance(env, str):
             afterwards.callback(vec_env.close)
-        is_agent = hasattr(type(model), "_evaluating_on")
-        yield afterwards.enter_context(model._evaluating_on(vec_env)) if is_agent else vec_env
+        for normalizer in normalizers(vec_env) if isinstance(model, Policy) or not hasattr(model, "predict") else ():
+            # Such a policy takes raw observations, and must leave the statistics alone.
+            afterwards.callback(normalizer._assign, {"training": normalizer.training, "norm_obs": normalizer.norm_obs})
+            normalizer._assign({"training": False, "norm_obs": False})
+        yield afterwards.enter_context(model._evaluating_on(vec_env)) if is_model(model) else vec_env
 
 
 def _mask_source(model: Any, env: VecEnv, use_masking: bool | None) -> MaskSource:

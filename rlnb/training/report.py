@@ -17,7 +17,9 @@ from torch import Tensor
 
 from rlnb import checks
 from rlnb.envs.step_results import episode_in, success_in
+from rlnb.errors import notice
 from rlnb.files import name_inside, writable_folder
+from rlnb.metrics.episode_metrics import EpisodeMetrics, mean_of, metric_ways
 from rlnb.metrics.history import History
 from rlnb.metrics.logger import Logger, get_latest_run_id, make_output_format
 from rlnb.vec.wrappers.monitor import is_monitored, sync_monitor_files
@@ -59,6 +61,8 @@ class Reporter:
         self.successes: deque[float] = deque(maxlen=window)
         # How many episodes of this run were truncated. None if it began in a file that does not say.
         self.truncations: int | None = 0
+        self.metrics: EpisodeMetrics | None = None
+        self.measures: deque[dict[str, float]] = deque(maxlen=window)
         self._own_names: set[str] = set()
         # Without a Monitor, the return and length of each env's episode are added up here.
         self.adds_up_episodes, self._totals = False, np.zeros((2, 0))
@@ -70,6 +74,16 @@ class Reporter:
 
     def set_window(self, window: int) -> None:
         self.episodes, self.successes = deque(self.episodes, window), deque(self.successes, window)
+        self.measures = deque(self.measures, window)
+
+    @property
+    def ways(self) -> dict[str, str]:
+        return {} if self.metrics is None else self.metrics.ways
+
+    def set_metrics(self, ways: dict[str, str]) -> None:
+        if ways != self.ways:
+            self.metrics = EpisodeMetrics(ways) if ways else None
+            self.measures.clear()
 
     def begin(self, fresh: bool, step: int, verbose: int, tensorboard_log: str | None, name: str) -> None:
         """Start the clock and the logger for a `learn` or `resume`. A fresh run gets a new curve and a new folder."""
@@ -79,7 +93,7 @@ class Reporter:
             self.logger._begin(step)
         self._seconds, self._first_step = 0.0, step
         if fresh:
-            for record in (self.episodes, self.successes):
+            for record in (self.episodes, self.successes, self.measures):
                 record.clear()
             self.history._clear()
             self.truncations = 0
@@ -117,6 +131,8 @@ class Reporter:
             raise
         finally:
             logger._on_dump = None
+            for sentence in () if self.metrics is None else self.metrics.missing():
+                notice(f"In training, {sentence}")
             if not self.logger_is_users:
                 with suppress(OSError):  # The dump that failed has raised, and its events wait for the next run.
                     logger.close()
@@ -141,6 +157,8 @@ class Reporter:
 
     def episodes_restarted(self, env: Any) -> None:
         self.adds_up_episodes, self._totals = not is_monitored(env), np.zeros((2, env.num_envs))
+        if self.metrics is not None:
+            self.metrics.restart()
 
     def stepped(self, step: int, rewards: np.ndarray, ended: Any, infos: Any, normalizer: VecNormalize | None) -> None:
         """`ended` holds the indices of the envs whose episodes ended."""
@@ -148,6 +166,9 @@ class Reporter:
         if totals is not None:
             totals[0] += rewards if normalizer is None else normalizer.old_reward
             totals[1] += 1
+        if self.metrics is not None:
+            for index, info in enumerate(infos):
+                self.metrics.add(index, info)
         for index in ended:
             episode, success = episode_in(infos[index]), success_in(infos[index])
             if totals is not None:
@@ -155,6 +176,8 @@ class Reporter:
                 totals[:, index] = 0
             if episode is not None:
                 self.episodes.append(episode)
+                if self.metrics is not None:
+                    self.measures.append(self.metrics.finish(index))
                 self.history._record(step, {"episode/return": float(episode["r"]), "episode/length": int(episode["l"])})
             if infos[index].get("TimeLimit.truncated"):
                 self.truncations = (self.truncations or 0) + 1
@@ -168,6 +191,8 @@ class Reporter:
             found["rollout/ep_len_mean"] = float(sum(map(itemgetter("l"), self.episodes))) / len(self.episodes)
         if self.successes:
             found["rollout/success_rate"] = sum(map(float, self.successes)) / len(self.successes)
+        for key in dict.fromkeys(chain.from_iterable(self.measures)):
+            found[f"metrics/{key}"] = mean_of(self.measures, key)
         return found
 
     def _remember(self, step: int, values: dict[str, Any]) -> None:
@@ -212,6 +237,7 @@ class Reporter:
             "episodes": [{"r": float(episode["r"]), "l": int(episode["l"])} for episode in self.episodes],
             "successes": [float(success) for success in self.successes],
             "truncations": self.truncations,
+            "metrics": None if self.metrics is None else self.metrics.ways,
             "run_folder": self.run_folder,
             "saved_at": time.time(),
         }
@@ -226,3 +252,4 @@ class Reporter:
         self.episodes.extend({"r": float(each["r"]), "l": int(each["l"])} for each in state["episodes"])
         self.successes.extend(map(float, state["successes"]))
         self.run_folder = state["run_folder"]
+        self.set_metrics(metric_ways("metrics", state.get("metrics")))

@@ -10,10 +10,12 @@ import numpy as np
 from rlnb.envs.atari import AtariWrapper
 from rlnb.envs.make import counts_as, is_wrapped
 from rlnb.envs.monitor import Monitor
+from rlnb.envs.names import as_data
 from rlnb.envs.settings import digests
 from rlnb.errors import UsageError, notice
 from rlnb.spaces import leaves
 from rlnb.vec.base import VecEnv, layers
+from rlnb.vec.cautions import envs_have
 from rlnb.vec.dummy import DummyVecEnv
 from rlnb.vec.make import make_vec_env
 from rlnb.vec.transforms import vec_transforms
@@ -37,6 +39,7 @@ _VEC_WRAPPERS: dict[Any, tuple[str, ...]] = {
     VecTransposeImage: ("skip",),
 }
 _VEC_CLASSES = {cls.__name__: cls for cls in _VEC_WRAPPERS}
+_NAMES = ("observation_names", "action_names")
 _PASSIVE_WRAPPERS = {
     "Monitor",
     "RecordEpisodeStatistics",
@@ -76,6 +79,7 @@ def recipe_of(env: VecEnv) -> Recipe:
             if type(each).__name__ not in _PASSIVE_WRAPPERS
         ],
         "transforms": vec_transforms(env),
+        "names": {name: as_data(core.get_attr(name, [0])[0]) for name in _NAMES if envs_have(core, name)},
         "channels_last": [
             p for each in transposed for p, leaf in leaves(each.venv.observation_space) if has_channels_last(leaf)
         ],

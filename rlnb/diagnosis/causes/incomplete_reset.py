@@ -27,7 +27,7 @@ def check(run: Evidence) -> Finding | None:
         and lengths[0] > 4
         and is_single[int(is_single.argmax()) :].mean() > 0.99
     ):
-        if is_single.argmax() <= 64 and not run.progress.has_improved or is_single.argmax() <= 1:
+        if (is_single.argmax() <= 64 and not run.progress.has_improved) or is_single.argmax() <= 1:
             evidence = f"The first episode lasted {lengths[0]:.0f} steps, and {is_single.mean():.0%} of all lasted one."
             return Finding("incomplete-reset", evidence, FIX, 0.95, run.curve("episode/length", "episode length"))
     if run.replays is not None and run.replays.by_history is not None:

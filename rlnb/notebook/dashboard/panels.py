@@ -1,20 +1,20 @@
 """Which metrics the dashboard's charts show. The live widget and the final picture both use these definitions."""
 
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rlnb.notebook.palette import BLUE, GREEN, ORANGE, PALETTE, RED, SKY
-from rlnb.notebook.stepping.env_copies import first_base_env
-from rlnb.notebook.stepping.labels import dimension_names
+from rlnb.notebook.palette import BLUE, GREEN, ORANGE, PALETTE, PINK, RED, SKY
+from rlnb.notebook.stepping.labels import dimension_names, named_env
 from rlnb.training.agent.base import BaseAlgorithm
 
 _TITLES = {"policy_gradient_loss": "Policy loss", "ent_coef_loss": "Entropy coefficient loss"}
 _OUTCOMES = {"win": GREEN, "draw": SKY, "loss": RED}
-# The history records each slider change under this prefix.
-CHANGES = "change/"
+# The history records each slider change, and each level line, under these prefixes.
+CHANGES, BASELINES = "change/", "baseline/"
 MAX_OTHER_PANELS = 60
 
 
@@ -43,6 +43,10 @@ def panel_rows(model: BaseAlgorithm) -> list[list[Panel]]:
         Line("episode/return", "each episode", SKY, dots=True),
         Line("rollout/ep_rew_mean", f"mean of the last {model.stats_window_size}", BLUE),
     ) + (Line("eval/mean_reward", "evaluation", ORANGE, marked=True),) * ("eval/mean_reward" in model.history)
+    levels = [name for name in model.history if name.startswith(BASELINES)]
+    returns += tuple(
+        Line(name, name.removeprefix(BASELINES), color) for name, color in zip(levels, cycle([GREEN, PINK, RED]))
+    )
     names = [name.removeprefix("train/") for name in model.history if name.startswith("train/")]
     losses = [
         Panel(_TITLES.get(name, name.replace("_", " ").capitalize()), (Line(f"train/{name}", name, RED),))
@@ -58,6 +62,11 @@ def panel_rows(model: BaseAlgorithm) -> list[list[Panel]]:
     for stem in sorted({name.rpartition("/")[0] for name in model.history if name.startswith("self_play/")}):
         rates = (Line(f"{stem}/{each}_rate", each, color, marked=True) for each, color in _OUTCOMES.items())
         losses.append(Panel(f"Against {stem.partition('/')[2]}", tuple(rates)))
+    own = [
+        Panel(f"{key}, {way} of an episode", (Line(f"metrics/{key}", key, PINK),))
+        for key, way in model._report.ways.items()
+    ]
+    losses = own + losses
     loss_rows = [losses[start : start + 3] for start in range(0, len(losses), 3)]
     return [row for row in ([Panel("Episode return", returns)], *loss_rows, _normalizer_panels(model)) if row]
 
@@ -92,7 +101,7 @@ def _normalizer_panels(model: BaseAlgorithm) -> list[Panel]:
     # Interleave the keys of a Dict observation, so that each key is represented.
     shown = [(key, i) for i in range(len(PALETTE)) for key, size in sizes.items() if i < size][: len(PALETTE)]
     part = f" ({len(shown)} of {sum(sizes.values())})" if len(shown) < sum(sizes.values()) else ""
-    base_env, paths = first_base_env(model.env), {key: (key,) * is_dict for key in sizes}
+    base_env, paths = named_env(model), {key: (key,) * is_dict for key in sizes}
     names = {key: dimension_names(base_env, paths[key], (size,), len(PALETTE)) for key, size in sizes.items()}
     panels = []
     for statistic in ("mean", "std") if shown else ():

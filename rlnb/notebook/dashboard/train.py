@@ -1,15 +1,17 @@
 """`rlnb.train`: training under a live dashboard."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import FrameType
 from typing import Any
 
 from rlnb import checks
 from rlnb.errors import UsageError, notice
+from rlnb.metrics.episode_metrics import metric_ways
 from rlnb.notebook import cell_reruns
 from rlnb.notebook.arguments import require_model
+from rlnb.notebook.dashboard.baselines import WithBaselines
 from rlnb.notebook.kernel import notebook_shell, static_mode
 from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.callbacks.base import as_callback
@@ -30,6 +32,8 @@ def train(
     *,
     background: bool = False,
     preview_env: Any = None,
+    baselines: Mapping[str, Any] | None = None,
+    metrics: Any = None,
     **learn_kwargs: Any,
 ) -> Run:
     """Train under a live dashboard, which a picture replaces at the end. In a script, under a tqdm bar.
@@ -42,6 +46,10 @@ def train(
         background: Return at once and train in a thread, with Pause, Resume and Stop buttons and sliders.
         preview_env: An id, function or env in which to show the policy playing, or False for no preview.
             By default, a copy of the training env if that is one of Gymnasium's own.
+        baselines: Labels, each with a return or a policy to draw as a level line. A policy plays ten episodes first, in
+            `preview_env` or else in the training env.
+        metrics: Keys of `info` to sum over each episode, log and draw, or a dict of keys and "sum", "mean", "max" or
+            "last". The model keeps them for later runs, and [] ends that.
         learn_kwargs: Passed to `model.learn`, such as `callback` and `tb_log_name`.
     """
     require_model("rlnb.train", model)
@@ -57,9 +65,13 @@ def train(
     if total_timesteps is None and (refused := sorted(learn_kwargs.keys() - {"callback", "progress_bar"})):
         raise UsageError(f"{refused[0]} belongs to a new budget. Leave it out, or give a number of steps.")
 
-    shell = notebook_shell()
+    ways, shell = metric_ways("metrics", metrics), notebook_shell()
     display = _display(shell, model, preview_env, learn_kwargs)
     cell_reruns.stop_runs_replaced_by(model, shell)
+    if metrics is not None:
+        model._report.set_metrics(ways)
+    if baselines is not None:
+        display = WithBaselines(display, model, baselines, preview_env)
     if total_timesteps is None:
         learn = partial(model.resume, **learn_kwargs)
     else:

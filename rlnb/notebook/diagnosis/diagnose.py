@@ -13,9 +13,9 @@ from rlnb.errors import UsageError
 from rlnb.notebook.arguments import require_model
 from rlnb.notebook.diagnosis.probing import Prober
 from rlnb.notebook.diagnosis.report import Diagnosis
-from rlnb.notebook.stepping.env_copies import CannotCopyError, first_base_env
+from rlnb.notebook.stepping.env_copies import CannotCopyError
 from rlnb.notebook.stepping.env_runner import EnvRunner, env_of_model
-from rlnb.notebook.stepping.labels import dimension_names
+from rlnb.notebook.stepping.labels import dimension_names, named_env
 from rlnb.notebook.stepping.policy_outputs import eval_mode
 from rlnb.seeding import generators_put_back
 from rlnb.spaces import leaves
@@ -44,7 +44,7 @@ def diagnose(model: BaseAlgorithm, env: Any = None) -> Diagnosis:
 def examine(model: Any, env: Any, on_progress: Any = lambda _: None) -> tuple[Evidence, str]:
     """The evidence, and why no env was probed if none was."""
     played = random = replays = None
-    base_env, note = first_base_env(model.env), ""
+    base_env, note = named_env(model), ""
     with generators_put_back(), eval_mode(model.policy):
         try:
             source = env_of_model(model, requested=False) if env is None else env

@@ -40,6 +40,14 @@ class Results(BaseResults):
     def _repr_html_(self) -> str:
         table = self.table()
         shown = table.drop(columns=["note"] + ["failed"] * (not self.failures)).rename_axis(None)
+        for key in self.metrics:  # One column for the three, or the table would be too wide to read.
+            parts = [shown.pop(f"{key} {name}") for name in ("IQM", "low", "high")]
+            texts = [
+                f"{v:.4g}" + f" ({low:.4g} to {high:.4g})" * (low < high) for v, low, high in zip(*parts, strict=True)
+            ]
+            shown.insert(
+                next((i for i, name in enumerate(shown) if name.startswith("P(")), shown.shape[1]), f"{key} ", texts
+            )
         chances = {name: "{:.2f}".format for name in shown if name.startswith("P(")}
         page = shown.to_html(float_format="{:.4g}".format, formatters=chances, na_rep="", border=0)
         notes = "".join(f"<div>{html.escape(line)}</div>" for line in self._cautions())
@@ -61,6 +69,9 @@ def compare(
     n_eval_episodes: int = 10,
     eval_env: Any = None,
     ray_options: dict[str, Any] | None = None,
+    baselines: Mapping[str, Any] | None = None,
+    callback: Any = None,
+    metrics: Any = None,
 ) -> Results:
     """Train each variant on each seed, in parallel and under a live view, and score each run on fresh episodes.
 
@@ -78,12 +89,20 @@ def compare(
         n_eval_episodes: The episodes whose mean return is a run's score.
         eval_env: An id, class or function for the env to score on. By default, the variant's own, with a new seed.
         ray_options: Ray's options for each run's task, such as `num_gpus`.
+        baselines: Labels, each with a policy to score on the same episodes: a function from one raw observation to an
+            action, an object with `predict`, a model, an exported file, or "random".
+        callback: A function that makes each run's callback, which may take `seed`. Or a dict of some labels and those.
+        metrics: Keys of `info` to sum over each episode and report beside the score, or a dict of keys and "sum",
+            "mean", "max" or "last".
     """
-    comparison = Comparison(variants, env, seeds, total_timesteps, n_eval_episodes, eval_env, folder)
+    comparison = Comparison(
+        variants, env, seeds, total_timesteps, n_eval_episodes, eval_env, folder, baselines, callback, metrics
+    )
     with choose_backend(backend, n_workers, ray_options) as chosen:
         for label, variant in variants.items():
             chosen.require_sendable(f"The variant {label!r}", variant)
         chosen.require_sendable("The env's function", (env, eval_env))
+        chosen.require_sendable("The callback's function", callback)
         with resumable(comparison):
             return run_comparison(comparison, chosen)
 

@@ -1,6 +1,7 @@
 """`rlnb.tune`: a hyperparameter search, followed by a check of the best settings on fresh seeds."""
 
 import html
+from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -82,6 +83,7 @@ def tune(
     check_seeds: int = 5,
     seed: int = 0,
     ray_options: dict[str, Any] | None = None,
+    callback: Callable[..., Any] | None = None,
 ) -> Tuning:
     """Search for settings with Optuna, in parallel and under a live view. Then check the best against the defaults.
 
@@ -98,9 +100,10 @@ def tune(
         backend, n_workers, n_eval_episodes, ray_options: As for `compare`.
         check_seeds: On how many fresh seeds the best settings and the defaults are trained again. 0 skips the check.
         seed: For the sampler. Trial `k` trains with `seed + k`.
+        callback: A function that makes each run's callback, which may take `seed`.
     """
     check_seeds = checks.whole("check_seeds", check_seeds)
-    search = Search(algo, env, n_trials, total_timesteps, space, folder, seed, n_eval_episodes)
+    search = Search(algo, env, n_trials, total_timesteps, space, folder, seed, n_eval_episodes, callback)
 
     def picture(now: Progress) -> bytes:
         from rlnb.notebook.experiments.plots import final_picture
@@ -108,7 +111,7 @@ def tune(
         return final_picture(now)
 
     with choose_backend(backend, n_workers, ray_options) as chosen, quiet_optuna():
-        chosen.require_sendable("The algorithm or the env's function", (search.algorithm, env))
+        chosen.require_sendable("The algorithm or the env's function", (search.algorithm, env, callback))
         search.resume()
         with resumable(search) as unfinished:
             run_with_progress(search, chosen, partial(search_progress, search), picture)

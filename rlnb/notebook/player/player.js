@@ -101,16 +101,17 @@ function addPlaybackControls(parent, model, user) {
   onEnter(seed, reset);
   const speeds = SPEEDS.map((speed) => [speed, `${speed}×`]);
   const speed = addSelect(bar, "speed", speeds, (value) => model.send({ do: "set", speed: Number(value) }));
-  const policies = ["deterministic", "sampled"].map((name) => [name, `policy, ${name}`]);
-  const actors = [...(model.get("_setup").has_policy ? policies : []), ["random", "random"]];
+  const { actors } = model.get("_setup");
   const choose = (value) => (value === "user" ? user.takeOver() : model.send({ do: "set", actor: value }));
   const actor = addSelect(bar, "who acts", user ? [...actors, ["user", "you"]] : actors, choose);
+  const keep = addButton(bar, "Keep episode", () => model.send({ do: "keep" }));
   let shown = null;
   return () => {
     const controls = model.get("_controls");
     if (controls === shown) return;
     shown = controls;
     write(play, controls.playing ? "Pause" : "Play");
+    write(keep, controls.kept ? `Keep episode (${controls.kept})` : "Keep episode");
     speed.value = controls.speed;
     actor.value = controls.actor;
   };

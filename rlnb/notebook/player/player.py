@@ -11,6 +11,7 @@ A key press reaches the env in four steps:
 import math
 import threading
 import time
+from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any
 
@@ -20,10 +21,10 @@ from rlnb import checks
 from rlnb.errors import UsageError
 from rlnb.masks import MaskLayout
 from rlnb.nets.ppo_variants.recurrent import RNNStates
-from rlnb.notebook.arguments import require_model
 from rlnb.notebook.kernel import notebook_shell
 from rlnb.notebook.palette import PALETTE
 from rlnb.notebook.player.action_controls import describe_controls
+from rlnb.notebook.player.recorder import EpisodeRecorder
 from rlnb.notebook.player.snapshots import TRACED_NUMBERS, ObservationParts, SnapshotBuffer, make_snapshot
 from rlnb.notebook.player.throttle import Throttle
 from rlnb.notebook.refresh_timer import RefreshTimer
@@ -38,6 +39,7 @@ from rlnb.notebook.widgets.assets import load_css, load_js
 from rlnb.notebook.widgets.base import NotebookWidget, synced
 from rlnb.spaces import Obs, layout, map_arrays
 from rlnb.training.agent.base import BaseAlgorithm
+from rlnb.training.policies import as_action, is_model, labelled, name_of, require_policy
 from rlnb.vec.base import tile_images
 
 # Screens cannot show snapshots faster than this.
@@ -48,25 +50,31 @@ OLD_POLICY_NOTE = "The model has changed since this step. The next action and va
 CHECK_POLICY_SECONDS = 0.5
 
 
-def play(env: Any, model: BaseAlgorithm | None = None) -> "Player":
-    """Show a widget that steps an env, with the policy's action distribution and value beside it.
+def play(env: Any, model: Any = None) -> "Player":
+    """Show a widget that steps an env, with a model's action distribution and value beside it.
 
     Args:
         env: An id, a function that makes an env, an env or a vec env. A model's training env is copied.
-        model: A model to choose the actions. Without one they are random, or yours.
+        model: What chooses the actions: a model, a function from one raw observation to an action, an object with
+            `predict`, or an exported file. A dict of labels and those lets you switch between them, on the same seed.
+            Without one the actions are random, or yours.
     """
     if isinstance(env, BaseAlgorithm):
         raise UsageError("rlnb.play takes the env first and the model second: rlnb.play(model.env, model).")
-    if model is not None:
-        require_model("rlnb.play", model)
+    if isinstance(model, Mapping):
+        policies = labelled("The policies", model)
+    else:
+        policies = {} if model is None or is_model(model) else {name_of(model): model}
+    for label, policy in policies.items():
+        require_policy(f"The policy {label!r}", policy)
     try:
-        runner = EnvRunner(env, model)
+        runner = EnvRunner(env, next(filter(is_model, [model, *policies.values()]), None))
     except CannotCopyError as reason:
         raise UsageError(
             f"A model trains on this env, so rlnb.play would play a copy, but {reason}. "
             "Pass its id, or a function that makes another one."
         ) from None
-    return Player(runner)._show()
+    return Player(runner, policies)._show()
 
 
 class Player(NotebookWidget):
@@ -75,13 +83,21 @@ class Player(NotebookWidget):
     Attributes:
         observation: The latest raw observation, or the batch of them for a vec env.
         frame: The latest rendering: an RGB array, a text, or None. A vec env's frames are tiled.
+        episodes: Those that were kept, each a dict of "observations", "actions" and "rewards", as `imitate` takes them.
     """
 
     _esm, _css = load_js(__file__), load_css(__file__)
     _setup, _controls, _snapshot = synced(), synced(), synced()
 
-    def __init__(self, runner: EnvRunner) -> None:
+    def __init__(self, runner: EnvRunner, policies: Mapping[str, Any] | None = None) -> None:
         super().__init__()
+        # By the name of each one's actor. The model whose outputs are shown is the "deterministic" one.
+        given = {
+            label: each for label, each in (policies or {}).items() if not (isinstance(each, str) and each == "random")
+        }
+        self._others = {f"policy {label}": each for label, each in given.items() if each is not runner.model}
+        self._recorder, self._seed = EpisodeRecorder(runner), 0
+        self.episodes = self._recorder.kept
         self._runner, self._model, self._space = runner, runner.model, runner.env.action_space
         self._parts, self._buffer = ObservationParts(runner), SnapshotBuffer()
         self._sampler = ActionSampler(self._space)
@@ -95,13 +111,17 @@ class Player(NotebookWidget):
         self._autoplay: threading.Thread | None = None
         self._timer: RefreshTimer | None = None
         self._polled_version: int | None = None
-        self._controls = {"playing": False, "speed": 1, "actor": "random" if self._model is None else "deterministic"}
+        own = next((label for label, each in given.items() if each is runner.model), "policy")
+        actors = [[name, f"{own}, {name}"] for name in ("deterministic", "sampled") if self._model is not None]
+        actors += [*([name, name.removeprefix("policy ")] for name in self._others), ["random", "random"]]
+        self._controls = {"playing": False, "speed": 1, "actor": actors[0][0], "kept": 0}
         actions = action_names(runner.base_env, self._space)
         scaled = getattr(self._model and self._model.get_vec_normalize_env(), "norm_reward", False)
         self._setup = {
             "title": runner.name if self._model is None else f"{type(self._model).__name__} on {runner.name}",
             "envs": runner.num_envs,
             "has_policy": self._model is not None,
+            "actors": actors,
             "value_label": "value, in scaled rewards" if scaled else "value",
             "observations": self._parts.names,
             "observation_total": self._parts.total,
@@ -149,6 +169,12 @@ class Player(NotebookWidget):
             self._advance(actions)
             self._publish()
 
+    def keep(self) -> None:
+        """Add the present episode, as far as it has got, to `episodes`."""
+        with self._showing_errors(), self._runner.exclusive():
+            self._recorder.keep()
+        self._update_controls(kept=len(self.episodes))
+
     def _checked_actions(self, actions: Any) -> Any:
         space, count = self._space, self._runner.num_envs
         if not hasattr(actions, "__len__") or len(actions) != count:
@@ -157,11 +183,14 @@ class Player(NotebookWidget):
         return converted if space.shape is None else np.array(converted)
 
     def _start_episode(self, seed: int | None) -> None:
+        if self._others:  # Each episode then has a seed, so that another policy can play it too.
+            self._seed = seed = int(np.random.default_rng().integers(2**30)) if seed is None else seed
         if seed is not None:
             self._sampler = ActionSampler(self._space, seed)
         self._sampler.state = self._memory = None
         is_unplayed = self._runner.obs is not None and self._runner.actions is None
         self._runner.reset(seed)
+        self._recorder.restart()
         self._frames = self._runner.frames()
         self._take_snapshot(replace_last=is_unplayed)
 
@@ -177,7 +206,9 @@ class Player(NotebookWidget):
             inputs, starts = self._policy_inputs()[0], runner.episode_starts
             chosen = self._sampler.policy_actions(model, inputs, actor != "sampled", starts, runner.masks)
             actions = chosen if is_policys_turn else actions
-        runner.step(self._sampler.random_actions(runner.num_envs, runner.masks) if actions is None else actions)
+        if actions is None and actor in self._others:
+            actions = self._sampler.actions_of(self._others[actor], runner)
+        self._recorder.step(self._sampler.random_actions(runner.num_envs, runner.masks) if actions is None else actions)
         self._memory = carried_state(self._policy_outputs, runner.episode_starts & (not runner.needs_reset))
         self._frames = runner.frames()
         self._take_snapshot()
@@ -257,6 +288,11 @@ class Player(NotebookWidget):
 
     def _do_set(self, **changes: Any) -> None:
         self._update_controls(**changes)
+        if self._others and changes.get("actor", "user") != "user":
+            self.reset(self._seed)
+
+    def _do_keep(self) -> None:
+        self.keep()
 
     def _do_act(self, action: Any, step: bool, take_over: bool) -> None:
         """Handle a key press, an action button or an action slider.
@@ -352,13 +388,6 @@ class Player(NotebookWidget):
 
 
 def _convert_action(action: Any, space: Any) -> Any:
-    """Convert the action to the space's shape and dtype. It is never rounded or clipped to fit."""
-    member = action
-    try:
-        if space.shape is not None:
-            member = np.reshape(action, space.shape).astype(space.dtype)
-        if space.contains(member) and (space.shape is None or np.allclose(np.ravel(member), np.ravel(action))):
-            return member
-    except (TypeError, ValueError):
-        pass
+    if (member := as_action(action, space)) is not None:
+        return member
     raise UsageError(f"{action!r} is not in the env's action space, {space}. Give one that is, or leave it out.")

@@ -16,7 +16,6 @@ import PIL.Image
 from rlnb import checks
 from rlnb.errors import UsageError, notice
 from rlnb.files import replacing, writable_folder
-from rlnb.notebook.arguments import require_model
 from rlnb.notebook.formatting import format_score
 from rlnb.notebook.kernel import notebook_shell
 from rlnb.notebook.palette import WIDTH_PIXELS
@@ -24,7 +23,7 @@ from rlnb.notebook.stepping.action_sampler import ActionSampler
 from rlnb.notebook.stepping.env_copies import CannotCopyError
 from rlnb.notebook.stepping.env_runner import EnvRunner, env_of_model
 from rlnb.notebook.stepping.images import as_image
-from rlnb.training.agent.base import BaseAlgorithm
+from rlnb.training.policies import is_model, require_policy
 from rlnb.vec.wrappers.video import Mp4Writer
 
 # Browsers slow down a GIF whose frame rate is higher than this.
@@ -32,7 +31,7 @@ _GIF_RATE = 50
 
 
 def record(
-    model: BaseAlgorithm,
+    model: Any,
     path: str | os.PathLike[str],
     env: Any = None,
     *,
@@ -42,17 +41,22 @@ def record(
     """Write one episode of the deterministic policy to `path`, show it if this is a notebook, and return the path.
 
     Args:
+        model: A model, or with `env` any policy: a function of one raw observation, an exported file, or "random".
         path: A `.gif`, or with the `video` extra an `.mp4`.
         env: An id, a function, an env or a vec env. By default, a copy of the model's.
         seed: The episode's seed.
         max_steps: Stop recording after this many steps.
     """
-    require_model("rlnb.record", model)
+    require_policy("rlnb.record's first argument", model)
+    if env is None and not is_model(model):
+        raise UsageError("Only an rlnb model knows its env. Give this policy one: rlnb.record(policy, path, env).")
     seed, max_steps = checks.optional(checks.seed)("seed", seed), checks.count("max_steps", max_steps)
     if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _WRITERS:
         raise UsageError(f"rlnb.record(model, path, env) needs a path that ends in .gif or .mp4. It got {path!r}.")
     try:
-        runner = EnvRunner(env_of_model(model, requested=True) if env is None else env, model, single=True)
+        runner = EnvRunner(
+            env_of_model(model, requested=True) if env is None else env, model if is_model(model) else None, single=True
+        )
     except CannotCopyError as reason:
         raise UsageError(
             f"rlnb.record would play a copy of the training env, but {reason}. Pass env=, a function that makes one."
@@ -68,14 +72,16 @@ def record(
     return path
 
 
-def _episode(model: BaseAlgorithm, runner: EnvRunner, seed: int | None, max_steps: int) -> Iterator[PIL.Image.Image]:
-    sampler = ActionSampler(runner.env.action_space)
+def _episode(model: Any, runner: EnvRunner, seed: int | None, max_steps: int) -> Iterator[PIL.Image.Image]:
+    sampler = ActionSampler(runner.env.action_space, seed)
     for step in range(max_steps + 1):
         with runner.exclusive():
             if step == 0:
                 runner.reset(seed)
             else:
-                runner.step(sampler.best_actions(model, runner))
+                runner.step(
+                    sampler.best_actions(model, runner) if is_model(model) else sampler.actions_of(model, runner)
+                )
             frame = runner.first_frame()
         yield as_image(frame)
         if runner.endings[0]:

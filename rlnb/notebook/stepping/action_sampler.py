@@ -20,6 +20,7 @@ from rlnb.overrides import is_overridden
 from rlnb.seeding import seeded_torch
 from rlnb.spaces import Obs
 from rlnb.training.agent.base import BaseAlgorithm
+from rlnb.training.policies import Policy
 
 
 def has_own_predict(model: BaseAlgorithm) -> bool:
@@ -39,6 +40,7 @@ class ActionSampler:
         self._random_state = PrivateRandomState(seed)
         self._attributes: dict[str, Any] = {}
         self.state: Any = None
+        self._policies: dict[int, tuple[Policy, Any]] = {}
 
     def random_actions(self, count: int, masks: np.ndarray | None = None) -> Any:
         if masks is not None:
@@ -49,6 +51,15 @@ class ActionSampler:
     def best_actions(self, model: BaseAlgorithm, runner: EnvRunner) -> np.ndarray:
         """The deterministic policy's answer to the runner's latest observations."""
         return self.policy_actions(model, model._observe(runner.obs), True, runner.episode_starts, runner.masks)
+
+    def actions_of(self, source: Any, runner: EnvRunner) -> Any:
+        """The same for any other policy. It is made ready at its first call, and keeps its own state."""
+        if (found := self._policies.get(id(source))) is None:
+            found = Policy(source, runner.env.observation_space, self._space, self._generator), None
+        with self._random_state.activated():
+            actions, state = found[0].predict(runner.obs, found[1], runner.episode_starts, True, runner.masks)
+        self._policies[id(source)] = found[0], state
+        return actions
 
     def policy_actions(
         self,

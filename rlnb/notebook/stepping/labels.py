@@ -2,12 +2,14 @@
 
 import math
 from enum import EnumMeta
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rlnb.notebook.stepping.env_copies import package_of
+from rlnb.envs.names import names_for
+from rlnb.notebook.stepping.env_copies import first_base_env, package_of
 from rlnb.spaces import categories
 from rlnb.training.agent.base import BaseAlgorithm
 
@@ -39,6 +41,12 @@ def model_title(model: BaseAlgorithm) -> str:
     return type(model).__name__ if env is None else f"{type(model).__name__} on {env}"
 
 
+def named_env(model: BaseAlgorithm) -> Any:
+    """The model's env without its wrappers, or where that is out of reach, the names that it gave."""
+    base_env = first_base_env(model.env)
+    return SimpleNamespace(**(model._env_recipe or {}).get("names", {})) if base_env is None else base_env
+
+
 def _gymnasium_names(base_env: Any, which: int, count: int) -> list[str]:
     known = _GYMNASIUM.get(type(base_env).__name__) if package_of(base_env) == "gymnasium" else None
     variants = [variant.split(", ") for variant in known[which].split(" | ") if variant] if known else []
@@ -52,6 +60,8 @@ def leaf_name(path: tuple[Any, ...]) -> str:
 def dimension_names(base_env: Any, path: tuple[Any, ...], shape: tuple[int, ...], limit: int) -> list[str]:
     """Names for the first `limit` dimensions of one flattened leaf of the observation."""
     stem, size = leaf_name(path), math.prod(shape)
+    if given := names_for(getattr(base_env, "observation_names", None), path, size):
+        return given[:limit]
     if not path and (documented := _gymnasium_names(base_env, 1, size)):
         return documented[:limit]
     return [f"{stem}[{index}]" for index in range(min(size, limit))] if shape else [stem]

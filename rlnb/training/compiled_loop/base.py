@@ -105,7 +105,7 @@ class Loop:
         steps = callbacks.steps_to_skip(self.callback, model.num_timesteps, model.n_envs)
         if steps < FEWEST_STEPS or self._has_failed or collector.stale or collector.env is not self.vec_env:
             return False
-        if type(model._engines.current) is not FusedEngine or model.policy.training:
+        if type(model._engines.current) is not FusedEngine or model.policy.training or model._report.metrics:
             return False
         try:
             return self._advance(min(steps, self.limits["steps"]))

@@ -1,7 +1,5 @@
-"""Those who can take a seat: a random player, a function, a model, or a snapshot of one."""
+"""Those who can take a seat: a random player, any policy, or a snapshot of a model."""
 
-import inspect
-from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Protocol
 
@@ -11,6 +9,7 @@ from rlnb.engines.selection import EngineChoice
 from rlnb.errors import UsageError
 from rlnb.nets.inputs import as_batch
 from rlnb.spaces import Obs, layout
+from rlnb.training.policies import Policy, is_model
 from rlnb.training.self_play.game import Game, Mask, Mover
 from rlnb.vec.wrappers.frozen_normalizer import scalings
 
@@ -25,20 +24,22 @@ class RandomPlayer:
         return lambda obs, mask: game.random_action(mask, generator)
 
 
-class FunctionPlayer:
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        self._name, self._function = name, function
-        self._takes_masks = "action_masks" in inspect.signature(function).parameters
+class PolicyPlayer:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
 
     def mover(self, game: Game, generator: np.random.Generator, deterministic: bool = True) -> Mover:
+        state = None
+
         def move(obs: Obs, mask: Mask) -> Any:
-            action = self._function(obs, action_masks=mask) if self._takes_masks else self._function(obs)
-            if not game.is_legal(action, mask):
+            nonlocal state
+            action, state = self._policy.one(obs, state, mask, deterministic)
+            if not game.is_legal(action[()], mask):
                 raise UsageError(
-                    f"{self._name} chose the action {action!r}, which is illegal here. A function that has the "
+                    f"{self._policy.name} chose the action {action}, which is illegal here. A function that has the "
                     "argument action_masks is told which actions are legal."
                 )
-            return action
+            return action[()]
 
         return move
 
@@ -79,15 +80,11 @@ class Snapshot:
 def as_opponent(name: str, policy: Any, game: Game) -> Opponent:
     if isinstance(policy, str) and policy == "random":
         return RandomPlayer()
-    if hasattr(policy, "_takes_masks"):
+    if is_model(policy):
         require_fit(name, policy, game.observation_space, game.action_space)
         with policy._control.hold():
             return Snapshot(policy)
-    if callable(policy) and not isinstance(policy, type):
-        return FunctionPlayer(name, policy)
-    raise UsageError(
-        f"{name}={policy!r} is not valid. Give 'random', an rlnb model, or a function from an observation to an action."
-    )
+    return PolicyPlayer(Policy(policy, game.observation_space, game.action_space, name=name))
 
 
 def require_fit(name: str, model: Any, observation_space: Any, action_space: Any) -> None:

@@ -1,0 +1,1 @@
+"""`rlnb.imitate`: a head start from a teacher."""
