@@ -28,13 +28,14 @@ Settings = dict[str, Any]
 def preset(env_id: Any, algo: str | type | None = None, **overrides: Any) -> Any:
     """A model with settings and wrappers for the least time to a good score. `rlnb.train(model)` trains it.
 
-    For an env with no tuned entry, it takes up to 2,000 random steps, chooses settings, and prints them as code to edit.
+    For an env with no tuned entry, it takes up to 2,000 random steps, chooses settings, and prints them as code to
+    edit.
 
     Args:
         env_id: An id, an env class, or a function that makes an env.
         algo: An algorithm's name or class, which may be a subclass of your own. By default, the fastest to learn.
-        overrides: Arguments of the algorithm to change, and `n_envs`, `normalize`, `compiled`, which uses `compile_env`,
-            or `budget`, the steps to train for.
+        overrides: Arguments of the algorithm to change, and `n_envs`, `normalize`, `compiled`, which uses
+            `compile_env`, or `budget`, the steps to train for.
     """
     cls = (
         algo

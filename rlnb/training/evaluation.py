@@ -45,8 +45,8 @@ def evaluate_policy(
     """The mean and standard deviation of the return over `n_eval_episodes`.
 
     Args:
-        model: A model, or anything else with `predict`. Or a function from one raw observation to an action, an exported
-            file, or "random".
+        model: A model, or anything else with `predict`. Or a function from one raw observation to an action, an
+            exported file, or "random".
         env: An id, an env or a vec env. It gets the model's frame stack and frozen statistics if it lacks them. The
             training env may be used: its statistics are left alone, and training continues from fresh episodes.
         deterministic: Take the most likely action rather than a sample.

@@ -28,6 +28,7 @@ CASES = {
     "dqn": ("DQN", "CartPole-v1", 1, None, OFF | {"target_update_interval": 30, "buffer_size": 100}),
     "dqn-scheduled": ("DQN", Inventory, 3, {}, OFF | {"learning_rate": lambda left: 1e-2 * left, "gradient_steps": -1}),
     "dqn-n-step": ("DQN", "FrozenLake-v1", 2, None, OFF | {"n_steps": 3, "train_freq": 16}),
+    "dqn-n-step-wrapped": ("DQN", "CartPole-v1", 2, {}, OFF | {"n_steps": 5, "buffer_size": 60}),
     "sac": ("SAC", "Pendulum-v1", 2, {}, OFF | {"target_update_interval": 3}),
     "td3": ("TD3", "Pendulum-v1", 2, None, OFF | {"action_noise": rlnb.NormalActionNoise(0, 0.3)}),
 }

@@ -75,8 +75,8 @@ def test_the_pool_fills_and_the_scores_are_logged_without_changing_the_run(name)
     ("arguments", "message"),
     [
         (["CartPole-v1"], "takes a PettingZoo env"),
-        ([tictactoe_v3.env, "best"], "opponent='best' is not valid"),
-        ([tictactoe_v3.env, lambda obs: 9], "chose the action 9, which is illegal"),
+        ([tictactoe_v3.env, "best"], "'best' is no policy"),
+        ([tictactoe_v3.env, lambda obs: 9], "(?s)chose 9 .*not in the action space"),
     ],
 )
 def test_misuse_is_explained(arguments, message):

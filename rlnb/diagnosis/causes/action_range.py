@@ -1,7 +1,8 @@
 """PPO and A2C draw actions around 0 with a spread of 1, whatever the bounds, and clip them.
 
 In a far wider Box they reach only a sliver. In a far narrower one, or one that does not hold 0, nearly every action is
-clipped, and small changes of the policy change nothing. Other algorithms scale their actions, but can get stuck on a bound.
+clipped, and small changes of the policy change nothing. Other algorithms scale their actions, but can get stuck on a
+bound.
 """
 
 from functools import partial

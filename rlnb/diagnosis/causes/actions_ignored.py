@@ -1,4 +1,4 @@
-"""If the action changes nothing, there is nothing to learn. `step` may drop it, round it to 0, or test for other values.
+"""If the action changes nothing, there is nothing to learn. `step` may drop it, or round it to 0.
 
 A probe proves it: from one seed, different actions give the very same steps. In stored steps it shows as the action
 being no help in predicting any input's change or the reward, which counts only in a run that has not improved.

@@ -1,7 +1,8 @@
 """Where each step costs, an agent gains by ending the episode, and will fall or crash if that is the quickest way.
 
-A goal is also an early ending, so the two must be told apart. An ending is a failure if the reward gets worse towards it,
-or if longer episodes have earned more. Where the rewards say nothing, it is one if untrained play ends nearly as soon.
+A goal is also an early ending, so the two must be told apart. An ending is a failure if the reward gets worse towards
+it, or if longer episodes have earned more. Where the rewards say nothing, it is one if untrained play ends nearly as
+soon.
 """
 
 from functools import partial
@@ -42,7 +43,8 @@ def check(run: Evidence) -> Finding | None:
     cost = -float(np.median(progress.returns[progress.early] / progress.lengths[progress.early]))
     evidence = (
         f"Episodes have shortened from {before:.3g} to {now:.3g} steps, and the return has risen from "
-        f"{progress.start:.3g} to {progress.end:.3g} by that. A step costs about {cost:.3g}, and the ending earns nothing."
+        f"{progress.start:.3g} to {progress.end:.3g} by that. A step costs about {cost:.3g}, and the ending "
+        "earns nothing."
     )
     fix = f"reward += {2 * cost:.2g}  # in step(): a bonus for staying. Or make failing cost more than all later steps."
     bonus = partial(gym.wrappers.TransformReward, func=partial(_with_bonus, 2 * cost))

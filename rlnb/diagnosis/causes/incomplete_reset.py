@@ -1,7 +1,7 @@
 """What `reset` forgets to set is carried into the next episode: a position, a step counter, a list.
 
-A probe shows it as the same seed and actions giving other steps after other episodes. In stored data it shows as episodes
-that start where the last one ended, or that all end at once after the first.
+A probe shows it as the same seed and actions giving other steps after other episodes. In stored data it shows as
+episodes that start where the last one ended, or that all end at once after the first.
 """
 
 import numpy as np
@@ -21,13 +21,10 @@ FIX = (
 def check(run: Evidence) -> Finding | None:
     lengths = run.progress.lengths
     is_single = lengths == 1
-    if (
-        run.progress.is_known
-        and is_single.mean() > 0.95
-        and lengths[0] > 4
-        and is_single[int(is_single.argmax()) :].mean() > 0.99
-    ):
-        if (is_single.argmax() <= 64 and not run.progress.has_improved) or is_single.argmax() <= 1:
+    if run.progress.is_known and is_single.mean() > 0.95 and lengths[0] > 4:
+        # Each env has one whole episode before the fault shows. An agent that learns to end at once takes longer.
+        whole = int(is_single.argmax())
+        if is_single[whole:].mean() > 0.99 and whole <= (1 if run.progress.has_improved else 64):
             evidence = f"The first episode lasted {lengths[0]:.0f} steps, and {is_single.mean():.0%} of all lasted one."
             return Finding("incomplete-reset", evidence, FIX, 0.95, run.curve("episode/length", "episode length"))
     if run.replays is not None and run.replays.by_history is not None:

@@ -32,7 +32,10 @@ def check(run: Evidence) -> Finding | None:
     what = "reward" if index == len(gains) - 1 else "next observation"
     is_recent = recent[index] < (1 - REMOVED) * present[index]
     source = "the step before" if is_recent else "the episode's first observation"
-    evidence = f"The observation and action miss {present[index]:.0%} of the variance of the {what}. With {source}, {past[index]:.0%}."
+    evidence = (
+        f"The observation and action miss {present[index]:.0%} of the variance of the {what}. With {source}, "
+        f"{past[index]:.0%}."
+    )
     plot = Plot(["the present", "with the past"], [present[index], past[index]], "", "share unexplained")
     if is_recent:
         fix, change = "env = rlnb.VecFrameStack(env, 4)  # or add what is missing to the observation", Change(n_stack=4)

@@ -11,7 +11,10 @@ from rlnb.diagnosis.steps import GOES_ON
 
 # Some constant inputs are harmless. So many of them, in a run that failed, are suspect.
 MANY = 0.5
-FIX = "obs, _ = env.reset()\nprint(obs, env.step(env.action_space.sample())[0])  # step() must build it from the new state"
+FIX = (
+    "obs, _ = env.reset()\n"
+    "print(obs, env.step(env.action_space.sample())[0])  # step() must build it from the new state"
+)
 
 
 def check(run: Evidence) -> Finding | None:

@@ -31,7 +31,10 @@ def check(run: Evidence) -> Finding | None:
     are_rare = largest > 0 and (deviations > 0.2 * largest).mean() < 1 / horizon / 2
     waits = [wait for each in run.samples for wait in _waits(each, usual, largest)] if are_rare else []
     if waits and gamma ** (wait := float(np.median(waits))) < UNSEEN and (progress.has_failed or horizon <= 20.01):
-        evidence = f"The large rewards come after about {wait:.0f} steps, where gamma={gamma:g} leaves {gamma**wait:.2g} of them."
+        evidence = (
+            f"The large rewards come after about {wait:.0f} steps, where gamma={gamma:g} leaves {gamma**wait:.2g} "
+            "of them."
+        )
         length, weight = wait, 0.65
     elif horizon <= FEW_STEPS or (horizon <= 2 * FEW_STEPS and progress.has_failed):
         evidence = f"gamma={gamma:g} looks about {horizon:.2g} steps ahead, and episodes last {length:.0f}."

@@ -58,7 +58,10 @@ def check(run: Evidence) -> Finding | None:
         steps, episodes
     ):
         return None
-    evidence = f"{at_limit:,} of {len(lengths):,} episodes ended at exactly {limit} steps as terminated, and no input shows the time."
+    evidence = (
+        f"{at_limit:,} of {len(lengths):,} episodes ended at exactly {limit} steps as terminated, and no input "
+        "shows the time."
+    )
     fix = f"return obs, reward, has_failed_or_succeeded, self.steps >= {limit}, info  # a time limit is `truncated`"
     change = Change(wrapper=lambda env: _Truncating(env, limit))
     return Finding("time-limit-as-terminal", evidence, fix, 0.55, run.curve("episode/length", "episode length"), change)

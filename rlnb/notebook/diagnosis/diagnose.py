@@ -29,8 +29,9 @@ def diagnose(model: BaseAlgorithm, env: Any = None) -> Diagnosis:
 
     Args:
         model: An rlnb model that has trained.
-        env: An id, a class, a function, or a spare env, like the training env with its wrappers. By default, a copy of the
-            training env if that is one of Gymnasium's own. Without one, it goes by stored data, and names what it skipped.
+        env: An id, a class, a function, or a spare env, like the training env with its wrappers. By default, a copy of
+            the training env if that is one of Gymnasium's own. Without one, it goes by stored data, and names what it
+            skipped.
     """
     require_model("rlnb.diagnose", model)
     if not model.num_timesteps:

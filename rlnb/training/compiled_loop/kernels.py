@@ -271,10 +271,12 @@ class Rollout(Steps):
 class Replay(Steps):
     """`OffPolicyAlgorithm._advance` with a plain `ReplayBuffer`."""
 
-    # The buffer's actions, rewards, dones and timeouts, and the first three of a minibatch.
+    # The buffer's actions, rewards, dones and timeouts. A minibatch has discounts in place of the last.
     columns: tuple[np.ndarray, ...]
     batch: tuple[np.ndarray, ...]
     places: np.ndarray
+    # gamma to each power from 0 to `n_steps`.
+    discounts: np.ndarray
     added: int
     buffer_size: int
     handles_timeouts: bool
@@ -369,12 +371,19 @@ class Replay(Steps):
         for k in range(len(self.places)):
             self.places[k] = int(self.generator.random() * held) + self.added * envs - held
             row, i = divmod(self.places[k] % (self.buffer_size * envs), envs)
+            # Up to `n_steps` steps, as far as the episode's end or the newest step.
+            last, total, count = row, 0.0, 0
+            while count < min(len(self.discounts) - 1, self.added - self.places[k] // envs):
+                last = (row + count) % self.buffer_size
+                total, count = total + self.discounts[count] * np.float32(self.reward(rewards[last, i])), count + 1
+                if dones[last, i]:
+                    break
             for part in self.parts:
                 part.observe(part.batch[k], part.stored[row, i])
-                part.observe(part.batch_next[k], part.stored_next[row, i])
+                part.observe(part.batch_next[k], part.stored_next[last, i])
             _copy(self.batch[0][k], actions[row, i])
-            self.batch[1][k, 0] = self.reward(rewards[row, i])
-            self.batch[2][k, 0] = dones[row, i] * (1 - timeouts[row, i])
+            self.batch[1][k, 0], self.batch[3][k, 0] = total, self.discounts[count]
+            self.batch[2][k, 0] = dones[last, i] * (1 - timeouts[last, i])
         self.learning_rate = self.learning_rates[self.steps]
         if self.replay(self.update_plans[self.updates % len(self.update_plans)], self.updates):
             self.updates, self.updates_due = self.updates + 1, self.updates_due - 1

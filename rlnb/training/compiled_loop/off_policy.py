@@ -22,6 +22,8 @@ from rlnb.training.compiled_loop.base import FEWEST_STEPS, NO_PLAN, Loop, next_l
 
 # Updates may differ with their number, as TD3's do. So many in a row are planned at most.
 MOST_PLANS = 8
+# Where Python makes the updates, a call for fewer steps than this costs more than it saves.
+FEWEST_BETWEEN_UPDATES = 16
 _CHANGING = ("num_timesteps", "_n_updates", "_episode_num", "_reported_at", "_dumped_at", "exploration_rate")
 _UPDATING = (
     "train _make_due_updates _update _descend _move_targets _improve_actor _adjust_ent_coef _update_learning_rate"
@@ -83,12 +85,9 @@ class ReplayLoop(Loop):
         self._stand_in = object.__new__(type(model)) if self._plans_updates else None
         rate_before = self._rate()
         plans = self._plan_updates()
-        if not plans:
-            is_due = (
-                kernel.updates_due or max(frequency - kernel.round_steps, kernel.steps_before_learning) < FEWEST_STEPS
-            )
-            if is_due and kernel.gradient_steps:
-                return False
+        steps_to_update = 0 if kernel.updates_due else max(frequency - kernel.round_steps, kernel.steps_before_learning)
+        if not plans and kernel.gradient_steps and steps_to_update < FEWEST_BETWEEN_UPDATES:
+            return False
         progress = _progress(now, count, most_steps, model._budget.total)
         planner, epsilons, most_steps = self._plan_steps(progress, most_steps)
         if most_steps < FEWEST_STEPS and not (plans and (kernel.updates_due or most_steps)):
@@ -144,19 +143,21 @@ class ReplayLoop(Loop):
     def _minibatch(self) -> tuple[Any, dict[int, int]]:
         """One like the buffer's, and where the kernel puts each of its arrays."""
         kernel, buffer, size = self.kernel, self.model.replay_buffer, self.model.batch_size
-        key = size, [pick(self.collector.obs, path).dtype for path in self.paths]
+        key = size, buffer.n_steps, [pick(self.collector.obs, path).dtype for path in self.paths]
         if self._example is None or self._example[0] != key:
             obs, following = (
                 map_arrays(lambda a: np.zeros((size, *a.shape[1:]), a.dtype), self.collector.obs) for _ in "ab"
             )
             actions, zeros = np.zeros((size, buffer.action_dim), buffer.actions.dtype), np.zeros(size, np.float32)
-            batch, sources = buffer._as_samples(Transitions(obs, actions, following, zeros, zeros)), dict[int, int]()
+            discounts, sources = zeros if buffer.n_steps > 1 else None, dict[int, int]()
+            batch = buffer._as_samples(Transitions(obs, actions, following, zeros, zeros, discounts))
 
             def place_of(array: np.ndarray) -> np.ndarray:
                 sources[id(array)] = address(place := rows(np.zeros(array.shape, np.float32)))
                 return place
 
-            kernel.batch = tuple(map(place_of, (batch.actions, batch.rewards, batch.dones)))
+            last = np.zeros((size, 1), np.float32) if discounts is None else place_of(batch.discounts)
+            kernel.batch = (*map(place_of, (batch.actions, batch.rewards, batch.dones)), last)
             kernel.places = np.zeros(size, np.int64)
             for path, part in zip(self.paths, kernel.parts, strict=True):
                 part.batch, part.batch_next = place_of(pick(obs, path)), place_of(pick(following, path))
@@ -168,7 +169,7 @@ class ReplayLoop(Loop):
         model, kernel, stand_in, plans = self.model, self.kernel, self._stand_in, list[Any]()
         batch, sources = self._minibatch()
         kernel.update_plans, kernel.most_updates, kernel.updates = NO_PLAN[None], 0, 0
-        if stand_in is None or not model._n_updates or model._is_first_update or model.replay_buffer.n_steps != 1:
+        if stand_in is None or not model._n_updates or model._is_first_update:
             return []
         if not uses_own(model.replay_buffer, "sample _minibatch"):
             return []
@@ -201,6 +202,7 @@ class ReplayLoop(Loop):
         model, kernel, buffer = self.model, self.kernel, self.model.replay_buffer
         kernel.columns = buffer.actions, buffer.rewards, buffer.dones, buffer.timeouts
         kernel.added, kernel.buffer_size = buffer._added, buffer.buffer_size
+        kernel.discounts = float(getattr(buffer, "gamma", 1)) ** np.arange(buffer.n_steps + 1)
         kernel.handles_timeouts = bool(buffer.handle_timeout_termination)
         self._raw_obs = map_arrays(np.array, model._storage.raw_obs)
         for path, part in zip(self.paths, kernel.parts, strict=True):

@@ -24,7 +24,8 @@ ROUNDS, FEWEST_UPDATES, STEPS_PER_UPDATE = 16, 1000, 4
 def imitate(model: ModelT, teacher: Any, steps: int, *, progress_bar: bool = True) -> ModelT:
     """Train a model to act like a teacher, and fit its critic, so that `learn` can go on from there.
 
-    It plays in the model's own env. The model's step count and history do not change. An interrupt keeps what was learnt.
+    It plays in the model's own env. The model's step count and history do not change. An interrupt keeps what was
+    learnt.
 
     Args:
         model: An rlnb model.

@@ -1,7 +1,8 @@
 """What imitating is for all algorithms: play with the teacher's help, note what the teacher would do, and fit.
 
-Cloning alone fails where the learner's own mistakes take it to states that the teacher never showed. So the learner takes
-over more and more, and the teacher labels those states too (DAgger: Ross, Gordon and Bagnell, 2011, arXiv:1011.0686).
+Cloning alone fails where the learner's own mistakes take it to states that the teacher never showed. So the learner
+takes over more and more, and the teacher labels those states too (DAgger: Ross, Gordon and Bagnell, 2011,
+arXiv:1011.0686).
 """
 
 from collections.abc import Callable
@@ -92,7 +93,8 @@ class Learner:
             and not (is_legal := MaskLayout(model.action_space).allows(masks, actions)).all()
         ):
             raise UsageError(
-                f"{self.teacher.name} chose the action {actions[is_legal.argmin()]}, which is illegal there. A function "
+                f"{self.teacher.name} chose the action {actions[is_legal.argmin()]}, which is illegal there. A "
+                "function "
                 "that has the argument action_masks is told which actions are legal."
             )
         self.labels.append(labels := network_actions(model.policy, actions))

@@ -1,4 +1,4 @@
-"""Imitating with Q-values or an actor. The critic learns by the algorithm's own loss, from a replay buffer that stays filled."""
+"""Imitating with Q-values or an actor. The critic learns by its own loss, from a replay buffer that stays filled."""
 
 import math
 from typing import Any
@@ -86,7 +86,7 @@ class OffPolicyLearner(Learner):
             self.engine.move_targets(TAU)
 
     def q_loss(self, obs: Any, actions: Tensor, batch: Any, scale: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """The teacher's action must lead the others by some of a step's reward (Hester et al., 2018, arXiv:1704.03732)."""
+        """The teacher's action must lead by some of a step's reward (Hester et al., 2018, arXiv:1704.03732)."""
         policy = self.model.policy
         values = policy.q_net(obs) if hasattr(policy, "q_net") else policy.quantile_net(obs).mean(dim=1)
         margin = scale * functional.cross_entropy(values / (0.5 * scale), actions.long().flatten())

@@ -1,4 +1,4 @@
-"""Imitating with an actor-critic policy: the teacher's actions by maximum likelihood, and the values of its own play."""
+"""Imitating with an actor-critic policy: the teacher's actions by maximum likelihood, and its own play's values."""
 
 import math
 from typing import Any
@@ -17,7 +17,8 @@ from rlnb.training.imitation.learner import BATCH_SIZE, Learner
 from rlnb.training.policies import Policy
 from rlnb.training.rollout_storage import RolloutStorage
 
-# The spread that Box actions are left with, as a share of their range. A fitted one would be too small to learn on with.
+# The spread that Box actions are left with, as a share of their range. A fitted one would be too small to learn on
+# with.
 SPREAD = 0.1
 # The log-odds of the teacher's choice against all the others: sure, and still exploring.
 SURENESS = 4.0
