@@ -1,6 +1,7 @@
 """Imitating with Q-values or an actor. The critic learns by its own loss, from a replay buffer that stays filled."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,11 @@ from rlnb.training.imitation.learner import BATCH_SIZE, Learner
 from rlnb.training.policies import Policy
 from rlnb.training.replay_storage import ReplayStorage, TrainFreq, TrainFrequencyUnit
 
-# A critic must see other actions than the teacher's: this share of random choices, or this much noise.
-EPSILON, NOISE = 0.2, 0.3
+# A critic must see other actions than the teacher's, and the states that they lead to, or the actor will follow its
+# guesses there. So at this chance a random action is held for some steps (Dabney et al., 2020, arXiv:2006.01782).
+EPSILON, LONGEST_HOLD = 0.15, 30
 # Values need about 1 / (1 - gamma) moves of the targets to settle, and there are only some thousands of updates.
-TAU = 0.1
+TAU, CRITIC_UPDATES = 0.1, 4
 # The spread that a stochastic actor is left with, which is about where SAC's target entropy puts it.
 LOG_STD = -2.0
 
@@ -31,6 +33,8 @@ class OffPolicyLearner(Learner):
         self._inputs: Obs = None
         self._actions = np.zeros((0, model.replay_buffer.action_dim), np.float32)
         self._reward_scale = 1.0
+        # For each env, the random action that it holds, and for how many more steps.
+        self._held, self._steps_left = np.zeros((model.n_envs, 1)), np.zeros((model.n_envs, 1), int)
         if self._has_actor:
             self._critics_optimizer = torch.optim.Adam(model.critic.optimizer.param_groups[0]["params"])
 
@@ -47,13 +51,7 @@ class OffPolicyLearner(Learner):
 
         def choose(obs: Obs) -> Columns:
             seen.append(map_arrays(np.array, obs))
-            actions, generator = self.with_teacher(obs, {"actions": self.engine.act(obs)})["actions"], model._generator
-            if self._has_actor:
-                return {
-                    "actions": np.clip(actions + generator.normal(0, NOISE, actions.shape), -1, 1).astype(np.float32)
-                }
-            random = generator.integers(model.action_space.n, size=actions.shape)
-            return {"actions": np.where(generator.random(actions.shape) < EPSILON, random, actions)}
+            return {"actions": self._explore(self.with_teacher(obs, {"actions": self.engine.act(obs)})["actions"])}
 
         self.run(model._start_episodes, choose, storage)
         if keeps and self.teacher is not None:
@@ -67,6 +65,17 @@ class OffPolicyLearner(Learner):
             # At its usual start of 1, the entropy bonus would pull the actor back to random actions.
             model.log_ent_coef.data.clamp_(max=math.log(0.02 * self._reward_scale))
 
+    def _explore(self, actions: np.ndarray) -> np.ndarray:
+        generator, left = self.model._generator, self._steps_left
+        if self._has_actor:
+            random = generator.uniform(-1, 1, actions.shape).astype(np.float32)
+        else:
+            random = generator.integers(self.model.action_space.n, size=actions.shape)
+        is_new = (left <= 0) & (generator.random(left.shape) < EPSILON)
+        self._steps_left = np.where(is_new, np.minimum(generator.zipf(2, left.shape), LONGEST_HOLD), left) - 1
+        self._held = np.where(is_new, random, self._held).astype(random.dtype)
+        return np.where(self._steps_left >= 0, self._held, actions)
+
     def take_demonstrations(self, recorded: Demonstrations) -> None:
         self._inputs, self._actions = recorded.inputs, recorded.actions
 
@@ -74,13 +83,15 @@ class OffPolicyLearner(Learner):
         model, buffer = self.model, self.model.replay_buffer
         rows = model._generator.integers(len(self._actions), size=BATCH_SIZE)
         labelled = map_arrays(lambda array: array[rows], self._inputs), self._actions[rows]
-        batch = None if buffer._why_not_ready() else buffer._minibatch(BATCH_SIZE // 2, env=model._normalizer)
+        sample = None if buffer._why_not_ready() else partial(buffer._minibatch, BATCH_SIZE // 2, env=model._normalizer)
         if not self._has_actor:
-            self.descend(self.q_loss, *labelled, batch, self._reward_scale)
+            self.descend(self.q_loss, *labelled, sample and sample(), self._reward_scale)
         else:
             self.descend(self.actor_loss, *labelled)
-            if batch is not None:
-                self.engine.gradient(model.loss, self._critics_optimizer, batch, "critic")
+        if self._has_actor and sample is not None:
+            self._critics_optimizer.param_groups[0]["lr"] = self.optimizer.param_groups[0]["lr"]
+            for _ in range(CRITIC_UPDATES):
+                self.engine.gradient(model.loss, self._critics_optimizer, sample(), "critic")
                 self.engine.step(self._critics_optimizer, np.inf)
         if model.policy.target_pairs():
             self.engine.move_targets(TAU)
