@@ -9,6 +9,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+import rlnb
+
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
@@ -212,7 +214,12 @@ HEALTHY = {
     "a2c-cartpole": Run("A2C", CARTPOLE, 80_000, {"n_steps": 16}, 8),
     "ppo-room": Run("PPO", Room, 30_000, QUICK, 4),
     "sac-pendulum": Run("SAC", PENDULUM, 8000, SOFT | {"gamma": 0.98, "tau": 0.02}),
-    "dqn-cartpole": Run("DQN", CARTPOLE, 50_000, Q | {"train_freq": 2}),
+    "dqn-cartpole": Run(
+        "DQN",
+        CARTPOLE,
+        50_000,
+        Q | {"n_steps": 20, "gamma": 0.98, "double_q": True, "learning_rate": rlnb.LinearSchedule(2e-3, 0)},
+    ),
     "ppo-pendulum": Run("PPO", PENDULUM, 120_000, QUICK | {"gamma": 0.9}, 4, normalize=True),
     "ppo-orchard": Run("PPO", Orchard, 30_000, QUICK, 4),
     "ppo-junction": Run("PPO", Junction, 20_000, QUICK, 4),

@@ -23,7 +23,7 @@ from rlnb.training.agent.policy_choice import policy_name_for
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import compilable_envs
 
-OWN_ENVS = "GridWorld Inventory TicTacToe Snake Drone Maze Workshop Trader".split()
+OWN_ENVS = "GridWorld Inventory Fireflies Snake Drone Maze Workshop Trader".split()
 SMALL = {"policy_kwargs": {"net_arch": [64, 64]}}
 
 

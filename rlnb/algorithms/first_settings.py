@@ -112,7 +112,7 @@ def choose(env: VecEnv, algorithm: str | None, is_on_policy: Callable[[str], boo
     elif not on_policy:
         choice.set("a small network learns sooner", learning_rate=1e-4 if has_images else 1e-3, batch_size=128)
         choice.settings |= {"policy_kwargs": {"net_arch": [64, 64]}} | ({"buffer_size": 50_000} if has_images else {})
-        if isinstance(env.action_space, spaces.Discrete):
+        if name.endswith("DQN"):
             choice.settings |= {"target_update_interval": 250, "exploration_fraction": 0.3, "train_freq": 2}
         if found.has_goals:
             choice.set("episodes are replayed with the goals that they reached", hindsight=True)

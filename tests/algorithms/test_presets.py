@@ -5,6 +5,8 @@ import pytest
 import rlnb
 from rlnb.algorithms.presets import PRESETS
 
+from helpers import ACTION_SPACES, IMAGE, OBSERVATION_SPACES, MaskedEnv, NoiseEnv, assert_same_weights
+
 
 @pytest.mark.parametrize("env_id", PRESETS)
 def test_each_preset_trains_for_its_budget(env_id):
@@ -36,7 +38,7 @@ def test_overrides_change_only_what_they_name():
     ("arguments", "overrides", "message"),
     [
         (["Cartpole-v0"], {}, "Did you mean 'CartPole-v1'.*Acrobot-v1.*FetchReach-v4"),
-        (["Acrobot-v1", "SAC"], {}, "no preset for 'SAC'.*PPO"),
+        (["Acrobot-v1", "SAC"], {}, "SAC.*Box"),
         (["CartPole-v1"], {"gama": 0.9}, "Did you mean 'gamma'"),
     ],
 )
@@ -49,3 +51,21 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "Box2D", None)
     with pytest.raises(rlnb.UsageError, match=r"rlnb\[box2d\]"):
         rlnb.preset("LunarLander-v3")
+
+
+@pytest.mark.parametrize("space", [*OBSERVATION_SPACES.values(), IMAGE], ids=[*OBSERVATION_SPACES, "image"])
+def test_the_printed_first_settings_build_the_same_model(space, capsys):
+    def make_env():
+        return NoiseEnv(space, ACTION_SPACES["box"])
+
+    model = rlnb.preset(make_env, seed=0, budget=1, n_steps=4, batch_size=32, n_epochs=1)
+    exec(capsys.readouterr().out, names := {"rlnb": rlnb, "make_env": make_env})
+    assert_same_weights(rlnb.train(model, progress_bar=False).model, names["model"])
+
+
+def test_masks_goals_and_the_cost_of_a_step_choose_the_algorithm(monkeypatch):
+    assert type(rlnb.preset(MaskedEnv)) is rlnb.MaskablePPO and type(rlnb.preset(NoiseEnv)) is rlnb.PPO
+    with_goals = rlnb.preset(lambda: rlnb.BitFlippingEnv(4))
+    assert (type(with_goals), type(with_goals.replay_buffer)) == (rlnb.DQN, rlnb.HerReplayBuffer)
+    monkeypatch.setattr("rlnb.algorithms.first_settings.EXPENSIVE", 0)
+    assert type(rlnb.preset(lambda: NoiseEnv(action_space=ACTION_SPACES["box"]))) is rlnb.SAC

@@ -14,7 +14,7 @@ from rlnb.notebook.stepping.action_sampler import ActionSampler
 from rlnb.notebook.stepping.env_copies import CannotCopyError, first_base_env
 from rlnb.notebook.stepping.env_runner import EnvRunner, env_of_model
 from rlnb.notebook.stepping.isolation import affected_models, hold_training, is_training
-from rlnb.notebook.stepping.labels import dimension_names
+from rlnb.notebook.stepping.labels import dimension_names, named_env
 from rlnb.training.agent.base import BaseAlgorithm
 from rlnb.training.report import TRACKED_DIMENSIONS
 from rlnb.vec.base import is_vec_env
@@ -43,7 +43,7 @@ class NormalizerProbe:
         self._keys = list(self._copy._obs_statistics()) if self._copy.norm_obs else []
         self._samples: deque[np.ndarray] = deque(maxlen=MAX_SAMPLES)
         self._rewards: deque[float] = deque(maxlen=MAX_SAMPLES)
-        base_env = first_base_env(source if self.model is None else source.env)
+        base_env = first_base_env(source) if self.model is None else named_env(source)
         shapes = {key: np.shape(self._copy._obs_statistics()[key].mean) for key in self._keys}
         self.total = sum(map(math.prod, shapes.values()))
         self.names = [

@@ -120,7 +120,6 @@ class Player(NotebookWidget):
         self._setup = {
             "title": runner.name if self._model is None else f"{type(self._model).__name__} on {runner.name}",
             "envs": runner.num_envs,
-            "has_policy": self._model is not None,
             "actors": actors,
             "value_label": "value, in scaled rewards" if scaled else "value",
             "observations": self._parts.names,

@@ -66,7 +66,7 @@ class OffPolicyLearner(Learner):
             model.log_ent_coef.data.clamp_(max=math.log(0.02 * self._reward_scale))
 
     def _explore(self, actions: np.ndarray) -> np.ndarray:
-        generator, left = self.model._generator, self._steps_left
+        generator, left, actions = self.model._generator, self._steps_left, actions.reshape(len(actions), -1)
         if self._has_actor:
             random = generator.uniform(-1, 1, actions.shape).astype(np.float32)
         else:

@@ -1,0 +1,102 @@
+import ast
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rlnb
+from rlnb.diagnosis.verdict import CODES
+
+from helpers import IMAGE, OBSERVATION_SPACES, VECTOR, CountingEnv, NoiseEnv, actions_for, assert_same_weights, small
+
+ROOT = Path(__file__).parents[2]
+sys.path.append(str(ROOT / "benchmarks"))
+from diagnosis_cases import FAULTS, HEALTHY, Slider  # noqa: E402
+
+# For each code, a run of the benchmark.
+PLANTED = [2, 6, 12, 16, 20, 24, 32, 36, 38, 42, 48, 54, 57, 62, 63, 67, 70]
+OTHER_ALGORITHMS = "A2C MaskablePPO RecurrentPPO QRDQN SAC TD3 TQC CrossQ".split()
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(autouse=True)
+def short_probes(monkeypatch):
+    monkeypatch.setattr("rlnb.notebook.diagnosis.probing.MOST_STEPS", 600)
+
+
+def trained(run):
+    env = rlnb.compile_env(run.env, run.n_envs, seed=0)
+    env = rlnb.VecNormalize(env) if run.normalize else env
+    return getattr(rlnb, run.algorithm)("MlpPolicy", env, seed=0, **run.settings).learn(run.steps)
+
+
+def test_each_code_has_a_planted_fault_and_a_section_in_the_docs():
+    docs = (ROOT / "docs" / "troubleshooting.md").read_text(encoding="utf-8")
+    assert [FAULTS[index][0] for index in PLANTED] == CODES and all(f"`{code}`" in docs for code in CODES)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("index", PLANTED, ids=CODES)
+def test_a_planted_fault_is_found(index):
+    code, sound, spoil = FAULTS[index]
+    diagnosis = rlnb.diagnose(trained(run := spoil(HEALTHY[sound])), run.env)
+    assert code in [each.code for each in diagnosis.findings[:2]]
+    assert "<img" in diagnosis._repr_html_() and code in repr(diagnosis)
+    assert all(ast.parse(each.fix) for each in diagnosis.findings)
+
+
+def test_a_healthy_run_has_no_finding_and_nothing_to_try():
+    diagnosis = rlnb.diagnose(trained(HEALTHY["ppo-slider"]), Slider)
+    assert (diagnosis.findings, diagnosis.checked) == ([], CODES)
+    with pytest.raises(rlnb.UsageError, match="no finding"):
+        diagnosis.try_fixes()
+
+
+@pytest.mark.slow
+def test_a_fix_is_tried_on_the_original_rewards():
+    run = replace(HEALTHY["ppo-slider"].with_mistake(scale=1e-4), steps=12_000)
+    diagnosis = rlnb.diagnose(trained(run), run.env)
+    tried = diagnosis.try_fixes(backend="serial")
+    assert tried.helped == ["observation-scale"] and "helped" in tried._repr_html_()
+    assert max(tried.scores["observation-scale"]) <= 50
+
+
+@pytest.mark.parametrize(
+    "algorithm",
+    ["PPO", "DQN", *(pytest.param(each, marks=pytest.mark.slow) for each in OTHER_ALGORITHMS)],
+)
+def test_it_changes_nothing_and_serves_a_loaded_model(algorithm, tmp_path):
+    def make():
+        env = "Taxi-v4" if algorithm == "MaskablePPO" else None
+        env = env or ("CartPole-v1" if algorithm.endswith("DQN") else "Pendulum-v1")
+        return small(algorithm, rlnb.VecNormalize(rlnb.make_vec_env(env), norm_obs=env != "Taxi-v4")).learn(48)
+
+    model, twin = make(), make()
+    assert "actions-ignored" in rlnb.diagnose(model).checked
+    assert_same_weights(*(each.learn(32, reset_num_timesteps=False) for each in (model, twin)))
+    model.save(tmp_path / "model")
+    assert "actions-ignored" in rlnb.diagnose(rlnb.load(tmp_path / "model")).checked
+
+
+@pytest.mark.parametrize("space", [*OBSERVATION_SPACES.values(), IMAGE], ids=[*OBSERVATION_SPACES, "image"])
+def test_it_serves_every_observation_space(space):
+    policy = "MultiInputPolicy" if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple) else "MlpPolicy"
+    model = small("DQN", NoiseEnv(space), policy, learning_starts=300).learn(320)
+    assert "reward-scale" in rlnb.diagnose(model, lambda: NoiseEnv(space)).checked
+
+
+def test_an_env_of_the_users_is_not_stepped_and_skipped_checks_are_named():
+    model = small("PPO", env := CountingEnv(50)).learn(32)
+    before, diagnosis = env.obs.copy(), rlnb.diagnose(model)
+    np.testing.assert_array_equal(env.obs, before)
+    assert "needs-memory" in diagnosis.skipped and "diagnose(model, env)" in repr(diagnosis)
+
+
+def test_an_untrained_model_and_another_env_are_refused():
+    with pytest.raises(rlnb.UsageError, match="has not trained"):
+        rlnb.diagnose(model := small("SAC", NoiseEnv(VECTOR, actions_for("SAC"))))
+    with pytest.raises(rlnb.UsageError, match="space"):
+        rlnb.diagnose(model.learn(16), "CartPole-v1")
