@@ -11,9 +11,11 @@ import contextlib
 import io
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 
@@ -64,10 +66,14 @@ def imitation(seeds: int) -> None:
         print(f"| {name} | `{env}` | {score(rule, env, 10):.0f} | {taught:.0f} | {lowest} |", flush=True)
 
 
+def limited(cls: type) -> gym.Env:
+    return gym.wrappers.TimeLimit(cls(), 200)
+
+
 def first_settings(seeds: int) -> None:
     print("| Env | Algorithm | Seconds | Random | Default PPO | `preset` |\n" + "| --- " * 6 + "|")
-    for env in (getattr(compilable_envs, name) for name in OWN_ENVS):
-        rows = []
+    for name in OWN_ENVS:
+        env, rows = partial(limited, getattr(compilable_envs, name)), []
         for seed in range(seeds):
             with contextlib.redirect_stdout(io.StringIO()):
                 model = rlnb.preset(env, seed=seed)
@@ -80,7 +86,7 @@ def first_settings(seeds: int) -> None:
             rows.append([seconds, *(score(each, env, 100) for each in ("random", default, model))])
         means, errors = np.mean(rows, axis=0), np.std(rows, axis=0)
         scores = " | ".join(f"{mean:.3g} ± {error:.1g}" for mean, error in zip(means[2:], errors[2:], strict=True))
-        print(f"| {env.__name__} | {type(model).__name__} | {means[0]:.0f} | {means[1]:.3g} | {scores} |", flush=True)
+        print(f"| {name} | {type(model).__name__} | {means[0]:.0f} | {means[1]:.3g} | {scores} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -199,6 +199,8 @@ from rlnb.training.callbacks.periodic import CheckpointCallback as CheckpointCal
 from rlnb.training.callbacks.periodic import EvalCallback as EvalCallback
 from rlnb.training.callbacks.periodic import EveryNTimesteps as EveryNTimesteps
 from rlnb.training.callbacks.periodic import LogEveryNTimesteps as LogEveryNTimesteps
+from rlnb.interop.sb3_model import to_sb3 as to_sb3
+from rlnb.compat.rllib import register_with_ray as register_with_ray
 from rlnb.training.imitation.imitate import imitate as imitate
 from rlnb.training.report import safe_mean as safe_mean
 from rlnb.training.run import Run as Run

@@ -1,13 +1,13 @@
 """Good first settings for an env that has no preset, from its spaces and a short random probe."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.algorithms.loading import ALGORITHMS
 from rlnb.envs.space_warnings import is_goal_space
 from rlnb.masks import MaskLayout, is_maskable
 from rlnb.spaces import is_image_space, leaves, pick
@@ -77,13 +77,13 @@ def _algorithm(found: Probe, actions: spaces.Space) -> tuple[str, str]:
     return "PPO", f"a step takes only {1e6 * found.seconds:,.0f} microseconds, so many can be spent"
 
 
-def choose(env: VecEnv, algorithm: str | None, is_on_policy: Callable[[str], bool]) -> Choice:
+def choose(env: VecEnv, algorithm: str | None) -> Choice:
     found, space = probe(env), env.observation_space
     name, reason = _algorithm(found, env.action_space) if algorithm is None else (algorithm, "as asked")
     choice = Choice(name, reasons={"algorithm": reason})
     has_images = any(is_image_space(leaf) for _, leaf in leaves(space))
     boxes = [path for path, leaf in leaves(space) if isinstance(leaf, spaces.Box) and not is_image_space(leaf)]
-    on_policy = is_on_policy(name)
+    on_policy = "gae_lambda" in ALGORITHMS[name]._declared
     choice.set("several give varied rollouts" if on_policy else "one is enough", n_envs=8 if on_policy else 1)
     normalize: dict[str, Any] = {
         "norm_obs": bool(boxes) and not isinstance(space, spaces.Tuple),
@@ -141,6 +141,7 @@ def as_code(choice: Choice, env: str, policy: str, algorithm: str, settings: dic
         )
 
     seed = f", seed={settings['seed']}" if "seed" in settings else ""
+    seed += f", env_kwargs={settings['env_kwargs']!r}" if "env_kwargs" in settings else ""
     maker = "compile_env" if settings.get("compiled") else "make_vec_env"
     lines = [f"env = rlnb.{maker}({env}, n_envs={settings['n_envs']}{seed}){why('n_envs')}"]
     if options := settings["normalize"]:
@@ -148,7 +149,10 @@ def as_code(choice: Choice, env: str, policy: str, algorithm: str, settings: dic
         lines.append(
             f"env = rlnb.VecNormalize(env, {', '.join(text(*each) for each in options.items())}){why('normalize')}"
         )
+    if "frame_stack" in settings:
+        place = len(lines) if "gae_lambda" in ALGORITHMS[choice.algorithm]._declared else 1
+        lines.insert(place, f"env = rlnb.VecFrameStack(env, {settings['frame_stack']})")
     lines += [f"model = {algorithm}({why('algorithm')}", f"    {policy!r},", "    env,"]
-    own = ("n_envs", "normalize", "budget", "compiled", "policy")
+    own = ("n_envs", "normalize", "budget", "compiled", "policy", "env_kwargs", "frame_stack")
     lines += [f"    {text(name, value)},{why(name)}" for name, value in settings.items() if name not in own]
     return "\n".join([*lines, ")", f"rlnb.train(model, {settings['budget']:_}){why('budget')}"])

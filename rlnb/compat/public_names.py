@@ -99,6 +99,8 @@ HOMES = {
     "training.off_policy": "OffPolicyAlgorithm",
     "training.on_policy": "OnPolicyAlgorithm",
     "training.callbacks.periodic": "CheckpointCallback EvalCallback EveryNTimesteps LogEveryNTimesteps",
+    "interop.sb3_model": "to_sb3",
+    "compat.rllib": "register_with_ray",
     "training.imitation.imitate": "imitate",
     "training.report": "safe_mean",
     "training.run": "Run",

@@ -1,5 +1,6 @@
-"""Finding the runs in log files and folders, rlnb's or SB3's, and reading each into the form of a history."""
+"""Finding the runs in log files and folders, rlnb's, SB3's or RLlib's, and reading each into the form of a history."""
 
+import json
 import logging
 import os
 from collections.abc import Iterator, Mapping
@@ -13,12 +14,20 @@ from rlnb.metrics.monitor_files import episodes_of, is_monitor_header, trailing_
 
 Curves = Mapping[str, tuple[np.ndarray, np.ndarray]]
 _STEPS = "time/total_timesteps"
+_RLLIB_STEPS = "num_env_steps_sampled_lifetime"
+_RLLIB_NAMES = {
+    "rollout/ep_rew_mean": "env_runners/episode_return_mean",
+    "rollout/ep_len_mean": "env_runners/episode_len_mean",
+    "eval/mean_reward": "evaluation/env_runners/episode_return_mean",
+}
 
 
 def read_runs(path: Path) -> dict[str, Curves]:
     """The runs under `path`, by name. A file is one run, and so is each folder that holds logs."""
     if (path := Path(os.path.expanduser(path))).is_file():
-        name = path.resolve().parent.name if path.name in ("progress.csv", "monitor.csv") else path.name
+        name = path.resolve().parent.name if path.name in ("progress.csv", "monitor.csv", "result.json") else path.name
+        if path.suffix == ".json":
+            return {name: _from_rllib(path)}
         return {name: _from_events(path) if "tfevents" in path.name else _from_csv([path])}
     if not path.is_dir():
         match = nearest(path.name, [near.name for near in path.parent.glob("*")])
@@ -28,7 +37,10 @@ def read_runs(path: Path) -> dict[str, Curves]:
         if ".ipynb_checkpoints" in folder.relative_to(path).parts:
             continue
         name = path.resolve().name if folder == path else folder.relative_to(path).as_posix()
-        if any(folder.glob("*tfevents*")):
+        # RLlib's CSV has only the columns of its first row, and its events count iterations.
+        if (folder / "result.json").is_file() and (folder / "params.json").is_file():
+            runs[name] = _from_rllib(folder / "result.json")
+        elif any(folder.glob("*tfevents*")):
             runs[name] = _from_events(folder)
         elif files := list(folder.glob("progress.csv")) or sorted(folder.glob("*monitor.csv")):
             runs[name] = _from_csv(files)
@@ -55,14 +67,33 @@ def _from_events(path: Path) -> Curves:
     return {tag: _in_order(*np.array(pairs).T) for tag, pairs in points.items()}
 
 
+def _from_rllib(path: Path) -> Curves:
+    import pandas as pd
+
+    try:
+        table = pd.json_normalize(
+            [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()], sep="/"
+        )
+        steps = table.get(_RLLIB_STEPS, pd.Series()) if table.empty else table[_RLLIB_STEPS]
+    except (KeyError, ValueError, NotImplementedError) as error:
+        raise UsageError(f"{str(path)!r} is not RLlib's result.json, with a result on each line: {error!r}") from None
+    columns = {name: column.dropna() for name, column in table.select_dtypes("number").items()}
+    curves = {name: _in_order(steps[each.index].to_numpy(), each.to_numpy(float)) for name, each in columns.items()}
+    return curves | {ours: curves[theirs] for ours, theirs in _RLLIB_NAMES.items() if theirs in curves}
+
+
 def _in_order(steps: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(steps, kind="stable")
     return steps[order].astype(np.int64), values[order]
 
 
+def _is_header(names: list[str]) -> bool:
+    return _STEPS in names or _RLLIB_STEPS in names or is_monitor_header(names)
+
+
 def _from_csv(paths: list[Path]) -> Curves:
-    tables = [table for path in paths if (table := read_table(path, lambda n: _STEPS in n or is_monitor_header(n)))]
-    if tables and _STEPS in tables[0].cells:
+    tables = [table for path in paths if (table := read_table(path, _is_header))]
+    if tables and {_STEPS, _RLLIB_STEPS} & tables[0].cells.keys():
         return _Progress(tables[0])
     episodes = episodes_of(tables)
     returns, lengths = episodes["r"].to_numpy(float), episodes["l"].to_numpy(float)
@@ -79,13 +110,12 @@ class _Progress(Mapping[str, tuple[np.ndarray, np.ndarray]]):
     """The curves of a progress.csv. Columns are parsed on demand, so a text column raises only if it is requested."""
 
     def __init__(self, table: Table) -> None:
-        self._table, self._steps = table, table.numbers(_STEPS)
-        self._names = dict.fromkeys(name for name in table.cells if not table.is_empty(name))
+        self._table, self._steps = table, table.numbers(_STEPS if _STEPS in table.cells else _RLLIB_STEPS)
+        self._names = {name: name for name in table.cells if not table.is_empty(name)}
+        self._names |= {ours: theirs for ours, theirs in _RLLIB_NAMES.items() if theirs in self._names}
 
     def __getitem__(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        if name not in self._names:
-            raise KeyError(name)
-        values = self._table.numbers(name)
+        values = self._table.numbers(self._names[name])
         known = ~np.isnan(values + self._steps)
         return _in_order(self._steps[known], values[known])
 

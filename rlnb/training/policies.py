@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.compat.rllib import RllibPolicy, is_rllib
 from rlnb.errors import UsageError
 from rlnb.masks import MaskLayout
 from rlnb.nets.inputs import rows_in
@@ -25,7 +26,7 @@ def is_model(policy: object) -> bool:
 
 def require_policy(name: str, policy: Any) -> None:
     is_file = isinstance(policy, str | os.PathLike) or isinstance(getattr(policy, "path", None), Path)
-    if isinstance(policy, type) or not (is_file or hasattr(policy, "predict") or callable(policy)):
+    if isinstance(policy, type) or not (is_file or is_rllib(policy) or hasattr(policy, "predict") or callable(policy)):
         raise UsageError(f"{name} is {policy!r:.200}, which cannot act. Give {_KINDS}.")
 
 
@@ -67,6 +68,8 @@ class Policy:
         self._space.seed(int(self._generator.integers(2**31)))
         if isinstance(source, str) and source == "random":
             source = self._random
+        elif is_rllib(source):
+            source = RllibPolicy(source)
         elif not callable(source) and not hasattr(source, "predict"):
             from rlnb.exporting.running import ExportedPolicy
 

@@ -29,7 +29,7 @@ _GYMNASIUM_WRAPPERS = (
     "AtariPreprocessing ClipAction ClipReward FilterObservation FlattenObservation FrameStackObservation "
     "GrayscaleObservation RescaleAction RescaleObservation ReshapeObservation ResizeObservation TimeAwareObservation"
 )
-_WRAPPERS: dict[str, Any] = {"AtariWrapper": AtariWrapper} | {
+WRAPPERS: dict[str, Any] = {"AtariWrapper": AtariWrapper} | {
     n: getattr(gym.wrappers, n) for n in _GYMNASIUM_WRAPPERS.split()
 }
 _VEC_WRAPPERS: dict[Any, tuple[str, ...]] = {
@@ -74,7 +74,7 @@ def recipe_of(env: VecEnv) -> Recipe:
             if name not in _PASSIVE_WRAPPERS
         ],
         "vec_wrappers": [
-            [type(each).__name__, _arguments_of(each)]
+            [type(each).__name__, arguments_of(each)]
             for each in outer[::-1]
             if type(each).__name__ not in _PASSIVE_WRAPPERS
         ],
@@ -98,7 +98,7 @@ def with_current_settings(recipe: Recipe | None, env: VecEnv) -> Recipe | None:
     return recipe | {"settings": recipe["settings"] | (_settings(layers(env)[-1], scalars_only=True) or {})}
 
 
-def _arguments_of(wrapper: Any) -> dict[str, Any] | None:
+def arguments_of(wrapper: Any) -> dict[str, Any] | None:
     cls = type(wrapper)
     if cls.__module__.startswith("stable_baselines3."):
         cls = next((ours for ours in _VEC_WRAPPERS if ours.__name__ == cls.__name__), cls)
@@ -131,7 +131,7 @@ def _why_not_rebuildable(recipe: Recipe | None) -> str | None:
         return f"{recipe['id']!r} is not registered here; importing its package may do that"
     if recipe["other_arguments"]:
         return f"the env's argument {recipe['other_arguments'][0]} could not be stored"
-    known = {*_WRAPPERS, *_VEC_CLASSES}
+    known = {*WRAPPERS, *_VEC_CLASSES}
     for name, arguments in recipe["wrappers"] + recipe["vec_wrappers"]:
         if arguments is None or name not in known:
             return f"its env had the wrapper {name}, which a file cannot hold"
@@ -157,7 +157,7 @@ def remake(recipe: Recipe | None, n_envs: int, statistics: VecNormalize | None, 
 
 def _wrapped(wrappers: list[Any], env: gym.Env) -> gym.Env:
     for name, arguments in wrappers:
-        env = _WRAPPERS[name](env, **arguments)
+        env = WRAPPERS[name](env, **arguments)
     return env
 
 
@@ -179,7 +179,7 @@ def with_missing_wrappers(env: VecEnv, recipe: Recipe) -> VecEnv:
         wanted = {*known} - {"VecNormalize", *(name for name, _ in own[kind])}
         return [[name, given] for name, given in recipe[kind] if name in wanted and given is not None]
 
-    if (wrappers := missing("wrappers", _WRAPPERS)) and isinstance(env, DummyVecEnv):
+    if (wrappers := missing("wrappers", WRAPPERS)) and isinstance(env, DummyVecEnv):
         # The monitor goes inside, since the wrappers may clip rewards or end episodes early.
         singles, bare = [each if is_wrapped(each, Monitor) else Monitor(each) for each in env.envs], env
         env = DummyVecEnv([partial(_wrapped, wrappers, each) for each in singles])
@@ -193,7 +193,7 @@ def with_missing_wrappers(env: VecEnv, recipe: Recipe) -> VecEnv:
 
 def under_statistics(env: VecEnv, statistics: VecNormalize) -> VecEnv:
     """Wrap `env` in a copy of the normaliser, inside any wrappers that were outside it in training."""
-    arguments = _arguments_of(env)
+    arguments = arguments_of(env)
     may_transpose = not statistics._fits(env.observation_space) and has_channels_last(env.observation_space)
     if may_transpose and statistics._fits((transposed := VecTransposeImage(env)).observation_space):
         return statistics._copy_around(transposed)

@@ -122,4 +122,4 @@ def test_names_reach_the_widgets_and_the_export_of_a_loaded_model(tmp_path):
     rlnb.export(loaded, tmp_path / "policy.py")
     assert "clock" in (tmp_path / "policy.py").read_text()
     assert rlnb.play(Named)._setup["observations"] == ["clock"]
-    assert "clock" in str(rlnb.inspect_normalizer(loaded)._setup)
+    assert "clock" in str(rlnb.inspect_normalizer(loaded).get_state())
