@@ -39,12 +39,12 @@ from nbformat.v4 import new_code_cell
 ROOT = Path(__file__).resolve().parent.parent
 EXTRAS = (
     *("ale_py", "Box2D", "gymnasium_robotics", "imageio_ffmpeg", "mujoco", "onnx", "onnxruntime", "onnxscript"),
-    *("optuna", "selenium", "stable_baselines3"),
+    *("optuna", "pettingzoo", "pyboy", "sb3_contrib", "selenium", "stable_baselines3"),
 )
 # Ray reaches for the network when it starts, so no notebook may need it.
 NEVER = ("ray",)
 MACHINE_PATH = re.compile(r"(?<![\w.~/-])/(?:tmp|home|root|work|usr|opt|var|Users)/[\w./-]*")
-FIRST_RUN_ONLY = re.compile(r"^rlnb: compiling the fused engine.*\n", re.MULTILINE)
+FIRST_RUN_ONLY = re.compile(r"^rlnb: compiling .*\n", re.MULTILINE)
 CELL_SECONDS = 1800
 
 

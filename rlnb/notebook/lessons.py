@@ -1,13 +1,17 @@
-"""What the lessons share: the check under each exercise, the look of their charts, and their data files."""
+"""What the lessons share: the check under each exercise, their charts and sliders, and their data files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import ipywidgets
 import matplotlib.pyplot as plt
+from IPython.display import Image, display
 
 from rlnb.commands.lab import find_course
+from rlnb.notebook.figures import as_png
+from rlnb.notebook.kernel import static_mode
 from rlnb.notebook.palette import PALETTE
 
 COLORS = PALETTE
@@ -47,3 +51,29 @@ def charts(*titles: str, x: str = "", y: str = "", height: float = 2.8, **option
         axes.spines[:].set_visible(False)
     row[0, 0].set_ylabel(y, size=9)
     return row[0] if len(titles) > 1 else row[0, 0]
+
+
+def drag(draw: Callable[..., object], **sliders: tuple[float, float, float, float]) -> ipywidgets.Widget:
+    """Sliders, each given as (start, lowest, highest, step), over the charts that `draw` makes from their values.
+
+    The picture is an ordinary output, so a saved notebook keeps it. `close()` takes the sliders away.
+    """
+    controls = {
+        name: (ipywidgets.IntSlider if isinstance(step, int) else ipywidgets.FloatSlider)(
+            start, min=low, max=high, step=step, description=name, continuous_update=False
+        )
+        for name, (start, low, high, step) in sliders.items()
+    }
+
+    def picture() -> Image:
+        draw(**{name: control.value for name, control in controls.items()})
+        plt.close(figure := plt.gcf())
+        return Image(as_png(figure), width=int(100 * figure.get_figwidth()))
+
+    row = ipywidgets.HBox(list(controls.values()))
+    if not static_mode():
+        display(row)
+    shown = display(picture(), display_id=True)
+    for control in controls.values():
+        control.observe(lambda _: shown.update(picture()), "value")
+    return row

@@ -203,6 +203,16 @@ def under_statistics(env: VecEnv, statistics: VecNormalize) -> VecEnv:
     return _VEC_CLASSES[type(env).__name__](inner, **arguments)
 
 
+def tell_of_moved_names(saved: Recipe | None, now: Recipe) -> None:
+    """The spaces still match where two buttons or inputs have changed places, and only the names show it."""
+    for kind, then in (saved or {}).get("names", {}).items():
+        if None not in (then, found := now["names"].get(kind)) and then != found:
+            notice(
+                f"The model was trained with the {kind} {then}, and this env has {found}. It knows them only by their "
+                "places, so keep their order and meaning."
+            )
+
+
 def differences(saved: Recipe | None, now: Recipe) -> list[str]:
     """Phrases such as "extra_buttons=False then, extra_buttons=True now"."""
     if saved is None:
@@ -215,6 +225,7 @@ def differences(saved: Recipe | None, now: Recipe) -> list[str]:
                 facts[name] = (
                     f"{name}({', '.join(f'{k}={v!r}' for k, v in (arguments or {}).items() if v is not None)})"
                 )
+        facts |= {kind: f"{kind}={names}" for kind, names in recipe.get("names", {}).items() if "names" in saved}
         return ({} if recipe["id"] is None else {"id": repr(recipe["id"])}) | facts
 
     before, after = described(saved), described(now)

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -23,15 +24,18 @@ def read(path):
     return nbformat.read(path, as_version=4)
 
 
-def test_the_instructors_page_lists_the_nine_lessons():
+def test_the_instructors_page_lists_the_lessons_in_order():
     listed = re.findall(r"\]\(\.\./notebooks/(\d\w+\.ipynb)\)", (ROOT / "docs" / "instructors.md").read_text("utf-8"))
-    assert listed == [path.name for path in LESSONS] and len(listed) == 9
+    assert listed == [path.name for path in LESSONS] and len(listed) == 16
+    for path, following in pairwise(LESSONS):
+        assert read(path).cells[-1].source.endswith(f"({following.name})")
 
 
 @each_lesson
 def test_a_lesson_says_what_it_teaches_and_ends_with_exercises(path):
     cells = read(path).cells
-    assert cells[0].source.startswith(f"# {int(path.name[:2])}. ") and "**In this lesson**" in cells[0].source
+    assert cells[0].source.startswith(f"# {path.name.partition('_')[0].lstrip('0')}. ")
+    assert "**In this lesson**" in cells[0].source and "Sutton and Barto" in cells[0].source
     roles = "".join(cell.metadata.get("tags", ["-"])[0][0] for cell in cells)
     assert re.fullmatch(r"-+(ecs-+){2,}", roles), "Each exercise is followed by its check and then its solution."
     for solution in RUNNER["tagged"](read(path), "solution"):
@@ -42,7 +46,7 @@ def test_a_lesson_says_what_it_teaches_and_ends_with_exercises(path):
 @pytest.mark.parametrize("path", sorted(COURSE.rglob("[a-z0-9]*[a-z].ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_closes_each_widget_that_it_opens(path):
     code = "\n".join(cell.source for cell in read(path).cells if cell.cell_type == "code")
-    names = re.findall(r"(?:(\w+) = )?rlnb\.(?:play|inspect_normalizer|tensorboard|export_panel)\(", code)
+    names = re.findall(r"(?:(\w+) = )?(?:rlnb\.(?:play|inspect_normalizer|tensorboard|export_panel|what_if)|drag)\(", code)
     assert len(set(names)) == len(names) and [name for name in names if f"\n{name}.close()" not in code] == []
 
 

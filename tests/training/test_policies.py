@@ -123,3 +123,9 @@ def test_names_reach_the_widgets_and_the_export_of_a_loaded_model(tmp_path):
     assert "clock" in (tmp_path / "policy.py").read_text()
     assert rlnb.play(Named)._setup["observations"] == ["clock"]
     assert "clock" in str(rlnb.inspect_normalizer(loaded).get_state())
+
+
+def test_actions_that_have_changed_places_are_noticed():
+    (swapped := Named()).action_names = ("go", "wait")
+    with pytest.warns(UserWarning, match=r"action_names \['wait', 'go'\], and this env has \['go', 'wait'\]"):
+        small("PPO", Named()).set_env(swapped)

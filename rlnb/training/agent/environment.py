@@ -13,7 +13,7 @@ from rlnb.training.env_setup import first_mismatch, prepare_env, shares_envs
 from rlnb.vec import cautions
 from rlnb.vec.base import VecEnv, is_vec_env, layers
 from rlnb.vec.make import as_vec_env
-from rlnb.vec.recipe import differences, recipe_of, remake, with_current_settings, with_missing_wrappers
+from rlnb.vec.recipe import differences, recipe_of, remake, tell_of_moved_names, with_current_settings, with_missing_wrappers
 from rlnb.vec.transforms import as_in_training
 from rlnb.vec.wrappers.conforming import Conforming, conforming
 from rlnb.vec.wrappers.normalize import StatisticsMismatchError, VecNormalize, normalizers, unwrap_vec_normalize
@@ -103,7 +103,8 @@ class HasEnv(AgentState):
     def _attach(self, env: VecEnv, keep_place: bool = False) -> None:
         self._collector.attach(conforming(env), keep_place)
         self._normalizer, self.n_envs = self._normalizer_to_keep(env), env.num_envs
-        self._env_recipe, self._cautions = recipe_of(env), tuple(cautions.on_training(env, self._takes_masks))
+        tell_of_moved_names(self._env_recipe, recipe := recipe_of(env))
+        self._env_recipe, self._cautions = recipe, tuple(cautions.on_training(env, self._takes_masks))
         for caution in cautions.on_statistics(env):
             notice(caution)
         if not getattr(layers(env)[-1], "_was_seeded", True):
