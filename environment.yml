@@ -12,6 +12,7 @@ dependencies:
   - gymnasium>=1.1,<2
   - ipywidgets>=7.7,<9
   - jupyterlab>=4.2,<5
+  - llvmlite>=0.44,<1
   - matplotlib-base>=3.9,<4
   - numba>=0.61,<1
   - numpy>=2.0,<3
@@ -22,6 +23,7 @@ dependencies:
   - pillow>=10.4
   - psutil>=5.9
   - pytorch-cpu>=2.8,<3
+  - pyyaml>=6,<7
   - scipy>=1.13,<2
   - tensorboard>=2.18,<3
   - threadpoolctl>=3.5,<4

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import textwrap
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -22,13 +23,14 @@ TASKS = {
     "Make or load an agent": ("algorithms.md", "algorithms.presets algorithms.loading algorithms.ppo algorithms"),
     "Train, act and evaluate": (
         "training.md",
-        "notebook.dashboard.train training.agent.base training.run training.evaluation",
+        "notebook.dashboard.train training.agent.base training.run training.evaluation training.imitation.imitate",
     ),
     "Watch, plot and compare": ("plots.md", "notebook.player.player notebook"),
     "Export": ("export.md", "exporting notebook.export_panel.export_panel"),
     "Make and check envs": (
         "environments.md",
-        "vec.make vec.dummy vec.remote.subproc vec.remote.ray_vec_env envs.checker envs.monitor training.self_play",
+        "vec.make vec.dummy vec.remote.subproc vec.remote.ray_vec_env envs.checker envs.monitor training.self_play "
+        "vec.compiled.make",
     ),
     "Normalise and wrap vec envs": ("environments.md", "vec envs.make"),
     "Callbacks": ("training.md", "training.callbacks.base training.callbacks.periodic training.callbacks.stopping"),
@@ -39,12 +41,13 @@ TASKS = {
     "Logs": ("plots.md", "metrics"),
     "Atari and toy envs": ("environments.md", "envs vec.atari"),
     "Errors, and the machine": ("troubleshooting.md", "errors commands devices"),
+    "Other libraries": ("other-libraries.md", "interop compat.rllib"),
     "Other names that SB3's programs use": ("from-sb3.md", "sb3_aliases"),
 }
 # Users call these classes' methods, and not only their constructors.
-WITH_METHODS = ("BaseAlgorithm", "OffPolicyAlgorithm", "Run", "Results", "VecEnv", "VecNormalize")
+WITH_METHODS = ("BaseAlgorithm", "OffPolicyAlgorithm", "Run", "Results", "Diagnosis", "VecEnv", "VecNormalize")
 # rlnb makes these, so their constructors' arguments are private.
-RETURNED = ("Run", "Results")
+RETURNED = ("Run", "Results", "Diagnosis")
 
 
 def heading_of(module: str) -> str:
@@ -78,36 +81,39 @@ def arguments(thing: Any) -> str:
     return f"({', '.join(word for word in words if word != 'self')})"
 
 
-def entry(name: str, thing: Any, indent: str = "") -> str:
+def entry(name: str, thing: Any, in_full: bool, indent: str = "") -> str:
     text, call = summary(thing), "" if name in RETURNED else arguments(thing)
     if not text and inspect.isclass(thing) and (base := thing.__base__.__name__) in rlnb.__all__:
         text = f"A subclass of `{base}`."
     line = f"{indent}- **`{name}`**" + (f"`{call}`" if call else "")
-    return f"{line}<br>\n{indent}  {text}" if text else line
+    rest = inspect.cleandoc(thing.__doc__ or "").partition("\n\n")[2] if in_full else ""
+    more = textwrap.indent(f"\n\n{rest}\n", indent + " " * 8) if rest else ""
+    return (f"{line}<br>\n{indent}  {text}" if text else line) + more + "\n" * in_full
 
 
-def entries(name: str) -> list[str]:
+def entries(name: str, in_full: bool) -> list[str]:
     thing = getattr(rlnb, name)
     # What it inherits from a private class is found nowhere else.
     private = [base for base in getattr(thing, "__mro__", ()) if base.__name__ not in rlnb.__all__]
     owners = [thing, *filter(is_defined_here, private)] if name in WITH_METHODS else []
     members = {key: getattr(thing, key) for owner in owners for key in vars(owner) if key[0] != "_"}
     calls = {key: value for key, value in members.items() if inspect.isroutine(value) or isinstance(value, property)}
-    return [entry(name, thing), *(entry(f".{key}", value, "  ") for key, value in calls.items())]
+    return [entry(name, thing, in_full), *(entry(f".{key}", value, in_full, "    ") for key, value in calls.items())]
 
 
 def is_defined_here(thing: Any) -> bool:
     return (inspect.isclass(thing) or inspect.isfunction(thing)) and thing.__module__.startswith("rlnb.")
 
 
-def reference() -> str:
+def reference(in_full: bool = False) -> str:
+    """The site shows each whole docstring, and the page in the repository its first paragraph."""
     sections = [INTRODUCTION]
     for heading, (page, places) in TASKS.items():
         first = places.split()
         modules = [module for module in HOMES if heading_of(module) == heading]
         modules.sort(key=lambda module: first.index(module if module in first else module.partition(".")[0]))
         things = {name: getattr(rlnb, name) for module in modules for name in HOMES[module].split()}
-        lines = [line for name, thing in things.items() if is_defined_here(thing) for line in entries(name)]
+        lines = [line for name, thing in things.items() if is_defined_here(thing) for line in entries(name, in_full)]
         lines += [f"- **`{name}`** is another name for `{same}`." for name, same in SYNONYMS.items() if same in things]
         constants = {name: thing for name, thing in things.items() if isinstance(thing, int | str)}
         types = [name for name, thing in things.items() if not is_defined_here(thing) and name not in constants]

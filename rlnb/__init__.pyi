@@ -1,5 +1,5 @@
 # Made by .ci/api.py from compat/public_names.py, for editors and type checkers.
-# ruff: noqa: I001
+# ruff: noqa: E501, I001
 
 from rlnb.algorithms.a2c import A2C as A2C
 from rlnb.algorithms.crossq import CrossQ as CrossQ
@@ -27,9 +27,6 @@ from rlnb.buffers.rollout import RolloutBuffer as RolloutBuffer
 from rlnb.buffers.rollout import RolloutBufferSamples as RolloutBufferSamples
 from rlnb.buffers.rollout import DictRolloutBufferSamples as DictRolloutBufferSamples
 from rlnb.commands.doctor import doctor as doctor
-from rlnb.notebook.diagnosis.diagnose import diagnose as diagnose
-from rlnb.notebook.diagnosis.report import Diagnosis as Diagnosis
-from rlnb.notebook.what_if.what_if import what_if as what_if
 from rlnb.sb3_aliases import AtariResetReturn as AtariResetReturn
 from rlnb.sb3_aliases import AtariStepReturn as AtariStepReturn
 from rlnb.sb3_aliases import GymEnv as GymEnv
@@ -151,9 +148,7 @@ from rlnb.nets.ppo_variants.maskable import MaskableActorCriticCnnPolicy as Mask
 from rlnb.nets.ppo_variants.maskable import MaskableMultiInputActorCriticPolicy as MaskableMultiInputActorCriticPolicy
 from rlnb.nets.ppo_variants.recurrent import RecurrentActorCriticPolicy as RecurrentActorCriticPolicy
 from rlnb.nets.ppo_variants.recurrent import RecurrentActorCriticCnnPolicy as RecurrentActorCriticCnnPolicy
-from rlnb.nets.ppo_variants.recurrent import (
-    RecurrentMultiInputActorCriticPolicy as RecurrentMultiInputActorCriticPolicy,
-)
+from rlnb.nets.ppo_variants.recurrent import RecurrentMultiInputActorCriticPolicy as RecurrentMultiInputActorCriticPolicy
 from rlnb.nets.ppo_variants.recurrent import RNNStates as RNNStates
 from rlnb.nets.q_networks import DQNPolicy as DQNPolicy
 from rlnb.nets.q_networks import DQNCnnPolicy as DQNCnnPolicy
@@ -205,6 +200,10 @@ from rlnb.training.imitation.imitate import imitate as imitate
 from rlnb.training.report import safe_mean as safe_mean
 from rlnb.training.run import Run as Run
 from rlnb.training.self_play.env import self_play as self_play
+from rlnb.notebook.diagnosis.diagnose import diagnose as diagnose
+from rlnb.notebook.diagnosis.report import Diagnosis as Diagnosis
+from rlnb.notebook.what_if.what_if import what_if as what_if
+from rlnb.vec.compiled.make import compile_env as compile_env
 from rlnb.training.callbacks.stopping import StopTrainingOnMaxEpisodes as StopTrainingOnMaxEpisodes
 from rlnb.training.callbacks.stopping import StopTrainingOnNoModelImprovement as StopTrainingOnNoModelImprovement
 from rlnb.training.callbacks.stopping import StopTrainingOnRewardThreshold as StopTrainingOnRewardThreshold
@@ -217,7 +216,6 @@ from rlnb.vec.base import is_vecenv_wrapped as is_vecenv_wrapped
 from rlnb.vec.base import tile_images as tile_images
 from rlnb.vec.base import unwrap_vec_wrapper as unwrap_vec_wrapper
 from rlnb.vec.wrappers.check_nan import VecCheckNan as VecCheckNan
-from rlnb.vec.compiled.make import compile_env as compile_env
 from rlnb.vec.dummy import DummyVecEnv as DummyVecEnv
 from rlnb.vec.make import make_vec_env as make_vec_env
 from rlnb.vec.masks import get_action_masks as get_action_masks

@@ -117,11 +117,10 @@ class Comparison:
         self.conditions = conditions_of(env, eval_env, total_timesteps, n_eval_episodes, callback)
         self.conditions |= {"metrics": ways} if ways else {}
         seeds, shared = seed_list(seeds), (self.conditions["total_timesteps"], self.conditions["n_eval_episodes"])
+        options: dict[str, Any] = {"metrics": ways, "seeds_each_episode": bool(baselines)}
         # Jobs are ordered by seed, so that an interrupted experiment has results for every variant.
         self._jobs = {
-            (label, seed): Job(
-                label, seed, variant, env, *shared, eval_env, metrics=ways, make_callback=makers.get(label)
-            )
+            (label, seed): Job(label, seed, variant, env, *shared, eval_env, make_callback=makers.get(label), **options)
             for seed in seeds
             for label, variant in {**variants, **baselines}.items()
         }

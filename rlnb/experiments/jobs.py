@@ -32,6 +32,7 @@ from rlnb.training.policies import Policy, is_model
 from rlnb.vec.make import as_vec_env, make_vec_env
 from rlnb.vec.remote.worker_errors import users_traceback
 from rlnb.vec.transforms import missing_transforms
+from rlnb.vec.wrappers.monitor import is_monitored
 from rlnb.vec.wrappers.normalize import sync_envs_normalization, unwrap_vec_normalize
 
 CURVE_POINTS = 40
@@ -55,6 +56,8 @@ class Job:
     keep_model: bool = True
     metrics: Mapping[str, str] = field(default_factory=dict)
     make_callback: Callable[..., Any] | None = None
+    # So that all runs with one seed are scored on the same episodes, on however many envs.
+    seeds_each_episode: bool = False
 
     @property
     def key(self) -> tuple[str, int]:
@@ -243,7 +246,6 @@ def score_baseline(job: Job) -> Record:
 
 
 def _returns(policy: Any, env: Any, job: Job, record: Record, n_episodes: int) -> list[float]:
-    """Each episode has a seed of its own, so all runs with one seed play the same ones, on however many envs."""
     metrics, measures, returns = EpisodeMetrics(job.metrics), list[dict[str, float]](), list[float]()
 
     def watch(step: dict[str, Any], _: Any) -> None:
@@ -253,16 +255,18 @@ def _returns(policy: Any, env: Any, job: Job, record: Record, n_episodes: int) -
                 "lambda: gymnasium.make(env_id, max_episode_steps=...)."
             )
         metrics.add(step["i"], step["info"])
+        if step["done"] and ("episode" in step["info"] or not is_monitored(env)):
+            measures.append(metrics.finish(step["i"]))
 
     if is_model(policy) and env is not policy.env and (own := unwrap_vec_normalize(env)) is not None:
         sync_envs_normalization(policy.env, env)
         own.training = False
-    for first in range(0, n_episodes, env.num_envs):
+    together = env.num_envs if job.seeds_each_episode else n_episodes
+    for first in range(0, n_episodes, together):
         # Training has used `seed`, `seed + 1` and so on for its envs.
         env.seed(1_000_000 + 1000 * job.seed + first)
-        count = min(env.num_envs, n_episodes - first)
+        count = min(together, n_episodes - first)
         returns += evaluate_policy(policy, env, count, callback=watch, return_episode_rewards=True, warn=False)[0]
-        measures += map(metrics.finish, range(count))
     if not np.isfinite(returns).all():
         raise UsageError(f"The evaluation gave the returns {returns}. The env's rewards must be finite.")
     record.metrics = {key: mean for key in job.metrics if math.isfinite(mean := mean_of(measures, key))}

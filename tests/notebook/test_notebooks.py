@@ -46,7 +46,9 @@ def test_a_lesson_says_what_it_teaches_and_ends_with_exercises(path):
 @pytest.mark.parametrize("path", sorted(COURSE.rglob("[a-z0-9]*[a-z].ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_closes_each_widget_that_it_opens(path):
     code = "\n".join(cell.source for cell in read(path).cells if cell.cell_type == "code")
-    names = re.findall(r"(?:(\w+) = )?(?:rlnb\.(?:play|inspect_normalizer|tensorboard|export_panel|what_if)|drag)\(", code)
+    names = re.findall(
+        r"(?:(\w+) = )?(?:rlnb\.(?:play|inspect_normalizer|tensorboard|export_panel|what_if)|drag)\(", code
+    )
     assert len(set(names)) == len(names) and [name for name in names if f"\n{name}.close()" not in code] == []
 
 

@@ -13,7 +13,14 @@ from rlnb.training.env_setup import first_mismatch, prepare_env, shares_envs
 from rlnb.vec import cautions
 from rlnb.vec.base import VecEnv, is_vec_env, layers
 from rlnb.vec.make import as_vec_env
-from rlnb.vec.recipe import differences, recipe_of, remake, tell_of_moved_names, with_current_settings, with_missing_wrappers
+from rlnb.vec.recipe import (
+    differences,
+    recipe_of,
+    remake,
+    tell_of_moved_names,
+    with_current_settings,
+    with_missing_wrappers,
+)
 from rlnb.vec.transforms import as_in_training
 from rlnb.vec.wrappers.conforming import Conforming, conforming
 from rlnb.vec.wrappers.normalize import StatisticsMismatchError, VecNormalize, normalizers, unwrap_vec_normalize
