@@ -14,7 +14,8 @@ LINKED = (
     "docs/*.png",
     "docs/*.gif",
     "notebooks/**/[0-9a-z]*.ipynb",
-    "rlnb/algorithms/*.*", "rlnb/vec/recipe.py",
+    "rlnb/algorithms/*.*",
+    "rlnb/vec/recipe.py",
 )
 
 

@@ -119,7 +119,10 @@ class Evidence:
         return self.history[name][1] if name in self.history else np.zeros(0)
 
     def curve(self, name: str, label: str, level: float | None = None, is_logarithmic: bool = False) -> Plot | None:
-        return Plot(*self.history[name], "steps", label, level, is_logarithmic) if name in self.history else None
+        if name not in self.history:
+            return None
+        steps, values = self.history[name]
+        return Plot(steps, values.clip(min=1e-6) if is_logarithmic else values, "steps", label, level, is_logarithmic)
 
     def with_settings(self, **settings: Any) -> tuple[str, Change]:
         listed = ", ".join(f"{name}={value!r}" for name, value in settings.items())

@@ -16,13 +16,9 @@ def t_statistic(before: np.ndarray, after: np.ndarray) -> float:
     if min(len(before), len(after)) < 2:
         return 0.0
     gain, noise = after.mean() - before.mean(), math.sqrt(sum(x.var(ddof=1) / len(x) for x in (before, after)))
-    return (
-        gain / noise
-        if noise > 1e-9 * abs(after.mean())
-        else math.copysign(math.inf, gain)
-        if abs(gain) > noise
-        else 0.0
-    )
+    if noise > 1e-9 * abs(after.mean()):
+        return gain / noise
+    return math.copysign(math.inf, gain) if abs(gain) > noise else 0.0
 
 
 @dataclass
@@ -30,12 +26,16 @@ class Progress:
     steps: np.ndarray
     returns: np.ndarray
     lengths: np.ndarray
+    # In self-play the opponent improves too, so the return says little. It has learnt if it beats a fixed one.
+    beats_baseline: bool = False
 
     @classmethod
     def of(cls, history: History) -> "Progress":
         if "episode/return" not in history:
             return cls(*np.zeros((3, 0)))
-        return cls(*history["episode/return"], history["episode/length"][1])
+        wins = [name for name in history if name.startswith("self_play/") and name.endswith("/win_rate")]
+        leads = [history[name][1][-1] - history[name.removesuffix("win_rate") + "loss_rate"][1][-1] for name in wins]
+        return cls(*history["episode/return"], history["episode/length"][1], max(leads, default=0) > 0.5)
 
     @property
     def is_known(self) -> bool:
@@ -70,7 +70,8 @@ class Progress:
 
     @cached_property
     def has_improved(self) -> bool:
-        return self.is_known and t_statistic(self.returns[self.early], self.returns[self.late]) > 3
+        has_risen = self.is_known and t_statistic(self.returns[self.early], self.returns[self.late]) > 3
+        return has_risen or self.beats_baseline
 
     @cached_property
     def has_worsened(self) -> bool:
@@ -88,7 +89,7 @@ class Progress:
     @cached_property
     def is_near_best(self) -> bool:
         """It has come most of the way from its start to the best that it has seen."""
-        return self.has_improved and self.end - self.start >= 0.7 * (self.best - self.start)
+        return self.beats_baseline or (self.has_improved and self.end - self.start >= 0.7 * (self.best - self.start))
 
     @cached_property
     def is_outdone(self) -> bool:

@@ -105,7 +105,8 @@ def unwrapped_returns(env: VecEnv, given: Any) -> Iterator[list[float]]:
     """Record each episode's return inside the variant's wrappers, since any `step` may change a reward."""
     returns: list[float] = []
     parents = []
-    for chain in _chains(env):
+    # A compiled env does not step its Python instances.
+    for chain in () if hasattr(layers(env)[-1], "_source") else _chains(env):
         place = None if isinstance(given, str) else _place_of_given(chain, given)
         inner = len(chain) - 1 if place is None else place + isinstance(chain[place], GivenEnv)
         # The score comes from the outermost Monitor, which may be inside the given env.

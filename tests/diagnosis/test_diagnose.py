@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import rlnb
+from rlnb.diagnosis.progress import Progress
 from rlnb.diagnosis.verdict import CODES
 
 from helpers import IMAGE, OBSERVATION_SPACES, VECTOR, CountingEnv, NoiseEnv, actions_for, assert_same_weights, small
@@ -100,3 +101,10 @@ def test_an_untrained_model_and_another_env_are_refused():
         rlnb.diagnose(model := small("SAC", NoiseEnv(VECTOR, actions_for("SAC"))))
     with pytest.raises(rlnb.UsageError, match="space"):
         rlnb.diagnose(model.learn(16), "CartPole-v1")
+
+
+@pytest.mark.parametrize(("losses", "has_learnt"), [(0.05, True), (0.4, False)])
+def test_self_play_is_judged_by_its_fixed_opponents(losses, has_learnt):
+    history = small("PPO", CountingEnv()).learn(64).history
+    history._record(64, {"self_play/random/win_rate": 0.95 - losses, "self_play/random/loss_rate": losses})
+    assert Progress.of(history).is_settled == has_learnt

@@ -59,3 +59,9 @@ def test_each_run_gets_its_own_callback():
 def test_misuse_is_explained(options, message):
     with pytest.raises(rlnb.UsageError, match=message):
         compared({"ppo": ppo}, **options)
+
+
+def test_a_variant_that_compiles_its_env_gets_no_note_about_rewards():
+    variants = {"compiled": lambda env, seed: ppo(rlnb.compile_env(env), seed)}
+    results = rlnb.compare(variants, "CartPole-v1", seeds=1, total_timesteps=32, backend="serial")
+    assert not results.failures and "rewards" not in results.table().loc["compiled", "note"]

@@ -39,6 +39,7 @@ def diagnose(model: BaseAlgorithm, env: Any = None) -> Diagnosis:
     with tqdm(total=3, desc="Diagnosing", bar_format="{l_bar}{bar}|", leave=False) as bar, model._control.hold():
         evidence, note = examine(model, env, lambda done: bar.update(min(done, 2) - bar.n))
         verdict = judge(evidence, lambda: bar.update(min(1 / len(CODES), 3 - bar.n)))
+        bar.n = 3  # The parts may add up to a little less, and a notebook shows an unfinished bar in red.
     return Diagnosis(model, env, verdict, evidence.progress, note)
 
 

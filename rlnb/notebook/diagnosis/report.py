@@ -94,7 +94,8 @@ def _as_html(finding: Finding) -> str:
         f'<div style="border-left: 3px solid {BLUE if finding.code == "still-improving" else RED}; margin-top: 10px; '
         'padding-left: 10px"><div style="display: flex; flex-wrap: wrap; gap: 4px 12px; align-items: start">'
         f'<div style="flex: 1 1 260px"><b>{finding.code}</b><br>{html.escape(finding.evidence)}'
-        f'<pre style="white-space: pre-wrap; margin: 8px 0; font-size: 0.9em">{html.escape(finding.fix)}</pre></div>'
+        f'<pre style="white-space: pre-wrap; word-break: normal; margin: 8px 0; font-size: 0.9em">'
+        f"{html.escape(finding.fix)}</pre></div>"
         f"{picture}</div></div>"
     )
 

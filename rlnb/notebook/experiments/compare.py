@@ -43,7 +43,8 @@ class Results(BaseResults):
         for key in self.metrics:  # One column for the three, or the table would be too wide to read.
             parts = [shown.pop(f"{key} {name}") for name in ("IQM", "low", "high")]
             texts = [
-                f"{v:.4g}" + f" ({low:.4g} to {high:.4g})" * (low < high) for v, low, high in zip(*parts, strict=True)
+                f"{v:.4g}" + f" ({low:.4g}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{high:.4g})" * (low < high)
+                for v, low, high in zip(*parts, strict=True)
             ]
             shown.insert(
                 next((i for i, name in enumerate(shown) if name.startswith("P(")), shown.shape[1]), f"{key} ", texts

@@ -90,7 +90,7 @@ function addEnvChoice(parent, model, count) {
   };
 }
 
-function addPlaybackControls(parent, model, user) {
+function addPlaybackControls(parent, model, user, keep) {
   const bar = add(parent, "div", "rlnb-toolbar");
   const play = addButton(bar, "Play", () => model.send({ do: model.get("_controls").playing ? "pause" : "play" }));
   play.className = "rlnb-primary";
@@ -104,7 +104,6 @@ function addPlaybackControls(parent, model, user) {
   const { actors } = model.get("_setup");
   const choose = (value) => (value === "user" ? user.takeOver() : model.send({ do: "set", actor: value }));
   const actor = addSelect(bar, "who acts", user ? [...actors, ["user", "you"]] : actors, choose);
-  const keep = addButton(bar, "Keep episode", () => model.send({ do: "keep" }));
   let shown = null;
   return () => {
     const controls = model.get("_controls");
@@ -131,7 +130,8 @@ function buildPlayer(model, body, redraw) {
   const drawRewind = addRewind(left, model);
   const lastAction = add(left, "div", "rlnb-action");
   const user = addUserControls(left, screen, model);
-  const drawPlaybackControls = addPlaybackControls(playbackControls, model, user);
+  const keep = addButton(add(left, "div", "rlnb-toolbar"), "Keep episode", () => model.send({ do: "keep" }));
+  const drawPlaybackControls = addPlaybackControls(playbackControls, model, user, keep);
   const envChoice = add(right, "div", "rlnb-toolbar rlnb-env-choice");
   const drawPolicyOutputs = addPolicyOutputs(right, setup);
   const drawReturns = addReturnDistributions(right, setup);
