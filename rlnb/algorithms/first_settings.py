@@ -50,7 +50,7 @@ def probe(env: VecEnv) -> Probe:
     space, generator, obs = env.action_space, np.random.default_rng(0), env.reset()
     reader = MaskReader(env) if is_maskable(space) else None
     masks = reader if reader is not None and reader.is_offered() else None
-    rewards, ends, spent, largest = [], [-1], 0.0, 0.0
+    rewards, ends, spent, largest = list[float](), [-1], 0.0, 0.0
     boxes = [path for path, leaf in leaves(env.observation_space) if isinstance(leaf, spaces.Box)]
     while len(rewards) < PROBE_STEPS and spent < PROBE_SECONDS:
         actions = np.array([space.sample()]) if masks is None else MaskLayout(space).sample(masks.read(), generator)

@@ -61,7 +61,7 @@ def preset(env_id: Any, algo: str | type | None = None, *, zoo: Any = None, **ov
                 f'{env} needs more packages. Install them: pip install "rlnb[{needs["extra"]}]".'
             ) from None
     name = next(iter(tuned), None) if cls is None else algorithm_name(cls)
-    if name in tuned:
+    if name is not None and name in tuned:
         return build(cls or ALGORITHMS[name], env, with_overrides(tuned[name], overrides))
     with generators_put_back(), closing(make_vec_env(env, seed=0, env_kwargs=overrides.get("env_kwargs"))) as probed:
         choice = first_settings.choose(probed, name)
@@ -89,7 +89,7 @@ def build(cls: Any, source: Any, settings: Settings) -> Any:
     budget = checks.count("budget", settings.pop("budget"))
     if checks.flag("compiled", settings.pop("compiled", False)):
         make = importlib.import_module("rlnb.vec.compiled.make").compile_env
-    options = {name: settings.pop(name) for name in ("env_kwargs", "monitor_kwargs") if name in settings}
+    options: Settings = {name: settings.pop(name) for name in ("env_kwargs", "monitor_kwargs") if name in settings}
     if wrappers := settings.pop("env_wrapper", None):
         options["wrapper_class"] = partial(_wrapped, wrappers)
     env = make(source, settings.pop("n_envs", 1), seed=settings.get("seed"), **options)

@@ -28,7 +28,7 @@ def gather(model: Any, played: Steps | None, random: Steps | None, replays: Repl
     if played is None or len(played) < FEWEST_STEPS:
         played, random = stored[0], stored[1]
     optimizer, rates = model._optimizers()[0], model.history.get("train/learning_rate")
-    state = next(iter(optimizer.state.values()), {})
+    state: dict[str, Any] = next(iter(optimizer.state.values()), {})
     rate = float(optimizer.param_groups[0]["lr"] if rates is None else rates[1].max())
     widths = [layer.in_features for layer in model.policy.modules() if isinstance(layer, nn.Linear)]
     env, has_memory = model.env, hasattr(model, "act_with_state")

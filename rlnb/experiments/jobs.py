@@ -234,7 +234,8 @@ def _own_callback(job: Job) -> Any:
 
 def score_baseline(job: Job) -> Record:
     """Here `job.variant` is a policy. It runs in this process, and its errors are raised."""
-    record, policy = Record("finished", job.total_timesteps, is_baseline=True), job.variant
+    record = Record("finished", job.total_timesteps, is_baseline=True)
+    policy: Any = job.variant
     with generators_put_back(), closing(vec_env_of(job.env if job.eval_env is None else job.eval_env, seed=0)) as env:
         set_random_seed(job.seed)
         if not is_model(policy):

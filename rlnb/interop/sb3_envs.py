@@ -57,8 +57,8 @@ def sb3_env(model: Any) -> tuple[sb3.VecEnv, bool]:
         raise UsageError(f"SB3 cannot reach the VecNormalize inside {type(chain[count]).__name__}. Put it outside.")
     outer: Any = chain[count] if isinstance(chain[count], sb3.VecEnv) else Borrowed(chain[count])
     for each in reversed(chain[:count]):
-        name = type(each).__name__
-        outer = _normalized(outer, each) if name == "VecNormalize" else getattr(sb3, name)(outer, **arguments_of(each))
+        name, arguments = type(each).__name__, arguments_of(each) or {}
+        outer = _normalized(outer, each) if name == "VecNormalize" else getattr(sb3, name)(outer, **arguments)
     return outer, True
 
 
@@ -68,7 +68,7 @@ def _normalized(env: sb3.VecEnv, ours: Any) -> sb3.VecNormalize:
     pairs = [(theirs.ret_rms, ours.ret_rms)]
     if ours.norm_obs:
         keys = ours.obs_rms if isinstance(ours.obs_rms, dict) else ()
-        pairs += [(theirs.obs_rms[key], ours.obs_rms[key]) for key in keys] or [(theirs.obs_rms, ours.obs_rms)]  # type: ignore[index, list-item]
+        pairs += [(theirs.obs_rms[key], ours.obs_rms[key]) for key in keys] or [(theirs.obs_rms, ours.obs_rms)]  # type: ignore[list-item]
     for target, source in pairs:
         target.mean, target.var, target.count = deepcopy((source.mean, source.var, source.count))
     return theirs

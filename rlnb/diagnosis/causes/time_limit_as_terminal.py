@@ -35,9 +35,9 @@ def _shows_the_time(steps: Steps, episodes: list[slice]) -> bool:
     """One input runs with the clock, or only a last step looks like a last step."""
     inputs = np.stack([steps.numbers[each] for each in episodes])
     times = np.tile(np.arange(inputs.shape[1]), len(inputs))
-    if any(abs(np.corrcoef(times, column)[0, 1]) > CLOCK_LIKE for column in np.vstack(inputs).T):
+    if any(abs(np.corrcoef(times, column)[0, 1]) > CLOCK_LIKE for column in np.concatenate(inputs).T):
         return True
-    last, earlier = inputs[:, -1], np.vstack(inputs[:, :-1])
+    last, earlier = inputs[:, -1], np.concatenate(inputs[:, :-1])
     return bool(((last.min(axis=0) > earlier.max(axis=0)) | (last.max(axis=0) < earlier.min(axis=0))).any())
 
 

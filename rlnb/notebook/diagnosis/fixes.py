@@ -74,7 +74,7 @@ class Variant:
         if change.n_stack > 1:
             env = VecFrameStack(env, change.n_stack)
         if self.normalize is not None or change.normalize:
-            options = (self.normalize or {"norm_obs": False, "norm_reward": False}) | dict(change.normalize)
+            options: Any = (self.normalize or {"norm_obs": False, "norm_reward": False}) | dict(change.normalize)
             if options["norm_obs"] and isinstance(space := env.observation_space, spaces.Dict):
                 boxes = [key for key in space if isinstance(space[key], spaces.Box)]
                 options["norm_obs_keys"] = options.get("norm_obs_keys") or boxes

@@ -34,7 +34,8 @@ class Prober:
         }
 
     def _reset(self, seed: int) -> None:
-        random.seed(seed), np.random.seed(seed)  # type: ignore[func-returns-value]
+        random.seed(seed)
+        np.random.seed(seed)
         getattr(self._runner.base_env, "__dict__", {}).update(deepcopy(self._generators))
         self._runner.reset(seed)
 
@@ -60,14 +61,14 @@ class Prober:
         repeats = np.array_equal(start, self._row())
         first = self._episode(0, 0, time.monotonic() + MOST_SECONDS / 8)
         limit = len(first) - 1 if not self._runner.endings[0] else REPLAY_STEPS
-        pairs, deadline = [], time.monotonic() + MOST_SECONDS / 2
+        pairs, deadline = list[Any](), time.monotonic() + MOST_SECONDS / 2
         # Short episodes need more seeds, or two sets of actions might be the same by chance.
         while len(pairs) < REPLAY_SEEDS or (
             sum(len(each) - 1 for each, _ in pairs) < 50 and time.monotonic() < deadline
         ):
             pairs.append(tuple(self._episode(len(pairs) + 1, 2 * len(pairs) + k, np.inf, limit) for k in (1, 2)))
         later = self._episode(0, 0, np.inf, limit)
-        return Replays(pairs, (first, later) if repeats else None)  # type: ignore[arg-type]
+        return Replays(pairs, (first, later) if repeats else None)
 
     def play(self, with_policy: bool, on_step: Callable[[float], object]) -> Steps:
         model, runner, sampler = self._model, self._runner, ActionSampler(self._runner.env.action_space, 0)

@@ -109,7 +109,7 @@ def _drawn(plot: Plot) -> bytes:
         figures.style_axes(axes, "", plot.y_label, ticks=4)
         axes.barh(range(len(plot.xs)), plot.ys, log=plot.is_logarithmic)
         axes.set_yticks(range(len(plot.xs)), map(figures.escape_math, plot.xs))
-        draw_level = axes.axvline
+        draw_level: Any = axes.axvline
     else:
         figures.style_axes(axes, "", plot.x_label, plot.y_label, ticks=4, counts=plot.x_label == "steps")
         axes.plot(plot.xs, plot.ys, linewidth=1)

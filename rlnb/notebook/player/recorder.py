@@ -22,7 +22,8 @@ class EpisodeRecorder:
 
     def restart(self) -> None:
         self._steps: list[tuple[Any, ...]] = []
-        self._bytes, self._entry = 0, None
+        self._bytes = 0
+        self._entry: dict[str, Any] | None = None
 
     def step(self, actions: Any) -> None:
         runner = self._runner
@@ -43,4 +44,4 @@ class EpisodeRecorder:
         episode |= {"actions": np.array(actions), "rewards": np.array(rewards)}
         episode |= {} if masks[0] is None else {"action_masks": np.array(masks)}
         self.kept[:] = [*(each for each in self.kept if each is not self._entry), episode]
-        self._entry: Any = episode
+        self._entry = episode

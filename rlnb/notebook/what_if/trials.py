@@ -61,5 +61,5 @@ class Trial:
             row[: len(curve)] = curve
         known = np.isfinite(rows).any(axis=0)
         summaries: dict[str, Callable[..., np.ndarray]] = {"mean": np.nanmean, "low": np.nanmin, "high": np.nanmax}
-        found = {name: each(rows[:, known], axis=0).tolist() if curves else [] for name, each in summaries.items()}
+        found: Any = {name: each(rows[:, known], axis=0).tolist() if curves else [] for name, each in summaries.items()}
         return found | {"xs": np.compress(known, self.steps).tolist()}

@@ -41,7 +41,8 @@ class Learner:
         twin._collector.attach(model._collector.env)
         twin._engines.requested = model._engines.requested
         self.engine = twin._engines.engine(twin.policy, twin._generator)
-        self.teacher, self._teachers_state, self._shows_inputs = teacher, None, shows_inputs
+        self.teacher, self._shows_inputs = teacher, shows_inputs
+        self._teachers_state: Any = None
         self._masks = MaskReader(twin._collector.env) if is_maskable(twin.action_space) else None
         # The share of the steps that the teacher takes, and the latest round's labels.
         self.share, self.labels = 1.0, list[np.ndarray]()
