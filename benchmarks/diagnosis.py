@@ -13,6 +13,7 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
@@ -64,7 +65,7 @@ def outcome(folder: Path, seed: int, name: str) -> dict[str, Any]:
     # Whoever uses the agent resets a new env, and lets it run to its true time limit.
     judged_on = replace(run, env=HEALTHY[sound].env) if code in ("time-limit-as-terminal", "incomplete-reset") else run
     started, probed = time.perf_counter(), examine(model, run.env)[0]
-    judge(probed)
+    judge(deepcopy(probed))  # What it works out stays on the evidence, and must not be stored.
     result = {"seconds": time.perf_counter() - started, "probed": probed, "stored": gather(model, None, None, None)}
     result |= {"score": score(judged_on, model), "random": score(judged_on, None)}
     file.write_bytes(pickle.dumps(result))

@@ -70,8 +70,12 @@ class Progress:
 
     @cached_property
     def has_improved(self) -> bool:
-        has_risen = self.is_known and t_statistic(self.returns[self.early], self.returns[self.late]) > 3
-        return has_risen or self.beats_baseline
+        if self.beats_baseline or not self.is_known:
+            return self.beats_baseline
+        early, late = self.returns[self.early], self.returns[self.late]
+        # A run that learns within a few episodes has early ones of both kinds, whose spread hides the gain.
+        first, others = early[:3].max(), late.min()
+        return t_statistic(early, late) > 3 or bool(len(late) >= 10 and first < others - np.ptp(late))
 
     @cached_property
     def has_worsened(self) -> bool:

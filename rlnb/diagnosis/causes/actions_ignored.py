@@ -38,4 +38,4 @@ def check(run: Evidence) -> Finding | None:
     if not np.isfinite(without[:-1]).any() or (given < NO_HELP * without - 1e-4).any():
         return None
     evidence = f"Over {len(steps):,} stored steps, the action did not help to predict the reward or any input's change."
-    return Finding("actions-ignored", evidence, FIX, 0.7, run.curve("episode/return", "return"))
+    return Finding("actions-ignored", evidence, FIX, 0.58, run.curve("episode/return", "return"))
