@@ -3,8 +3,9 @@
     python benchmarks/diagnosis.py [--half tuning|held-out] [--seed N] [--folder PATH]
 
 Faults and healthy runs go to the two halves in turn. A fault counts only if it harms: its run must lose a fifth of what
-the sound run gains over random play. Each run is diagnosed with an env to probe, and from its stored data alone.
-With a folder, the evidence of each run is kept there, so that thresholds can be changed without training again.
+the sound run gains over random play, and a healthy run only if it beats random play. Each run is diagnosed with an env
+to probe, and from its stored data alone. With a folder, the evidence of each run is kept there, so that thresholds can
+be changed without training again.
 """
 
 import argparse
@@ -90,7 +91,8 @@ def main() -> None:
 
     alarms, hits = [], []
     for name in healthy:
-        alarms.append([bool(set(codes) - {"still-improving"}) for codes in found(name)])
+        if results[name]["score"] > results[name]["random"]:
+            alarms.append([bool(set(codes) - {"still-improving"}) for codes in found(name)])
         print(f"{name}: {results[name]['random']:.3g} to {results[name]['score']:.3g}", *found(name))
     for index in faults:
         (code, name, _), score_with_fault = FAULTS[index], results[str(index)]["score"]

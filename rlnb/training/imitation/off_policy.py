@@ -71,8 +71,10 @@ class OffPolicyLearner(Learner):
             random = generator.uniform(-1, 1, actions.shape).astype(np.float32)
         else:
             random = generator.integers(self.model.action_space.n, size=actions.shape)
+        # Where a held action has made a state hopeless, the margin of `q_loss` would inflate its value without end.
+        longest = LONGEST_HOLD if self._has_actor else 1
         is_new = (left <= 0) & (generator.random(left.shape) < EPSILON)
-        self._steps_left = np.where(is_new, np.minimum(generator.zipf(2, left.shape), LONGEST_HOLD), left) - 1
+        self._steps_left = np.where(is_new, np.minimum(generator.zipf(2, left.shape), longest), left) - 1
         self._held = np.where(is_new, random, self._held).astype(random.dtype)
         return np.where(self._steps_left >= 0, self._held, actions)
 
