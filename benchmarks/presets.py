@@ -2,7 +2,7 @@
 
     python benchmarks/presets.py [ENV ...] [--seeds N] [--jobs N]
 
-It exits with 1 unless every preset reaches its target on four seeds in five. Times are the CPU seconds of `learn`, on
+It exits with 1 unless every preset reaches its target on nine seeds in ten. Times are the CPU seconds of `learn`, on
 one thread, with the kernels already compiled.
 """
 
@@ -11,6 +11,7 @@ import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from typing import Any
 
@@ -23,11 +24,14 @@ from rlnb.algorithms.presets import PRESETS
 EPISODES, EVALUATION_SEED = 100, 10_000
 # Other envs' targets are their reward_threshold. The arm's is the percentage of episodes that end at the goal.
 TARGETS = {"Pendulum-v1": -200, "MountainCar-v0": -120, "FetchReach-v4": 95}
+# locomotion.py measures the others.
+QUICK = [env for env, entry in PRESETS.items() if entry.get("needs", {}).get("module") != "mujoco"]
 
 
-def trained(env_id: str, seed: int) -> tuple[str, float, float]:
+def trained(env_id: str, algorithm: str, seed: int) -> tuple[str, float, float]:
     torch.set_num_threads(1)
-    model, successes = rlnb.preset(env_id, seed=seed).learn(0), []
+    rlnb.preset(env_id, algorithm).learn(2500)  # It compiles what the run needs.
+    model, successes = rlnb.preset(env_id, algorithm, seed=seed), []
     start = time.process_time()
     model.learn(model.budget)
     seconds = time.process_time() - start
@@ -42,16 +46,20 @@ def trained(env_id: str, seed: int) -> tuple[str, float, float]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("envs", nargs="*", metavar="ENV", help=", ".join(PRESETS))
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("envs", nargs="*", metavar="ENV", help=", ".join(QUICK))
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--jobs", type=int, default=1)
     args, missed = parser.parse_args(), False
     print("| Env | Algorithm | Steps | Seconds | Target | Score of each seed |\n" + "| --- " * 6 + "|")
     with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
-        for env_id in args.envs or PRESETS:
-            recipes, seconds, scores = zip(*pool.map(trained, [env_id] * args.seeds, range(args.seeds)), strict=True)
+        for env_id, algorithm in [
+            (env, each) for env in args.envs or QUICK for each in PRESETS[env] if each != "needs"
+        ]:
+            recipes, seconds, scores = zip(
+                *pool.map(partial(trained, env_id, algorithm), range(args.seeds)), strict=True
+            )
             target = TARGETS.get(env_id) or gym.spec(env_id).reward_threshold
-            missed |= sum(score >= target for score in scores) < 0.8 * args.seeds
+            missed |= sum(score >= target for score in scores) < 0.9 * args.seeds
             listed = ", ".join(f"{score:.0f}" for score in scores)
             print(
                 f"| `{env_id}` | {recipes[0]} | {statistics.median(seconds):.1f} | {target:g} | {listed} |", flush=True

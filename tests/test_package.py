@@ -184,6 +184,7 @@ def test_every_requirement_is_pinned_within_its_range_and_is_in_the_conda_file()
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
 )
+@pytest.mark.slow
 def test_examples_in_the_docs_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, names = page.read_text(encoding="utf-8"), {"__name__": "example"}

@@ -3,7 +3,7 @@
 import importlib
 import os
 import tomllib
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,13 @@ def preset(env_id: Any, algo: str | type | None = None, *, zoo: Any = None, **ov
             ) from None
     name = next(iter(tuned), None) if cls is None else algorithm_name(cls)
     if name is not None and name in tuned:
-        return build(cls or ALGORITHMS[name], env, with_overrides(tuned[name], overrides))
+        cls, settings = cls or ALGORITHMS[name], with_overrides(tuned[name], overrides)
+        if settings.get("compiled") and "compiled" not in overrides:
+            # Another version of Gymnasium may have code that does not compile. Any other error comes again below.
+            with suppress(UsageError):
+                return build(cls, env, settings)
+            settings.pop("compiled")
+        return build(cls, env, settings)
     with generators_put_back(), closing(make_vec_env(env, seed=0, env_kwargs=overrides.get("env_kwargs"))) as probed:
         choice = first_settings.choose(probed, name)
     model = build(cls or ALGORITHMS[choice.algorithm], env, settings := with_overrides(choice.settings, overrides))
@@ -75,8 +81,10 @@ def preset(env_id: Any, algo: str | type | None = None, *, zoo: Any = None, **ov
 
 
 def with_overrides(settings: Settings, overrides: Settings) -> Settings:
-    policy_kwargs = settings.get("policy_kwargs", {}) | checks.keywords("policy_kwargs", overrides.get("policy_kwargs"))
-    return settings | overrides | ({"policy_kwargs": policy_kwargs} if policy_kwargs else {})
+    changed = settings | overrides
+    for name in changed.keys() & {"policy_kwargs", "env_kwargs"}:
+        changed[name] = settings.get(name, {}) | checks.keywords(name, overrides.get(name))
+    return changed
 
 
 def build(cls: Any, source: Any, settings: Settings) -> Any:
@@ -92,6 +100,10 @@ def build(cls: Any, source: Any, settings: Settings) -> Any:
     options: Settings = {name: settings.pop(name) for name in ("env_kwargs", "monitor_kwargs") if name in settings}
     if wrappers := settings.pop("env_wrapper", None):
         options["wrapper_class"] = partial(_wrapped, wrappers)
+    if make is not make_vec_env and options.keys() - {"env_kwargs"}:
+        raise UsageError(
+            "compiled=True takes no wrappers or monitor_kwargs. Give a function that makes the wrapped env."
+        )
     env = make(source, settings.pop("n_envs", 1), seed=settings.get("seed"), **options)
     env = _wrapped(settings.pop("vec_env_wrapper", ()), env)
     normalize, n_stack = settings.pop("normalize", False), settings.pop("frame_stack", None)

@@ -47,17 +47,20 @@ def _onnx(path: Path, space: spaces.Space) -> tuple[dict[str, Any], Run]:
 _LOADERS = {".py": _numpy, ".pt2": _torch, ".onnx": _onnx}
 
 
+def require_exported(path: Path) -> None:
+    if path.suffix not in _LOADERS:
+        raise UsageError(
+            f"{str(path)!r} is no policy. Give 'random', a function, a model, or a file that rlnb.export wrote: "
+            f"{', '.join(_LOADERS)}. For a checkpoint, give rlnb.load(path)."
+        )
+    if not path.is_file():
+        raise MissingFileError(f"There is no file {str(path)!r}. rlnb.export(model, path) writes one.")
+
+
 class ExportedPolicy:
     """A `.py` or `.pt2` file can hold code, so load only files that you trust."""
 
     def __init__(self, path: Path, space: spaces.Space) -> None:
-        if path.suffix not in _LOADERS:
-            raise UsageError(
-                f"{str(path)!r} is no policy. Give 'random', a function, a model, or a file that rlnb.export wrote: "
-                f"{', '.join(_LOADERS)}. For a checkpoint, give rlnb.load(path)."
-            )
-        if not path.is_file():
-            raise MissingFileError(f"There is no file {str(path)!r}. rlnb.export(model, path) writes one.")
         try:
             self._metadata, self._run = _LOADERS[path.suffix](path, space)
             shapes = [tuple(part["shape"]) for part in self._metadata["observation_space"].values()]

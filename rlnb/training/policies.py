@@ -28,6 +28,10 @@ def require_policy(name: str, policy: Any) -> None:
     is_file = isinstance(policy, str | os.PathLike) or isinstance(getattr(policy, "path", None), Path)
     if isinstance(policy, type) or not (is_file or is_rllib(policy) or hasattr(policy, "predict") or callable(policy)):
         raise UsageError(f"{name} is {policy!r:.200}, which cannot act. Give {_KINDS}.")
+    if is_file and policy != "random" and not hasattr(policy, "predict"):
+        from rlnb.exporting.running import require_exported
+
+        require_exported(Path(getattr(policy, "path", policy)).expanduser())
 
 
 def labelled(name: str, policies: Any) -> dict[str, Any]:

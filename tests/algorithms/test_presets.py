@@ -16,6 +16,7 @@ def test_each_preset_trains_for_its_budget(env_id):
     assert model.engine == "fused" or model.use_sde
 
 
+@pytest.mark.slow
 def test_a_preset_learns_and_keeps_its_budget_in_a_checkpoint(tmp_path):
     rlnb.preset("Pendulum", seed=0).save(tmp_path / "model")
     model = rlnb.train(rlnb.load(tmp_path / "model"), progress_bar=False).model
@@ -69,3 +70,10 @@ def test_masks_goals_and_the_cost_of_a_step_choose_the_algorithm(monkeypatch):
     assert (type(with_goals), type(with_goals.replay_buffer)) == (rlnb.DQN, rlnb.HerReplayBuffer)
     monkeypatch.setattr("rlnb.algorithms.first_settings.EXPENSIVE", 0)
     assert type(rlnb.preset(lambda: NoiseEnv(action_space=ACTION_SPACES["box"]))) is rlnb.SAC
+
+
+def test_a_compiled_preset_gives_way_to_what_cannot_be_compiled_unless_that_was_asked_for():
+    assert type(rlnb.preset("Pendulum-v1").env) is not rlnb.DummyVecEnv
+    assert type(rlnb.preset("Pendulum-v1", env_wrapper=rlnb.TimeFeatureWrapper).env) is rlnb.DummyVecEnv
+    with pytest.raises(rlnb.UsageError, match="takes no wrappers"):
+        rlnb.preset("Pendulum-v1", env_wrapper=rlnb.TimeFeatureWrapper, compiled=True)

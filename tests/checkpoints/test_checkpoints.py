@@ -255,6 +255,7 @@ for line in sys.stdin:
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_a_kill_at_any_point_of_a_save_leaves_the_old_file_or_the_new(tmp_path):
     models = {"old": small("DQN"), "new": small("DQN", seed=1)}
     for name, model in models.items():

@@ -15,6 +15,7 @@ def only(monkeypatch, *names):
     monkeypatch.setattr(doctor, "_CHECKS", {name: doctor._CHECKS[name] for name in names})
 
 
+@pytest.mark.slow
 def test_this_machine_is_ready():
     ran = subprocess.run([sys.executable, "-m", "rlnb", "doctor"], capture_output=True, text=True, timeout=900)
     assert ran.returncode == 0, ran.stdout + ran.stderr
@@ -33,6 +34,7 @@ def test_this_machine_is_ready():
         ("worker", "numpy", "raise RuntimeError('built for another Python')", "built for another Python"),
     ],
 )
+@pytest.mark.slow
 def test_a_crashing_check_is_reported(check, package, code, message, tmp_path, monkeypatch, capsys):
     (tmp_path / f"{package}.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)
@@ -42,6 +44,7 @@ def test_a_crashing_check_is_reported(check, package, code, message, tmp_path, m
     assert message in said and doctor._CHECKS[check][1] in said and f"To fix: {check}." in said
 
 
+@pytest.mark.slow
 def test_what_rlnb_can_do_without_is_only_a_warning(monkeypatch, capsys):
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     only(monkeypatch, "fused engine")

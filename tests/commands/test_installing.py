@@ -66,6 +66,7 @@ def test_lab_copies_the_course_from_a_wheel_and_starts_jupyterlab_there(wheel, t
     assert contents(Path(folder)) == contents(wheel / "rlnb" / "course")
 
 
+@pytest.mark.slow
 def test_lab_inside_a_copy_stays_there_and_imports_none_of_the_students_files(tmp_path):
     lab.copy_course(tmp_path)
     (tmp_path / "random.py").write_text("raise SystemExit('the wrong random')")

@@ -25,6 +25,7 @@ def tags(folder):
 
 
 @pytest.mark.filterwarnings("ignore:.*old gym API")
+@pytest.mark.slow
 def test_a_browser_game_from_pixels(tmp_path, monkeypatch):
     class Runner:
         """The gym API of 2020."""

@@ -134,6 +134,7 @@ for name, env in {"vec": rlnb.make_vec_env("CartPole-v1"), "bare": gym.make("Car
 """
 
 
+@pytest.mark.slow
 def test_huggingface_sb3_packages_a_model(tmp_path):
     """In a process of its own, since rlnb's vec env stays registered with SB3's abstract class."""
     subprocess.run(

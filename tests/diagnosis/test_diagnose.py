@@ -86,6 +86,7 @@ def test_it_changes_nothing_and_serves_a_loaded_model(algorithm, tmp_path):
 
 
 @pytest.mark.parametrize("space", [*OBSERVATION_SPACES.values(), IMAGE], ids=[*OBSERVATION_SPACES, "image"])
+@pytest.mark.slow
 def test_it_serves_every_observation_space(space):
     policy = "MultiInputPolicy" if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple) else "MlpPolicy"
     model = small("DQN", NoiseEnv(space), policy, learning_starts=300).learn(320)

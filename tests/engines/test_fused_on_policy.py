@@ -344,6 +344,7 @@ def test_the_library_works_without_numba():
         "sys.modules['rlnb.engines.fused.engine'] = None",
     ],
 )
+@pytest.mark.slow
 def test_the_library_works_without_a_private_part_of_torch_or_the_fused_engine(removal):
     code = f"import sys, torch._dynamo, rlnb; {removal}; print(rlnb.A2C('MlpPolicy', 'CartPole-v1').learn(10))"
     assert "torch (not fused, because it cannot be loaded" in run_python(code).stdout

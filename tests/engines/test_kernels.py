@@ -107,6 +107,7 @@ def test_many_saturated_actions_have_a_finite_log_probability():
     assert log_probs[0] == pytest.approx(200 * (-0.5 * np.log(2 * np.pi) - np.log(1e-6)), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_is_dropped_when_a_file_that_it_calls_into_changes(tmp_path):
     package = Path(shutil.copytree(Path(compiling.__file__).parent, tmp_path / "kernels"))
     inner = "from kernels.compiling import kernel\n@kernel\ndef inner(): return {}"

@@ -54,6 +54,7 @@ def performed(monkeypatch):
     return log
 
 
+@pytest.mark.slow
 def test_workers_give_the_scores_of_runs_alone_and_outlive_failures(tmp_path, capsys):
     def fragile(env, seed):
         warnings.warn("thin ice", stacklevel=1)
@@ -79,6 +80,7 @@ def test_workers_give_the_scores_of_runs_alone_and_outlive_failures(tmp_path, ca
     assert set(psutil.Process().children()) <= before
 
 
+@pytest.mark.slow
 def test_a_learner_beats_a_model_that_stands_still_and_all_views_say_so():
     variants = {
         "<b>fast</b>": partial(ppo, learning_rate=0.01, gamma=0, n_epochs=8),

@@ -26,6 +26,7 @@ def tune(algo="PPO", env=Dial, **arguments):
     return rlnb.tune(algo, env, **usual | arguments)
 
 
+@pytest.mark.slow
 def test_a_search_prunes_idlers_finds_the_learner_and_checks_it_on_other_seeds():
     def space(trial):
         trial.suggest_float("decoy", 0.001, 1, log=True)

@@ -53,6 +53,7 @@ def assert_exports(model, raw_space, path):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("algorithm", [*ALGORITHMS, "TQC", "CrossQ", "QRDQN"])
+@pytest.mark.slow
 def test_every_algorithm_under_a_normaliser(algorithm, suffix, tmp_path):
     env = rlnb.VecNormalize(noise_envs(VECTOR, actions_for(algorithm)), clip_obs=1.2)
     options = {"PPO": {"use_sde": True}, "SAC": {"use_sde": suffix != ".pt2"}, "DQN": {"dueling": True}}.get(

@@ -24,6 +24,7 @@ SLOW = [
 @pytest.mark.parametrize(
     ("case", "suffix"), [*((case, "py") for case in CASES), ("both", "onnx"), ("both", "pt2"), *SLOW]
 )
+@pytest.mark.slow
 def test_the_usage_lines_play_an_episode_as_the_model_does(case, suffix, tmp_path):
     name, make, settings = CASES[case]
     model = small(name, rlnb.VecNormalize(rlnb.make_vec_env(make)), learning_rate=0.05, **settings).learn(32)

@@ -97,6 +97,7 @@ def test_the_runner_hides_modules_and_leaves_the_unsolved_output():
     ],
     ids=["an idle check", "a wrong solution", "a lax check", "a false claim"],
 )
+@pytest.mark.slow
 def test_the_runner_fails(notebook, error, words):
     with pytest.raises(error, match=words):
         RUNNER["execute"](notebook, COURSE, (), quick=True)

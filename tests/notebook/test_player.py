@@ -434,7 +434,7 @@ def test_sliders_for_actions_without_bounds_stay_inside_the_space():
     ("call", "message"),
     [
         (lambda play: play(small_ppo()), "env first"),
-        (lambda play: play("CartPole-v1", "model.zip"), "takes an rlnb model"),
+        (lambda play: play("CartPole-v1", "model.zip"), r"rlnb.load\(path\)"),
         (lambda play: play("Cartpole"), "Did you mean 'CartPole-v1'"),
         (lambda play: play(3), "env must be an id"),
         (lambda play: play("Acrobot-v1", small_ppo()), "Observation spaces do not match"),

@@ -41,6 +41,7 @@ def test_it_learns_a_teachers_choices_on_the_fused_engine(algorithm, briefly):
 
 
 @pytest.mark.parametrize("algorithm", ["PPO", "SAC", "TD3", "TQC", "CrossQ"])
+@pytest.mark.slow
 def test_it_learns_a_teachers_box_actions_from_raw_observations(algorithm, briefly):
     model = taught(algorithm, steer, "box", rlnb.VecNormalize)
     assert np.abs(model.act(POINTS) - (0.5 + 0.5 * POINTS[:, :2])).mean() < 0.1

@@ -228,6 +228,7 @@ def test_evaluating_on_the_training_env_leaves_its_statistics_alone():
 
 
 @pytest.mark.parametrize("variant", ["ppo", "ppo-torch", "ppo-sde", "dqn", "td3"])
+@pytest.mark.slow
 def test_models_in_threads_and_onlookers_do_not_disturb_each_other(variant, tmp_path):
     models = [make(variant), make(variant)]
     threads = [threading.Thread(target=model.learn, args=(10 * TOTAL,)) for model in models]

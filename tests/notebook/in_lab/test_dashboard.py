@@ -1,11 +1,14 @@
 import re
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from .looking import BLUE, button, eventually, pixels, saved_picture, where
 
 MOVES = "steps = model.num_timesteps\ntime.sleep(0.2)"
+
+pytestmark = pytest.mark.slow
 
 
 def wait_for_the_curve_to_grow(output):

@@ -1,9 +1,12 @@
 import runpy
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from .looking import button, saved_picture
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_panel_exports_shows_its_check_and_offers_the_file(notebook):

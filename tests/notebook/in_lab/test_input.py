@@ -1,5 +1,6 @@
 """Keys and clicks in any widget: where they go, and when they must wait."""
 
+import pytest
 from playwright.sync_api import expect
 
 from .looking import button
@@ -17,6 +18,8 @@ RECORD_COMMANDS = """() => {
     window.record ??= (_, { id }) => window.executed.push(id);
     window.jupyterapp.commands.commandExecuted.connect(window.record);
 }"""
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_control_has_a_name_and_keeps_its_keys_from_jupyterlab(notebook):

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from .looking import BLUE, button, eventually, pixels, where
@@ -17,6 +18,8 @@ class Wide(NoiseEnv):
 env = rlnb.VecNormalize(rlnb.make_vec_env(lambda: Wide(gym.spaces.Box(-2, 2, (376,))), seed=0))
 """
 STATISTICS = "[[*env.obs_rms.mean, env.ret_rms.mean], np.sqrt([*env.obs_rms.var, env.ret_rms.var]).tolist()]"
+
+pytestmark = pytest.mark.slow
 
 
 def shown_statistics(output):

@@ -15,6 +15,8 @@ rlnb.compare({{{LONG!r}: lambda env, seed: rlnb.A2C("MlpPolicy", env, seed=seed)
 CUT_TEXT = """widget => [widget, ...widget.querySelectorAll("b, span, div:not(.u-wrap, .uplot, .rlnb-plot), label")]
     .filter(each => each.clientWidth && each.scrollWidth > each.clientWidth + 1).map(each => each.className)"""
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def narrow(notebook):

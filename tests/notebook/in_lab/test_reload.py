@@ -14,6 +14,8 @@ variants = {"only": lambda env, seed: stall() or rlnb.A2C("MlpPolicy", env, seed
 rlnb.compare(variants, "CartPole-v1", seeds=2, total_timesteps=50, n_eval_episodes=1, backend="serial")
 """
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("code", "saved_first", "meanwhile", "in_the_end", "value"),

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from .looking import BLUE, eventually, pixels, saved_picture, where
@@ -31,6 +32,8 @@ def space(trial):
     return {"n_steps": trial.suggest_int("n_steps", 4, 8)}
 rlnb.tune("A2C", "CartPole-v1", n_trials=4, total_timesteps=80, space=space, n_eval_episodes=1, backend="serial")
 """
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_comparison_of_a_cells_code_is_watched_in_workers_and_saved(notebook, slow):

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from .looking import eventually
@@ -15,6 +16,8 @@ def write(steps):
         logger.dump(step)
     logger.close()
 """
+
+pytestmark = pytest.mark.slow
 
 
 def test_it_is_proxied_refreshes_itself_forgets_deleted_runs_and_is_shared(notebook):

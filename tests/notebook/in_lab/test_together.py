@@ -4,9 +4,12 @@ import re
 import socket
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from .looking import BLUE, button, eventually, pixels, saved_picture, where
+
+pytestmark = pytest.mark.slow
 
 
 def test_static_mode_and_plots_give_one_picture_each(notebook):

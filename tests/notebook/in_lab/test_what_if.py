@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from .looking import BLUE, eventually, pixels, saved_picture, where
@@ -6,6 +7,8 @@ ORANGE = (230, 159, 0)
 CELL = (
     "tried = rlnb.what_if('CartPole-v1', {'gravity': (1.0, 50.0), 'gamma': None}, compiled=True, total_timesteps=8192)"
 )
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_slider_adds_a_band_and_a_picture_is_left(notebook):

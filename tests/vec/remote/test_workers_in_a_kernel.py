@@ -87,6 +87,7 @@ import torch
 """
 
 
+@pytest.mark.slow
 def test_envs_from_a_cell_work_in_workers(kernel):
     kernel.run(CELL)
     for make in (
@@ -129,6 +130,7 @@ def test_workers_live_on_in_step_after_interrupts(kernel):
         assert kernel.run("", "env.env_method('call', os.getpid)") == pids
 
 
+@pytest.mark.slow
 def test_a_second_interrupt_gets_out_of_training_on_a_hung_env(kernel):
     cell = """
 env = rlnb.SubprocVecEnv([partial(Echo, 0, worker_envs.hangs, 3, 'hung')])
