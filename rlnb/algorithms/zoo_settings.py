@@ -42,7 +42,7 @@ def zoo_settings(path: Path, env: Any, cls: Any, overrides: dict[str, Any]) -> d
         )
     given = {name: value for name, value in overrides.items() if value is not None or name in cls._declared}
     if given.get("policy_kwargs"):
-        given["policy_kwargs"] = settings.get("policy_kwargs", {}) | given["policy_kwargs"]
+        given["policy_kwargs"] = (settings.get("policy_kwargs") or {}) | given["policy_kwargs"]
     settings |= {"budget" if name == "n_timesteps" else name: value for name, value in given.items()}
     if "budget" not in settings:
         raise UsageError(f"{str(path)!r} has no n_timesteps. Give the steps to train for: budget=100_000.")

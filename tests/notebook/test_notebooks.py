@@ -12,6 +12,8 @@ from nbclient.exceptions import CellExecutionError
 from nbconvert import HTMLExporter
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
+from rlnb.commands.lab import copy_course
+
 ROOT = Path(__file__).parents[2]
 COURSE = ROOT / "notebooks"
 LESSONS = sorted(COURSE.glob("*.ipynb"))
@@ -130,3 +132,13 @@ def test_the_first_lesson_solves_cartpole_and_its_html_has_the_picture(tmp_path)
     ]
     html = HTMLExporter().from_notebook_node(notebook)[0]
     assert dashboard["image/png"] in re.findall(r'src="data:image/png;base64,([^"]+)"', html)
+
+
+def test_a_folder_from_the_first_release_only_gains_lessons(tmp_path):
+    names = "first_agent environments normalisation inside_ppo off_policy hindsight your_own_env is_it_better shipping"
+    released = [tmp_path / f"{number:02}_{name}.ipynb" for number, name in enumerate(names.split(), 1)]
+    for path in released:
+        path.write_text("my work")
+    copy_course(tmp_path)
+    assert [path.name for path in sorted(tmp_path.glob("*.ipynb"))] == [path.name for path in LESSONS]
+    assert {path.read_text() for path in released} == {"my work"}
