@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlnb.engines.fused.kernels.encoding import Function, Kernel
+from rlnb.engines.fused.kernels.matmul import THIN
 
 
 @dataclass(eq=False)
@@ -213,13 +214,14 @@ class Builder:
         a, b = (self.contiguous(view) if _is_broadcast(view) else view for view in (a, b))
         a, b = (view._replace(strides=_with_unit_strides(view)) for view in (a, b))
         sizes, out = (repeats, rows, columns, inner), (rows * columns, columns, 1)
-        is_dot_products = columns <= 2 and a.strides[2] == b.strides[1] == 1
-        if bias is None and columns < min(rows, 16) and not is_dot_products:  # The longer side fills the vectors.
+        is_dot_products = columns <= min(THIN, inner // 6) and a.strides[2] == b.strides[1] == 1
+        # The longer side fills the vectors.
+        if columns == 1 or (bias is None and columns < min(rows, 16) and not is_dot_products):
             a, b = b.permuted((0, 2, 1)), a.permuted((0, 2, 1))
             sizes, out = (repeats, columns, rows, inner), (rows * columns, 1, columns)
         added = self.constant(0) if bias is None else self.contiguous(bias)
         reads = [Operand(view.buffer, view.offset, view.strides) for view in (a, b)]
-        reads.append(Operand(added.buffer, added.offset, (0, 0, int(bias is not None))))
+        reads.append(Operand(added.buffer, added.offset, (0, 0, int(bias is not None and columns > 1))))
         return self._emit(Kernel.MATMUL, Function.PRODUCT, sizes, out, reads, (repeats, rows, columns))
 
     def index(self, function: Function, whole: View, dim: int, indices: View, source: View | None = None) -> View:

@@ -2,6 +2,8 @@
 
 import math
 
+from numpy import float32 as f32
+
 from rlnb.engines.fused.kernels.compiling import Floats, Words, kernel
 from rlnb.engines.fused.kernels.encoding import (
     COLUMN_STRIDE,
@@ -24,25 +26,54 @@ from rlnb.engines.fused.kernels.simd import (
     load_up_to,
     repeated,
     store,
-    total,
+    store_up_to,
+    totals,
     transpose_square,
     where,
 )
 
 TILE_ROWS = 6
+# Up to this many rows or columns, dot products are quicker than tiles, unless the inner size is very small.
+THIN = 8
 
 
 @kernel
-def _dot_products(row: Words, out: Floats, a: Floats, b: Floats, floor: float) -> None:
-    """For one env's observation or an output layer, where most of a tile would be wasted."""
-    bias, inner = floats_at(row[C]), row[INNER]
-    for i in range(row[ROWS]):
-        for j in range(row[COLUMNS]):
-            sums, a_start, b_start = repeated(0), i * row[A + ROW_STRIDE], j * row[B + COLUMN_STRIDE]
-            for k in range(0, inner, LANES):
-                sums = sums + load_up_to(a, a_start + k, inner - k) * load_up_to(b, b_start + k, inner - k)
-            value = total(sums) + bias[j * row[C + COLUMN_STRIDE]]
-            out[i * row[OUT + ROW_STRIDE] + j * row[OUT + COLUMN_STRIDE]] = floor if value < floor else value
+def _dot_products(row: Words, out: Floats, a: Floats, b: Floats, floor: f32) -> None:
+    """For a few observations or an output layer, where packing b would cost too much or most of a tile be wasted."""
+    bias, inner, across, spare = floats_at(row[C]), row[INNER], row[B + COLUMN_STRIDE], floats_at(row[D])
+    rows, columns, down, bias_across = row[ROWS], row[COLUMNS], row[A + ROW_STRIDE], row[C + COLUMN_STRIDE]
+    out_down, out_across = row[OUT + ROW_STRIDE], row[OUT + COLUMN_STRIDE]
+    whole, rest = inner - inner % LANES, inner % LANES
+    for left in range(0, columns, 4):
+        # Past the end, the last column is computed again.
+        last = min(4, columns - left) - 1
+        b0, b1, b2, b3 = (
+            left * across,
+            (left + min(1, last)) * across,
+            (left + min(2, last)) * across,
+            (left + last) * across,
+        )
+        biases = load_up_to(bias, left, last + 1) if bias_across else repeated(bias[0])
+        for i in range(rows):
+            s0 = s1 = s2 = s3 = repeated(0)
+            k = 0
+            while k < whole:
+                values = load(a, i * down + k)
+                s0, s1 = s0 + values * load(b, b0 + k), s1 + values * load(b, b1 + k)
+                s2, s3 = s2 + values * load(b, b2 + k), s3 + values * load(b, b3 + k)
+                k += LANES
+            if rest:
+                values = load_up_to(a, i * down + k, rest)
+                s0, s1 = s0 + values * load_up_to(b, b0 + k, rest), s1 + values * load_up_to(b, b1 + k, rest)
+                s2, s3 = s2 + values * load_up_to(b, b2 + k, rest), s3 + values * load_up_to(b, b3 + k, rest)
+            sums = totals(s0, s1, s2, s3) + biases
+            sums, to = where(sums < floor, floor, sums), i * out_down + left * out_across
+            if last == 3 and out_across == 1:
+                store_up_to(out, to, 4, sums)
+            else:
+                store(spare, 0, sums)
+                for j in range(last + 1):
+                    out[to + j * out_across] = spare[j]
 
 
 @kernel
@@ -72,14 +103,18 @@ def matmul(row: Words, out: Floats, a: Floats, b: Floats) -> None:
     """
     rows, inner, columns = row[ROWS], row[INNER], row[COLUMNS]
     down, across = row[A + ROW_STRIDE], row[A + COLUMN_STRIDE]
-    floor = 0.0 if row[FUNCTION] == Function.PRODUCT_RELU else -math.inf
-    if (columns <= 2 or (rows <= 2 and inner > 8)) and across == 1 and row[B + ROW_STRIDE] == 1:
+    floor = f32(0.0 if row[FUNCTION] == Function.PRODUCT_RELU else -math.inf)
+    if min(rows, columns) <= min(THIN, inner // 6) and across == 1 and row[B + ROW_STRIDE] == 1:
         _dot_products(row, out, a, b, floor)
         return
     out_down, out_across, strip = row[OUT + ROW_STRIDE], row[OUT + COLUMN_STRIDE], floats_at(row[D])
     for left in range(0, columns, LANES):
-        _pack(row, b, left, strip)
         width, biases = min(LANES, columns - left), floats_at(row[C])
+        source, first, stride = b, left, row[B + ROW_STRIDE]
+        # A strip that is read only once or twice is not worth copying.
+        if rows > 2 * TILE_ROWS or width < LANES or row[B + COLUMN_STRIDE] != 1:
+            _pack(row, b, left, strip)
+            source, first, stride = strip, 0, LANES
         bias = load_up_to(biases, left, width) if row[C + COLUMN_STRIDE] else repeated(biases[0])
         is_direct = width == LANES and out_across == 1
         for top in range(0, rows, TILE_ROWS):
@@ -89,7 +124,7 @@ def matmul(row: Words, out: Floats, a: Floats, b: Floats) -> None:
             s0 = s1 = s2 = s3 = s4 = s5 = bias
             place = top * down
             for k in range(inner):
-                values = load(strip, k * LANES)
+                values = load(source, first + k * stride)
                 s0, s1 = s0 + values * a[place], s1 + values * a[place + r1 * down]
                 s2, s3 = s2 + values * a[place + r2 * down], s3 + values * a[place + r3 * down]
                 s4, s5 = s4 + values * a[place + r4 * down], s5 + values * a[place + last * down]

@@ -177,6 +177,27 @@ def store(_: Any, floats: Any, index: Any, values: Any) -> Any:
 
 
 @intrinsic
+def totals(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Each vector's `total`, in the first four lanes. Together they take far fewer shuffles than one by one."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def added(left: Any, right: Any, picks: list[int], distance: int) -> Any:
+            return builder.fadd(*(_shuffled(builder, left, right, [i + by for i in picks]) for by in (0, distance)))
+
+        # Each vector is first folded to one register. Then each group of four lanes gets one sum of each vector.
+        size = LANES // 2
+        s0, s1, s2, s3 = (added(each, each, [*range(size)], size) for each in arguments)
+        pairs = [group + i for group in range(0, size, 4) for i in (0, size, 1, size + 1)]
+        fours = [group + i for group in range(0, size, 4) for i in (0, 1, size, size + 1)]
+        sums = added(added(s0, s1, pairs, 2), added(s2, s3, pairs, 2), fours, 2)
+        while (half := sums.type.count // 2) >= 4:
+            sums = added(sums, sums, [*range(half)], half)
+        return _shuffled(builder, sums, sums.type(None), [*range(4), *[4] * (LANES - 4)])
+
+    return _vector(*[_vector] * 4), build
+
+
+@intrinsic
 def load_up_to(_: Any, floats: Any, index: Any, count: Any) -> Any:
     """Like `load`, but it reads at most `count` numbers, and the other lanes are zero."""
 
