@@ -1,4 +1,4 @@
-"""The second thread, which takes half of each large instruction while a wide network trains."""
+"""The second thread, which runs one part of each fork while a network trains."""
 
 import ctypes
 import os

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlnb.engines.fused.kernels.encoding import Function, Kernel
-from rlnb.engines.fused.kernels.matmul import THIN
+from rlnb.engines.fused.kernels.encoding import THIN, Function, Kernel
 
 
 @dataclass(eq=False)
@@ -71,6 +71,12 @@ class Operand(NamedTuple):
     strides: tuple[int, ...] = (0, 0, 1)
 
 
+class Side(Enum):
+    """An instruction's place in a fork: in the part for the helper thread, or in the one that runs beside it."""
+
+    ALONE, OFFERED, OWN = range(3)
+
+
 @dataclass(eq=False)
 class Instruction:
     kernel: Kernel
@@ -80,7 +86,7 @@ class Instruction:
     operands: list[Operand]
     # How many of the operands, from the first, it writes.
     results: int = 1
-    is_offered: bool = False
+    side: Side = Side.ALONE
 
     def written(self) -> list[Buffer]:
         return [each.buffer for each in self.operands[: self.results]]

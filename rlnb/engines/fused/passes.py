@@ -3,11 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
-from rlnb.engines.fused.instructions import Buffer, Instruction, Operand, Step, TorchCall
+from rlnb.engines.fused.instructions import Buffer, Instruction, Operand, Side, Step, TorchCall
 from rlnb.engines.fused.kernels.encoding import Function, Kernel
-
-# Below this many multiplications in a product, or elements in another instruction, sharing it gains nothing.
-SHARED_PRODUCT, SHARED_ELEMENTS = 2**19, 2**14
 
 
 def _is(step: Step, kernel: Kernel) -> bool:
@@ -97,43 +94,33 @@ def _reads_only_in_place(step: Step, target: Operand) -> bool:
     return is_whole and all(each.offset == target.offset and (each.strides[2] or step.sizes[2] == 1) for each in reads)
 
 
-def in_halves(step: Instruction, tile_rows: int, alignment: int) -> list[Instruction]:
-    """A large instruction as two that can run side by side. Each element is computed just as it would be in one."""
-    _, rows, columns, inner = step.sizes
-    if step.kernel in (Kernel.ELEMENTWISE, Kernel.ADAM) and columns >= SHARED_ELEMENTS:
-        axis, half, shifted = 2, columns // 2 // alignment * alignment, range(len(step.operands))
-    elif step.kernel == Kernel.MATMUL and rows >= 32 and rows * columns * max(inner, 32) >= SHARED_PRODUCT:
-        axis, half, shifted = 1, round(rows / 2 / tile_rows) * tile_rows, range(2)
-    else:
-        return [step]
-    operands = [
-        each._replace(offset=each.offset + half * each.strides[axis]) if index in shifted else each
-        for index, each in enumerate(step.operands)
-    ]
-    first, second = ([*step.sizes[:axis], size, *step.sizes[axis + 1 :]] for size in (half, step.sizes[axis] - half))
-    return [replace(step, sizes=tuple(second), operands=operands, is_offered=True), replace(step, sizes=tuple(first))]  # type: ignore[arg-type]
-
-
 def memory_plan(steps: list[Step], kept: set[Buffer], alignment: int) -> tuple[dict[Buffer, int], int]:
     """Where each buffer starts in the program's memory, and that memory's size.
 
-    A temporary takes the place of the one that was freed last, which is likely to be in the cache.
+    A temporary takes the place of the one that was freed last, which is likely to be in the cache. Each thread
+    reuses only its own temporaries, and one that both use keeps its place.
     """
     starts: dict[Buffer, int] = {}
     last_use = {buffer: index for index, step in enumerate(steps) for buffer in step.buffers()}
-    free: dict[int, list[int]] = {}
+    offered, others = set[Buffer](), set[Buffer]()
+    for step in steps:
+        (offered if isinstance(step, Instruction) and step.side is Side.OFFERED else others).update(step.buffers())
+    free: dict[tuple[bool, int], list[int]] = {}
     end = 0
 
     def room(buffer: Buffer) -> int:
         return -(-max(buffer.size, 1) // alignment) * alignment
 
+    def places_for(buffer: Buffer) -> list[int]:
+        return free.setdefault((buffer in offered, room(buffer)), [])
+
     def place(buffer: Buffer) -> None:
         nonlocal end
         if buffer not in starts and buffer.address is None:
-            starts[buffer] = free[room(buffer)].pop() if free.get(room(buffer)) else end
+            starts[buffer] = places_for(buffer).pop() if places_for(buffer) else end
             end = max(end, starts[buffer] + room(buffer))
 
-    permanent = dict.fromkeys([*kept, *(buffer for buffer in last_use if buffer.values is not None)])
+    permanent = dict.fromkeys([*kept, *(b for b in last_use if b.values is not None or (b in offered and b in others))])
     for buffer in permanent:
         place(buffer)
     for index, step in enumerate(steps):
@@ -153,5 +140,5 @@ def memory_plan(steps: list[Step], kept: set[Buffer], alignment: int) -> tuple[d
         for buffer in step.buffers():
             place(buffer)
         for buffer in dying:
-            free.setdefault(room(buffer), []).append(starts[buffer])
+            places_for(buffer).append(starts[buffer])
     return starts, end

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rlnb.engines.fused import helper_thread, passes
-from rlnb.engines.fused.instructions import Buffer, Instruction, Step, TorchCall, View
+from rlnb.engines.fused import helper_thread, passes, sharing
+from rlnb.engines.fused.instructions import Buffer, Instruction, Side, Step, TorchCall, View
 from rlnb.engines.fused.kernels import encoding
 from rlnb.engines.fused.kernels.interpreter import LENGTH, compiled
 from rlnb.engines.fused.kernels.matmul import TILE_ROWS
@@ -23,7 +24,7 @@ from rlnb.engines.trees import map_tree, tensors_in
 
 # The matmul kernel has been timed on x86 only. Elsewhere BLAS may have a matrix unit to itself, as on Apple's chips.
 SMALLEST_FOR_BLAS = 512 if "+avx2" in CPU_FEATURES else 128
-# With fewer multiplications than this in a replay, the helper thread is not woken.
+# With fewer multiplications than this in a replay, no product is halved for the helper thread.
 THREADED_WORK = 2**24
 _CACHE_LINE = 16
 
@@ -79,7 +80,8 @@ class _Assembler:
         self._views = {id(tensor): self._lowering.view(tensor) for tensor in ends}
         kept = {view.buffer for view in [*self._views.values(), *(each[1] for each in self._lowering.converted)]}
         steps = passes.without_dead_code(self._lowering.steps, kept)
-        self._steps = passes.without_copies(passes.with_relu_in_products(steps, kept), kept)
+        steps = passes.without_copies(passes.with_relu_in_products(steps, kept), kept)
+        self._steps = sharing.with_branches_forked(steps)
         self._starts, size = passes.memory_plan(self._steps, kept, _CACHE_LINE)
         self._memory = _aligned(size + 1)
         for buffer, start in self._starts.items():
@@ -88,7 +90,8 @@ class _Assembler:
         self._products = [
             s.sizes for s in self._steps if isinstance(s, Instruction) and s.kernel == encoding.Kernel.MATMUL
         ]
-        self._wakes_helper = sum(map(math.prod, self._products)) >= THREADED_WORK
+        self._is_wide = sum(map(math.prod, self._products)) >= THREADED_WORK
+        self._wakes_helper = self._is_wide or any(type(s) is Instruction and s.side is Side.OWN for s in self._steps)
         strip = (max((sizes[3] for sizes in self._products), default=0) + TILE_ROWS) * LANES
         self._scratch = [_aligned(strip), _aligned(strip)]
         self._tables: list[int] = []
@@ -111,17 +114,25 @@ class _Assembler:
         rows = []
         for each in instructions:
             # An optimiser's step finds the helper still awake after a large gradient.
-            is_shared = self._wakes_helper or each.kernel == encoding.Kernel.ADAM
-            rows += passes.in_halves(each, TILE_ROWS, LANES) if is_shared else [each]
-        table = np.zeros((1 + len(rows), encoding.WIDTH), np.int64)
-        table[0, LENGTH] = len(rows)
+            is_shared = self._is_wide or each.kernel == encoding.Kernel.ADAM
+            rows += sharing.in_halves(each, TILE_ROWS, LANES) if is_shared else [each]
+        runs, lines = [list(run) for _, run in groupby(rows, attrgetter("side"))], list[list[int]]()
+        for index, run in enumerate(runs):
+            if run[0].side is Side.OFFERED:
+                lines.append([encoding.Kernel.FORK, len(run), len(runs[index + 1])])
+            lines += map(self._words, run)
+        table = np.zeros((1 + len(lines), encoding.WIDTH), np.int64)
+        table[0, LENGTH] = len(lines)
         helper_thread.fill_header(table[0])
-        for row, each in zip(table[1:], rows, strict=True):
-            words = [each.kernel, each.function, *each.sizes, encoding.OFFERED * each.is_offered, 0]
-            words += [word for o in each.operands for word in (self._address(o.buffer) + 4 * o.offset, *o.strides)]
-            words += [self._scratch[each.is_offered].ctypes.data] * (each.kernel == encoding.Kernel.MATMUL)
+        for row, words in zip(table[1:], lines, strict=True):
             row[: len(words)] = words
         return table
+
+    def _words(self, step: Instruction) -> list[int]:
+        words = [step.kernel, step.function, *step.sizes, 0, 0]
+        words += [word for o in step.operands for word in (self._address(o.buffer) + 4 * o.offset, *o.strides)]
+        scratch = self._scratch[step.side is Side.OFFERED]
+        return words + [scratch.ctypes.data] * (step.kernel == encoding.Kernel.MATMUL)
 
     def _torch_call(self, call: TorchCall) -> Callable[[], bool]:
         operation, written = call.operation, call.operation.written()

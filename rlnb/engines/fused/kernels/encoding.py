@@ -6,13 +6,17 @@ The first operand is the result. All values are float32, including booleans and 
 
 from enum import IntEnum, auto
 
-KERNEL, FUNCTION, REPEATS, ROWS, COLUMNS, INNER, SHARING = range(7)
+KERNEL, FUNCTION, REPEATS, ROWS, COLUMNS, INNER = range(6)
 ADDRESS, REPEAT_STRIDE, ROW_STRIDE, COLUMN_STRIDE = range(4)
 OUT, A, B, C, D, E, F, G = OPERANDS = range(8, 40, 4)
 WIDTH = 40
+# With up to this many rows or columns, and six times that inner size, dot products are quicker than a tiled product.
+THIN = 8
 
-# The values of the SHARING word. An OFFERED instruction may run in the helper thread, beside the one that follows it.
-ALONE, OFFERED, FINISHED = range(3)
+# A FORK's words: how many of the next instructions the helper thread may run, how many of those after them run
+# meanwhile, and what has come of the first.
+OFFERED_COUNT, OWN_COUNT, OUTCOME = range(1, 4)
+PENDING, FINISHED, CHECK_FAILED = range(3)
 # A table of watched memory holds a count, the index of the first word found changed, then (address, word) pairs.
 # With READ_AGAIN in place of that index, the kernel notes the words instead of comparing them.
 FIRST_CHANGE, READ_AGAIN = 1, -1
@@ -27,6 +31,7 @@ class Kernel(IntEnum):
     ADAM = auto()
     CHECK = auto()
     QUANTILES = auto()
+    FORK = auto()
 
 
 class Function(IntEnum):

@@ -1,8 +1,8 @@
-"""The loop that runs a table of instructions, and shares the large ones with a helper thread.
+"""The loop that runs a table of instructions, and shares its forks with a helper thread.
 
-The main thread offers an instruction by writing its address to a shared slot, runs the next one, and then takes the
-offer back unless the helper has claimed it. So it never waits for a helper that is asleep, and who runs an
-instruction changes no result.
+The main thread offers a fork's first part by writing the fork's address to a shared slot, runs the second part, and
+then takes the offer back unless the helper has claimed it. So it never waits for a helper that is asleep, and who runs
+an instruction changes no result.
 """
 
 from collections.abc import Callable
@@ -10,18 +10,21 @@ from functools import cache
 from typing import NamedTuple
 
 from rlnb.engines.fused.kernels import strided
-from rlnb.engines.fused.kernels.compiling import compile_whole, entry_point, source_version
+from rlnb.engines.fused.kernels.compiling import compile_whole, entry_point, kernel, source_version
 from rlnb.engines.fused.kernels.elementwise import adam, elementwise, quantile_pairs
 from rlnb.engines.fused.kernels.encoding import (
+    CHECK_FAILED,
     FINISHED,
     FIRST_CHANGE,
     KERNEL,
-    OFFERED,
+    OFFERED_COUNT,
     OUT,
+    OUTCOME,
+    OWN_COUNT,
+    PENDING,
     READ_AGAIN,
     REPEAT_STRIDE,
     REPEATS,
-    SHARING,
     WIDTH,
     A,
     B,
@@ -43,6 +46,34 @@ class EntryPoints(NamedTuple):
     words_match: Callable[[int], int]
 
 
+@kernel
+def _run_rows(first: int, last: int) -> bool:
+    """From one address to another, both included. False if a check failed."""
+    for address in range(first, last + 1, ROW_BYTES):
+        row = words_at(address)
+        kind = row[KERNEL]
+        if kind == Kernel.ELEMENTWISE:
+            elementwise(row)
+        elif kind == Kernel.ADAM:
+            adam(row)
+        elif kind == Kernel.QUANTILES:
+            quantile_pairs(row)
+        elif kind == Kernel.INDEX or kind == Kernel.CHECK:
+            if not (strided.index(row) if kind == Kernel.INDEX else strided.check(row)):
+                return False
+        else:
+            for i in range(row[REPEATS]):
+                out = floats_at(row[OUT] + 4 * i * row[OUT + REPEAT_STRIDE])
+                a = floats_at(row[A] + 4 * i * row[A + REPEAT_STRIDE])
+                if kind == Kernel.COPY:
+                    strided.copy(row, out, a)
+                elif kind == Kernel.REDUCE:
+                    strided.reduce(row, out, a)
+                else:
+                    matmul(row, out, a, floats_at(row[B] + 4 * i * row[B + REPEAT_STRIDE]))
+    return True
+
+
 @cache
 def compiled() -> EntryPoints:
     return compile_whole(_compile)
@@ -54,56 +85,38 @@ def _compile() -> EntryPoints:
 
     def run(table: int) -> int:
         header = words_at(table)
-        slot, following, end = words_at(header[SLOT]), table + ROW_BYTES, table + ROW_BYTES * (1 + header[LENGTH])
-        offer, is_waiting = 0, False
-        while True:
-            # Choose the next instruction.
-            if header[PATIENCE]:
-                for _ in range(header[PATIENCE]):
-                    address = peek(slot, 0)
-                    if address and exchange(slot, 0, address, 0):
-                        break
-                    call(header[YIELD])
-                else:
-                    return version
-            elif is_waiting:
-                address, offer, is_waiting = offer, 0, False
-                if not exchange(slot, 0, address, 0):
-                    while peek(words_at(address), SHARING) != FINISHED:
-                        call(header[YIELD])
-                    words_at(address)[SHARING] = OFFERED
-                    continue
-            elif following == end:
-                return version
+        slot, address, end = words_at(header[SLOT]), table + ROW_BYTES, table + ROW_BYTES * (1 + header[LENGTH])
+        looks = header[PATIENCE]
+        while looks:  # Only in the helper thread.
+            offer = peek(slot, 0)
+            if offer and exchange(slot, 0, offer, 0):
+                has_passed = _run_rows(offer + ROW_BYTES, offer + ROW_BYTES * words_at(offer)[OFFERED_COUNT])
+                outcome = FINISHED if has_passed else CHECK_FAILED
+                exchange(words_at(offer), OUTCOME, PENDING, outcome)
+                looks = header[PATIENCE]
             else:
-                address, following, is_waiting = following, following + ROW_BYTES, offer != 0
-                if words_at(address)[SHARING] == OFFERED and exchange(slot, 0, 0, address):
-                    offer = address
-                    continue
-
+                call(header[YIELD])
+                looks -= 1
+        while address != end:
             row = words_at(address)
-            kind = row[KERNEL]
-            if kind == Kernel.ELEMENTWISE:
-                elementwise(row)
-            elif kind == Kernel.ADAM:
-                adam(row)
-            elif kind == Kernel.QUANTILES:
-                quantile_pairs(row)
-            elif kind == Kernel.INDEX or kind == Kernel.CHECK:
-                if not (strided.index(row) if kind == Kernel.INDEX else strided.check(row)):
-                    return 0
+            if row[KERNEL] == Kernel.FORK:
+                row[OUTCOME], last_offered = PENDING, address + ROW_BYTES * row[OFFERED_COUNT]
+                last = last_offered + ROW_BYTES * row[OWN_COUNT]
+                is_offered = exchange(slot, 0, 0, address)
+                has_passed = _run_rows(last_offered + ROW_BYTES, last)
+                if is_offered and not exchange(slot, 0, address, 0):
+                    while peek(row, OUTCOME) == PENDING:
+                        call(header[YIELD])
+                    has_passed &= row[OUTCOME] == FINISHED
+                else:
+                    has_passed &= _run_rows(address + ROW_BYTES, last_offered)
+                address = last
             else:
-                for i in range(row[REPEATS]):
-                    out = floats_at(row[OUT] + 4 * i * row[OUT + REPEAT_STRIDE])
-                    a = floats_at(row[A] + 4 * i * row[A + REPEAT_STRIDE])
-                    if kind == Kernel.COPY:
-                        strided.copy(row, out, a)
-                    elif kind == Kernel.REDUCE:
-                        strided.reduce(row, out, a)
-                    else:
-                        matmul(row, out, a, floats_at(row[B] + 4 * i * row[B + REPEAT_STRIDE]))
-            if header[PATIENCE]:
-                exchange(row, SHARING, OFFERED, FINISHED)
+                has_passed = _run_rows(address, address)
+            if not has_passed:
+                return 0
+            address += ROW_BYTES
+        return version
 
     def words_match(table: int) -> int:
         words = words_at(table)

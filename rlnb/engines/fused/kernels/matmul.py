@@ -13,6 +13,7 @@ from rlnb.engines.fused.kernels.encoding import (
     OUT,
     ROW_STRIDE,
     ROWS,
+    THIN,
     A,
     B,
     C,
@@ -33,8 +34,6 @@ from rlnb.engines.fused.kernels.simd import (
 )
 
 TILE_ROWS = 6
-# Up to this many rows or columns, dot products are quicker than tiles, unless the inner size is very small.
-THIN = 8
 
 
 @kernel
