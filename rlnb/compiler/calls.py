@@ -6,7 +6,7 @@ import inspect
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, EnumType, Flag
 from functools import cache, lru_cache
 from types import CodeType, FunctionType, MethodType
 from typing import Any
@@ -28,6 +28,7 @@ _ADVICE = {
     "random": _OWN_GENERATOR,
     "numpy.random._generator": "Draw with the methods of self.np_random that docs/compiling.md lists",
     "numpy.random": _OWN_GENERATOR,
+    "collections": "Use a plain dict, with .get(key, 0) for a key that may be missing",
     "time": "Count steps in place of reading the clock, and do not wait",
     "pygame": "Draw only in render(), and make the env with render_mode='rgb_array'",
     "numpy": "Write it with loops, arithmetic or the NumPy functions that docs/compiling.md lists",
@@ -155,6 +156,9 @@ class Calls(Flow):
             return self.call_value(constant(function.__func__), [self.lift(function.__self__), *arguments], keywords)
         if isinstance(function, FunctionType) and not is_foreign(function):
             return self._call_function(function, arguments, keywords)
+        if isinstance(function, EnumType) and not issubclass(function, Flag) and "_missing_" not in vars(function):
+            members: Any = function
+            return self.invoke(Enum, constant(tuple((each.value, each) for each in members)), *arguments)
         if isinstance(function, type) and not is_foreign(function) and not issubclass(function, Enum | Exception):
             return self._construct(function, arguments, keywords)
         if isinstance(inner := getattr(function, "__wrapped__", None), FunctionType) and not is_foreign(inner):
@@ -269,8 +273,8 @@ def _kinds(values: Sequence[Value]) -> list[object]:
 def _is_pure(function: Any) -> bool:
     owner = getattr(function, "__self__", None)
     if isinstance(function, type):
-        return function in (int, float, bool, str, np.dtype, np.iinfo, np.finfo) or issubclass(
-            function, np.generic | Enum
+        return function in (int, float, bool, str, np.dtype, np.iinfo, np.finfo) or (
+            issubclass(function, np.generic | Enum) and function is not Enum
         )
     return owner is math or isinstance(owner, str | bytes) or isinstance(function, np.ufunc) or function in (ord, chr)
 

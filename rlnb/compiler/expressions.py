@@ -2,10 +2,14 @@
 
 import ast
 import builtins
+import inspect
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from rlnb.compiler import containers
 from rlnb.compiler.calls import Method, Nested
@@ -210,17 +214,26 @@ class Expressions(Operators):
         evaluate = partial(self.unchanging, is_deep=is_numpy) if only_reads else self.evaluate
         arguments, keywords = list[Value](), dict[str, Value]()
         for each in node.args:
-            arguments += self._spread(self.evaluate(each.value)) if isinstance(each, ast.Starred) else [evaluate(each)]
+            if isinstance(each, ast.Starred):
+                arguments += self._spread(self.evaluate(each.value), function, node)
+            else:
+                arguments.append(evaluate(each))
         for keyword in node.keywords:
             value = evaluate(keyword.value)
             keywords |= {keyword.arg: value} if keyword.arg else self._named(value)
         self.stack[-1].node = node
         return self.call_value(callee, arguments, keywords)
 
-    def _spread(self, value: Value) -> list[Value]:
-        if not isinstance((value := self.plain(value)).kind, Tuple):
-            raise Refusal("* in a call needs a tuple of a fixed length. Pass the items one by one: f(x[0], x[1])")
-        return items_of(value)
+    def _spread(self, value: Value, function: Any, call: ast.Call) -> list[Value]:
+        """An array or a list must have as many items as the function has parameters left."""
+        if isinstance((value := self.plain(value)).kind, Tuple):
+            return items_of(value)
+        if function is math.hypot:
+            return [self.invoke(np.linalg.norm, value)]
+        count, stars = _parameter_count(function), sum(isinstance(each, ast.Starred) for each in call.args)
+        if count is None or stars > 1 or call.keywords:
+            raise Refusal("This * needs a tuple of a fixed length. Pass the items one by one: f(x[0], x[1])")
+        return containers.unpacked(self, value, count - len(call.args) + 1)
 
     def _named(self, value: Value) -> dict[str, Value]:
         kind = (value := self.plain(value)).kind
@@ -289,6 +302,20 @@ class Expressions(Operators):
         self.stack.append(frame)
         through([step for clause in generator.clauses for step in (clause, *clause.ifs)])
         self.stack.pop()
+
+
+def _parameter_count(function: Any) -> int | None:
+    """None unless the function takes just one number of arguments."""
+    if isinstance(function, np.ufunc):
+        return function.nin
+    if isinstance(function, Method):
+        return (count := _parameter_count(function.function)) and count - 1
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return None
+    is_fixed = all(each.kind < each.VAR_POSITIONAL and each.default is each.empty for each in parameters)
+    return len(parameters) if is_fixed else None
 
 
 def _pair(node: ast.DictComp) -> ast.expr:

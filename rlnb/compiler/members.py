@@ -13,6 +13,7 @@ import numpy as np
 from rlnb.compiler import arrays, containers
 from rlnb.compiler.calls import Calls, Method
 from rlnb.compiler.kinds import (
+    INT,
     SEQUENCES,
     SYMBOL,
     UNSET,
@@ -25,7 +26,7 @@ from rlnb.compiler.kinds import (
     describe,
     number_kind,
 )
-from rlnb.compiler.registry import is_registered
+from rlnb.compiler.registry import intrinsic, is_registered
 from rlnb.compiler.source import Refusal
 from rlnb.compiler.values import Value, constant, integer, is_known, items_of, known, tuple_of
 
@@ -38,6 +39,14 @@ class Super:
 
 def is_object(value: Value) -> bool:
     return isinstance(value.kind, Reference) and value.kind.cls not in (*SEQUENCES, dict)
+
+
+@intrinsic()
+def _replace(compiler: "Members", named: Value, /, **changes: Value) -> Value:
+    cls = class_of(named.kind)
+    if unknown := sorted(changes.keys() - cls._fields):
+        compiler.fail(ValueError, f"Got unexpected field names: {unknown}")
+    return tuple_of(map(changes.get, cls._fields, items_of(named)), cls)
 
 
 class Members(Calls):
@@ -66,8 +75,12 @@ class Members(Calls):
         if isinstance(kind, Tuple) and kind.cls is not tuple:
             if name in getattr(kind.cls, "_fields", ()):
                 return items_of(owner)[kind.cls._fields.index(name)]
+            if name == "_replace":
+                return constant(Method(_replace, owner))
             if (found := self._from_class(owner, kind.cls.__mro__, name)) is not None:
                 return found
+        if kind == INT and name == "value":  # An IntEnum's member that varies is held as its value.
+            return owner
         cls = np.ndarray if isinstance(kind, Number | Constant) else class_of(kind)
         if not hasattr(class_of(kind), name):
             return constant(UNSET) if kind is not SYMBOL else self._of_symbol(name)
@@ -141,7 +154,7 @@ class Members(Calls):
             if self.is_record(owner, index):
                 return self.present(containers.field(self, owner, piece), KeyError, piece)
             return self.invoke(dict.__getitem__, owner, index)
-        if is_object(owner) and hasattr(class_of(kind), "__getitem__"):
+        if (is_object(owner) and hasattr(class_of(kind), "__getitem__")) or known(owner) is np.r_:
             return self.invoke(class_of(kind).__getitem__, owner, index)
         if isinstance(piece, containers.Slice):
             if isinstance(kind, Tuple):

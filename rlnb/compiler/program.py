@@ -12,7 +12,15 @@ from rlnb.compiler.calls import Shared
 from rlnb.compiler.copying import copier
 from rlnb.compiler.flow import Frame
 from rlnb.compiler.kinds import Kind, Maybe, Reference, Tuple
-from rlnb.compiler.library import builtin_functions, containers, draws, linear_algebra, reductions, shapes  # noqa: F401
+from rlnb.compiler.library import (  # noqa: F401
+    builtin_functions,
+    containers,
+    draws,
+    linear_algebra,
+    reductions,
+    shapes,
+    standard_library,
+)
 from rlnb.compiler.machine_code import machine_code
 from rlnb.compiler.memory import Memory, Misfit, Tables
 from rlnb.compiler.source import Refusal

@@ -95,10 +95,22 @@ class Compiler(Expressions):
     def assign(self, target: ast.expr, value: Value) -> None:
         if not isinstance(target, ast.Tuple | ast.List):
             return self._place_of(target)[1](value)
-        if any(isinstance(each, ast.Starred) for each in target.elts):
-            raise Refusal("* in an assignment is not compiled. Use indices and slices")
-        for part, item in zip(target.elts, containers.unpacked(self, self.plain(value), len(target.elts)), strict=True):
-            self.assign(part, item)
+        star = next((index for index, each in enumerate(target.elts) if isinstance(each, ast.Starred)), None)
+        value, count = self.plain(value), len(target.elts)
+        items = containers.unpacked(self, value, count) if star is None else self._around(value, star, count - star - 1)
+        for part, item in zip(target.elts, items, strict=True):
+            self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+
+    def _around(self, value: Value, before: int, after: int) -> list[Value]:
+        """So many items from each end, and the list of those between. Items that no list can hold stay a tuple."""
+        value = value if isinstance(value.kind, Tuple) else self.invoke(list, value)
+        is_long_enough = self.truth(self.relate(ast.GtE, self.invoke(len, value), constant(before + after)))
+        self.choose(is_long_enough, lambda: None, partial(self.fail, ValueError, "not enough values to unpack"))
+        rest = self.get_item(value, constant(containers.Slice(constant(before), constant(-after or None), NONE)))
+        if isinstance(rest.kind, Tuple) and len({class_of(each) for each in rest.kind.items}) <= 1:
+            rest = self.new(list, items_of(rest))
+        ends = [self.get_item(value, constant(index)) for index in (*range(before), *range(-after, 0))]
+        return [*ends[:before], rest, *ends[before:]]
 
     def _place_of(self, target: ast.expr) -> tuple[Callable[[], Value], Callable[[Value], None]]:
         """Functions that read and assign it. What leads to it is evaluated once."""

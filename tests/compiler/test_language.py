@@ -2,12 +2,14 @@
 # ruff: noqa: E501
 
 import copy
+import heapq
+import itertools
 import linecache
 import math
 import textwrap
 import traceback
 import zlib
-from collections import deque, namedtuple
+from collections import OrderedDict, deque, namedtuple
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 
@@ -90,6 +92,13 @@ MOVES[i], NAMES[i], NAMES[i] == "up", {"a": x, "b": v}, {n: n * x for n in range
 self.rows[i % 2][i], self.rows[1][i] in "#a", self.text == "easy", str(j), str(i) == "1", len(set(self.items)), self.nothing is None
 Point(x, i).y, Point(x, y), Job(x).half(), Mode.BUSY if i else Mode.IDLE, i == Move.DOWN, Move.UP.value, twice(x, 3, 1, 2, plus=y)
 isinstance(x, float), isinstance(v, (list, np.ndarray)), hasattr(self, "z"), getattr(self, "z", 4), next((a for a in v if a > 0), None)
+Move(1 + i % 2), Move(1 + i % 2).value, Mode(1 + i % 2), Mode(1 + i % 2) is Mode.IDLE, Move(1 + i % 2) is Move.UP, Point(x, y)._replace(y=i)
+list(itertools.product(range(i), v[:2])), list(itertools.product((-1, 1), repeat=3)), list(itertools.combinations(self.items, 3))
+list(itertools.chain(range(i), self.items)), list(np.ndindex(i, 2)), list(np.ndindex(k.shape)), list(np.ndenumerate(k)), list(filter(None, k[0]))
+np.r_[x, v, i], np.r_[f, 1.0], np.r_[m, m], np.squeeze(f[:1]), np.inner(m, f), np.inner(v, v), np.polyval(f, x), np.polyval([1, 2], v)
+np.convolve(v, [1, -2]), np.convolve(v, v[:4], "same"), np.convolve(f, v, "same"), np.convolve(f, v, mode="valid"), np.cumprod(self.small)
+np.percentile(v, 5), np.quantile(k, [0, 0.3, 1]), math.hypot(*v), math.atan2(*v[:2]), np.hypot(*f[:2]), Point(*v[:2]), Point(x, *self.items[:1])
+rng.gumbel(x, y), rng.weibull(y, 2), rng.standard_t(3), rng.triangular(-1, 0, y, 3), rng.dirichlet([9, y, 0.05]), rng.multinomial(50, [0.2, 0.5, 0.3])
 """.strip().splitlines()
 
 STATEMENTS = [
@@ -113,6 +122,9 @@ STATEMENTS = [
     "jobs = [Job(a) for a in v]; jobs[i].done = True; jobs[0].marks.append(i); self.out = [vars for vars in jobs if not vars.done]",
     "grid = [[0] * 3 for _ in range(2)]; grid[1][i] = 1; same = [[0] * 2] * 2; same[0][1] = i; self.out = grid, same",
     "self.state = (x, y)\nif i: self.state = v[:2]\nself.out = self.state[1]",
+    "a, *b, c = v; d, *e = x, i, 2; *g, h = self.items; _, *rest = 1, True, {}; e.append(3); self.out = a, b, c, d, e, g, h, (0, *rest)",
+    "h = []\nfor a in rng.integers(5, size=20): heapq.heappush(h, (a, len(h) % 2))\nself.out = [heapq.heappop(h) for _ in range(7 + i)], h",
+    "h = [x]; self.out = heapq.heappop(h), h, dict(OrderedDict([('a', x), ('b', y)]))",
     "if (z := x * 2) > 0 and self.flag: z = 0\nimport math as maths\nself.out = z + maths.pi",
 ]
 
@@ -121,7 +133,9 @@ def subject(body):
     source = SETUP + textwrap.indent(body, " " * 8) + "\n"
     name = f"<snippet {zlib.crc32(source.encode())}>"
     linecache.cache[name] = len(source), None, source.splitlines(True), name
-    names = dict(globals(), math=math, copy=copy, deque=deque)
+    names = dict(
+        globals(), math=math, copy=copy, deque=deque, heapq=heapq, itertools=itertools, OrderedDict=OrderedDict
+    )
     exec(compile(source, name, "exec"), names)
     return names["Subject"]
 
@@ -180,6 +194,11 @@ def test_compiled_code_gives_what_python_gives(body):
         "v[:2] = f",
         "k += x",
         "a, b = f",
+        "a, b, *c, d, e = f",
+        "Move(j)",
+        "Point(x, y)._replace(z=1)",
+        "heapq.heappop(self.items[:0])",
+        "rng.multinomial(3, [y, 0])",
         "np.array([f, v])",
         "np.zeros(j)",
         "v.reshape(2, -1)",
@@ -223,6 +242,7 @@ def test_an_integer_that_outgrows_64_bits_is_an_error_and_not_a_wrong_number():
         ("self.out = f'{x}'", "fixed string"),
         ("self.x = v", "one type"),
         ("for a in set(self.items): pass", "sorted()"),
+        ("twice(*v)", "one by one"),
         ("self.run()", "as a loop"),
         ("np.sum(v, where=v > 0)", "where="),
     ],

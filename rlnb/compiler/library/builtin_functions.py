@@ -190,6 +190,11 @@ def _map(function: Operand, iterable: Operand) -> Operand:
     return (function(item) for item in iterable)
 
 
+@implements(filter)
+def _filter(function: Operand, iterable: Operand) -> Operand:
+    return (item for item in iterable if (item if function is None else function(item)))
+
+
 @implements(next)
 def _next(iterable: Operand, *default: Operand) -> Operand:
     for item in iterable:

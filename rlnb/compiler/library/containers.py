@@ -1,7 +1,7 @@
 """The methods and operators of lists, tuples, deques, sets and dicts. Sets and tables are searched item by item."""
 
 import operator
-from collections import deque
+from collections import OrderedDict, deque
 
 import numpy as np
 
@@ -267,7 +267,7 @@ def _set_value(table: Operand, key: Operand, value: Operand) -> None:
         as_class(table, list)[index] = key, value
 
 
-@implements(dict)
+@implements(dict, OrderedDict)
 def _dict(source: Operand = (), **values: Operand) -> Operand:
     result: Operand = {}
     result.update(source)

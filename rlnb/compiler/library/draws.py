@@ -88,6 +88,50 @@ def _laplace(rng: Generator, loc: Operand = 0.0, scale: Operand = 1.0, size: Ope
     return _located(rng, "random_laplace", loc, scale, size)
 
 
+@implements(Generator.gumbel)
+def _gumbel(rng: Generator, loc: Operand = 0.0, scale: Operand = 1.0, size: Operand = None) -> Operand:
+    return _located(rng, "random_gumbel", loc, scale, size)
+
+
+@implements(Generator.weibull)
+def _weibull(rng: Generator, a: Operand, size: Operand = None) -> Operand:
+    return _fill(lambda x, _: external("random_weibull", float, rng, _at_least_0(x, "a")), float, size, a)
+
+
+@implements(Generator.standard_t)
+def _standard_t(rng: Generator, df: Operand, size: Operand = None) -> Operand:
+    return _fill(lambda x, _: external("random_standard_t", float, rng, _positive(x, "df")), float, size, df)
+
+
+@implements(Generator.triangular)
+def _triangular(rng: Generator, left: float, mode: float, right: float, size: Operand = None) -> Operand:
+    if np.ndim(left) or np.ndim(mode) or np.ndim(right):
+        refuse("triangular() is compiled for numbers, not arrays. Draw one at a time")
+    if left > mode or mode > right or left == right:
+        raise ValueError("left <= mode <= right and left < right must hold")
+    return _fill(
+        lambda *_: external("random_triangular", float, rng, float(left), float(mode), float(right)), float, size
+    )
+
+
+@implements(Generator.dirichlet)
+def _dirichlet(rng: Generator, alpha: Operand) -> Operand:
+    if np.max(alpha) < 0.1:
+        raise ValueError("Compiled code cannot draw with every alpha below 0.1. Normalise draws of gamma() instead")
+    draws = rng.gamma(np.asarray(alpha, float))
+    return draws * (1 / draws.sum())
+
+
+@implements(Generator.multinomial)
+def _multinomial(rng: Generator, n: int, pvals: Operand) -> Operand:
+    chances, counts = np.array(pvals, float), np.zeros(len(pvals), int)
+    if not np.all((chances >= 0) & (chances <= 1)) or chances[:-1].sum() > 1 + 1e-12:
+        raise ValueError("pvals must be probabilities, with a sum of at most 1")
+    state, trials = address_of(np.zeros(32)), int(_at_least_0(n, "n"))
+    external("random_multinomial", int, rng, trials, address_of(counts), address_of(chances), len(counts), state)
+    return counts
+
+
 @implements(Generator.exponential)
 def _exponential(rng: Generator, scale: Operand = 1.0, size: Operand = None) -> Operand:
     return _fill(lambda a, _: external("random_exponential", float, rng, _at_least_0(a, "scale")), float, size, scale)

@@ -25,6 +25,33 @@ def _dot(a: Operand, b: Operand) -> Operand:
     return result if a.ndim == 2 else result[0]
 
 
+@implements(np.inner)
+def _inner(a: Operand, b: Operand) -> Operand:
+    return np.dot(a, np.transpose(b) if np.ndim(a) and np.ndim(b) else b)
+
+
+@implements(np.polyval)
+def _polyval(p: Operand, x: Operand) -> Operand:
+    total = np.multiply(x, 0) * np.asarray(p).dtype.type(0)
+    for coefficient in np.asarray(p):
+        total = total * x + coefficient
+    return total
+
+
+@implements(np.convolve)
+def _convolve(a: Operand, v: Operand, mode: str = "full") -> Operand:
+    first, second = np.atleast_1d(a), np.atleast_1d(v)
+    result = np.zeros(len(first) + len(second) - 1, np.result_type(first, second))
+    for shift in range(len(second)):
+        result[shift : shift + len(first)] += first * second[shift]
+    overhang = min(len(first), len(second)) - 1
+    if mode == "valid":
+        return result[overhang : len(result) - overhang]
+    if mode == "same":
+        return result[overhang // 2 : len(result) - (overhang + 1) // 2]
+    return result
+
+
 @implements(np.outer)
 def _outer(a: Operand, b: Operand) -> Operand:
     return np.ravel(a)[:, None] * np.ravel(b)

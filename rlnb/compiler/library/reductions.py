@@ -121,14 +121,33 @@ def _median(a: Operand, axis: Operand = None) -> Operand:
     return _reduce(lambda vector: np.sort(vector)[(len(vector) - 1) // 2 : len(vector) // 2 + 1].mean(), a, axis)
 
 
-@implements(np.ndarray.cumsum, np.cumsum)
-def _cumsum(a: Operand) -> Operand:
-    flat = np.ravel(a)
-    total = _widened(flat, 0)
+@implements(np.quantile)
+def _quantile(a: Operand, q: Operand) -> Operand:
+    if np.min(q) < 0 or np.max(q) > 1:
+        raise ValueError("Quantiles must be in the range [0, 1]")
+    return np.interp(np.multiply(q, np.size(a) - 1), np.arange(np.size(a)), np.sort(np.ravel(a)))
+
+
+@implements(np.percentile)
+def _percentile(a: Operand, q: Operand) -> Operand:
+    return np.quantile(a, np.divide(q, 100))
+
+
+def _running(function: Operand, flat: Operand, total: Operand) -> Operand:
     result = allocate(len(flat), total.dtype)
     for index in range(len(flat)):
-        result[index] = total = total + flat[index]
+        result[index] = total = function(total, flat[index])
     return result
+
+
+@implements(np.ndarray.cumsum, np.cumsum)
+def _cumsum(a: Operand) -> Operand:
+    return _running(np.add, flat := np.ravel(a), _widened(flat, 0))
+
+
+@implements(np.ndarray.cumprod, np.cumprod)
+def _cumprod(a: Operand) -> Operand:
+    return _running(np.multiply, flat := np.ravel(a), _widened(flat, 1))
 
 
 @implements(np.diff)

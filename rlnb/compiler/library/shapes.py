@@ -152,6 +152,10 @@ def _expand_dims(a: Operand, axis: int) -> Operand:
 
 @implements(np.ndarray.squeeze, np.squeeze)
 def _squeeze(a: Operand, axis: Operand = None) -> Operand:
+    if axis is None and np.ndim(a) <= 1:
+        if np.size(a) != 1:
+            raise ValueError("Compiled code can squeeze() a vector only if it has one element. Leave the call out")
+        return np.ravel(a)[0]
     if axis is None:
         refuse("How many axes squeeze() leaves is not known in advance. Use an index, .item(), .ravel() or axis=")
     a = np.moveaxis(a, axis, 0)
@@ -261,6 +265,12 @@ def _append(arr: Operand, values: Operand, axis: Operand = None) -> Operand:
 @implements(np.hstack)
 def _hstack(tup: Operand, *, dtype: Operand = None) -> Operand:
     return np.concatenate(tuple(np.atleast_1d(each) for each in tup), 1 if np.ndim(tup[0]) > 1 else 0, dtype=dtype)
+
+
+@implements(type(np.r_).__getitem__)
+def _join_rows(_: Operand, key: Operand) -> Operand:
+    parts = key if isinstance(key, tuple) else (key,)
+    return np.concatenate(tuple(np.atleast_1d(each) for each in parts), dtype=np.result_type(*parts))
 
 
 @implements(np.vstack)

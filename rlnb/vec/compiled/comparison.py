@@ -5,6 +5,7 @@ import io
 from collections import deque
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from traceback import extract_tb
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
@@ -15,7 +16,7 @@ from rlnb.compiler.inference import is_reference, read_field
 from rlnb.compiler.kinds import UNSET, Kind, Maybe, Reference, Tuple
 from rlnb.compiler.memory import is_frozen
 from rlnb.compiler.program import Compiled, Program
-from rlnb.compiler.source import Refusal
+from rlnb.compiler.source import Line, Refusal
 from rlnb.envs.monitor import Monitor
 from rlnb.vec.compiled.stepper import Stepper
 
@@ -125,8 +126,12 @@ def _both(python: Stepper, compiled: Compiled, method: str) -> bool:
     if not compiled.is_ready():
         compiled.push()
     theirs, ours = _outcome(getattr(python, method)), _outcome(lambda: compiled.call(method))
-    if (theirs is None) != (ours is None):
-        _require_same("outcome", repr(theirs or "no error"), repr(ours or "no error"))
+    if ours is not None and theirs is None:
+        refusal, place = Refusal(f"Only compiled code raises {ours!r:.300}"), extract_tb(ours.__traceback__)[-1]
+        refusal.lines = (Line(place.filename, place.lineno or 0, place.name),)
+        raise refusal
+    if ours is None and theirs is not None:
+        _require_same("outcome", repr(theirs), "no error")
     return theirs is None
 
 

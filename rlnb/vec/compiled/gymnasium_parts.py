@@ -54,3 +54,17 @@ def _sample(space: spaces.Space, *_: Operand, **__: Operand) -> None:
         "A space's sample() draws from a generator that the env's seed does not set. "
         "Use self.np_random.integers(n) or self.np_random.uniform(low, high)"
     )
+
+
+@implements(spaces.flatten)
+def _flatten(space: Operand, x: Operand) -> Operand:
+    if isinstance(space, spaces.Dict):
+        return np.concatenate([_flatten(space.spaces[key], x[key]) for key in space.spaces])
+    if isinstance(space, spaces.Tuple):
+        return np.concatenate(tuple(_flatten(each, part) for each, part in zip(space.spaces, x, strict=True)))
+    if isinstance(space, (spaces.Box, spaces.MultiBinary)):
+        return np.asarray(x, space.dtype).flatten()
+    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+    one_hot = np.zeros(sizes.sum(), space.dtype)
+    one_hot[np.cumsum(sizes) - sizes + np.ravel(x - space.start)] = 1
+    return one_hot

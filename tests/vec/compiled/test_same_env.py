@@ -58,6 +58,23 @@ def assert_same_run(env, steps, n_envs=2, seed=3, env_kwargs=None):
         assert_close(ours.env_method(method), theirs.env_method(method))
 
 
+class Parts(gym.Env):
+    observation_space = gym.spaces.Dict(
+        cell=gym.spaces.MultiDiscrete([3, 4], start=[1, -2]),
+        grid=gym.spaces.Box(0, 1, (2, 2)),
+        key=gym.spaces.Discrete(2, start=5),
+    )
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        cell, grid = self.np_random.integers([1, -2], [4, 2]), self.np_random.random((2, 2), np.float32)
+        return {"cell": cell, "grid": grid, "key": 5 + action}, 0.0, grid[0, 0] < 0.2, False, {}
+
+
 @pytest.mark.parametrize(("name", "arguments"), GYMNASIUMS)
 def test_gymnasiums_envs(name, arguments):
     assert_same_run(name, 220, env_kwargs=arguments)
@@ -66,6 +83,11 @@ def test_gymnasiums_envs(name, arguments):
 @pytest.mark.parametrize("env", COMPILABLE)
 def test_envs_in_many_styles(env):
     assert_same_run(env, 120)
+
+
+@pytest.mark.parametrize("env", ["Blackjack-v1", Inventory, Parts])
+def test_flattened_observations(env):
+    assert_same_run(lambda: gym.wrappers.FlattenObservation(gym.make(env) if isinstance(env, str) else env()), 30)
 
 
 @settings(max_examples=8)

@@ -113,6 +113,15 @@ def test_a_step_before_the_reset_is_refused():
         rlnb.compile_env(Counter).step([0])
 
 
+def test_an_error_that_only_compiled_code_raises_is_shown_at_its_line():
+    class Squeezing(Counter):
+        def step(self, action):
+            return np.float32([np.squeeze(np.ones(2)).sum()]), 0.0, False, False, {}
+
+    with pytest.raises(rlnb.UsageError, match=r"(?s)np.squeeze\(np.ones.*Leave the call out.*make_vec_env still"):
+        rlnb.compile_env(Squeezing)
+
+
 def test_a_difference_from_python_is_an_error():
     class Fickle(Counter):
         def step(self, action):
