@@ -113,7 +113,8 @@ class Calls(Flow):
             outer = function.frame
             frame = Frame(outer.function, function.definition, (), outer.is_library, parent=outer)
             return self._inline(frame, function.defaults, arguments, keywords)
-        if _is_pure(function) and all(map(is_known, [*arguments, *keywords.values()])):
+        given = [*arguments, *keywords.values()]
+        if _is_pure(function) and all(is_known(e) and not isinstance(known(e), containers.Lazy) for e in given):
             result = self.in_python(function, *map(known, arguments), **{k: known(v) for k, v in keywords.items()})
             if not isinstance(result, np.ndarray | list):
                 return constant(result)
@@ -147,9 +148,13 @@ class Calls(Flow):
             kind = function.kind if isinstance(function, Value) else Constant(function)
             raise Refusal(f"This calls {describe(kind)}. Choose among functions with `if`")
         if isinstance(function, np.ufunc):
-            if keywords or len(arguments) != function.nin:
-                raise _wrong_arguments(_name(function), "only its operands are taken")
-            return arrays.apply_ufunc(self, function, arguments)
+            if keywords.keys() - {"out"} or len(arguments) != function.nin:
+                raise _wrong_arguments(_name(function), "only its operands and out= are taken")
+            result = arrays.apply_ufunc(self, function, arguments)
+            if known(out := keywords.get("out", NONE)) is None:
+                return result
+            self.invoke(np.copyto, out, result)
+            return out
         if isinstance(function, type) and issubclass(function, np.generic):
             return self.invoke(np.ndarray.astype, *arguments, constant(function))
         if isinstance(function, MethodType) and not is_foreign(function):
@@ -289,6 +294,8 @@ def _module(function: Any) -> str:
 @lru_cache(maxsize=256)
 def _name(function: Any) -> str:
     module, name = _module(function).replace("numpy", "np"), getattr(function, "__name__", repr(function))
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        name = f"{owner.__name__}.{name}"
     module = ".".join(part for part in module.split(".") if part not in ("builtins", "mtrand") and part[0] != "_")
     return f"{module}.{name}()".lstrip(".")
 

@@ -108,7 +108,7 @@ def _reference(value: Value) -> Reference:
 
 def _storable(kind: Kind, what: str) -> Kind:
     if isinstance(kind, Conflict):
-        raise Refusal(f"{what} is {describe(kind)}. Keep it to one type, or None")
+        raise Refusal(f"{what} is {describe(kind)}. {kind.advice}")
     for part in kind.items if isinstance(kind, Tuple) else [kind.item] if isinstance(kind, Maybe) else ():
         _storable(part, what)
     return kind

@@ -108,10 +108,12 @@ class Flow(Assembly):
         stack = self.stack.copy()
         try:
             return [self.edge(write() or NONE)]
-        except Refusal as refusal:
-            refusal.lines, self.refusal = self.lines(), self.refusal or refusal
         except Unreachable:
             pass
+        except Exception as error:
+            fault = Refusal(f"rlnb's compiler failed here, with {error!r}. Write the line in another way")
+            refusal = error if isinstance(error, Refusal) else fault
+            refusal.lines, self.refusal = self.lines(), self.refusal or refusal
         self.stack[:] = stack
         return []
 
@@ -222,7 +224,7 @@ class Flow(Assembly):
     def plain(self, value: Value) -> Value:
         """A value that is about to be used, and so must not be None."""
         if isinstance(value.kind, Conflict):
-            raise Refusal(f"A value here is {describe(value.kind)}. Keep each variable, key and list to one type")
+            raise Refusal(f"A value here is {describe(value.kind)}. {value.kind.advice}")
         return self.present(value, TypeError, "None was used where a value is needed", absent=None)
 
     def flag(self, condition: Condition) -> Value:

@@ -6,6 +6,7 @@ A value is a run of 8-byte words. Its kind's `layout` has a `struct` code for ea
 from collections import deque
 from dataclasses import dataclass
 from functools import cache, cached_property
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -113,6 +114,13 @@ class Conflict(Kind):
     first: Kind
     second: Kind
 
+    @property
+    def advice(self) -> str:
+        if isinstance(class_of(self.first), CodeType):
+            return "Choose among functions with `if`"
+        is_total = isinstance(self.first, Number | Constant) and isinstance(self.second, Array)
+        return "Keep each variable, attribute and list to one type" + ", and start a sum from np.zeros(n)" * is_total
+
 
 class Contents:
     """What is known to be in some mutable objects. It only widens, and contents that are merged share one dict."""
@@ -210,5 +218,7 @@ def describe(kind: Kind) -> str:
             return f"a {ndim}-dimensional array of {dtype}"
         case Constant(np.ndarray() as array):
             return f"an array of {array.dtype}"
-    name = class_of(kind).__name__
+    if isinstance(cls := class_of(kind), CodeType):
+        return f"the function {cls.co_name}"
+    name = cls.__name__
     return f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"

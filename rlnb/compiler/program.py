@@ -15,8 +15,10 @@ from rlnb.compiler.kinds import Kind, Maybe, Reference, Tuple
 from rlnb.compiler.library import (  # noqa: F401
     builtin_functions,
     containers,
+    creation,
     draws,
     linear_algebra,
+    math_functions,
     reductions,
     shapes,
     standard_library,

@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 
 from rlnb.compiler.program import Compiled
+from rlnb.compiler.registry import INTRINSICS
 from rlnb.compiler.source import Refusal
 
 Point = namedtuple("Point", "x y")
@@ -99,6 +100,7 @@ np.r_[x, v, i], np.r_[f, 1.0], np.r_[m, m], np.squeeze(f[:1]), np.inner(m, f), n
 np.convolve(v, [1, -2]), np.convolve(v, v[:4], "same"), np.convolve(f, v, "same"), np.convolve(f, v, mode="valid"), np.cumprod(self.small)
 np.percentile(v, 5), np.quantile(k, [0, 0.3, 1]), math.hypot(*v), math.atan2(*v[:2]), np.hypot(*f[:2]), Point(*v[:2]), Point(x, *self.items[:1])
 rng.gumbel(x, y), rng.weibull(y, 2), rng.standard_t(3), rng.triangular(-1, 0, y, 3), rng.dirichlet([9, y, 0.05]), rng.multinomial(50, [0.2, 0.5, 0.3])
+np.swapaxes(k, 0, -1), m[None].swapaxes(2, 0), np.split(k, 3), np.split(v, [i, 4]), np.meshgrid(v, f), np.meshgrid(f, k[0], indexing="ij"), math.gcd(j, 6), math.factorial(i + 2), math.fsum(a for a in v)
 """.strip().splitlines()
 
 STATEMENTS = [
@@ -125,6 +127,7 @@ STATEMENTS = [
     "a, *b, c = v; d, *e = x, i, 2; *g, h = self.items; _, *rest = 1, True, {}; e.append(3); self.out = a, b, c, d, e, g, h, (0, *rest)",
     "h = []\nfor a in rng.integers(5, size=20): heapq.heappush(h, (a, len(h) % 2))\nself.out = [heapq.heappop(h) for _ in range(7 + i)], h",
     "h = [x]; self.out = heapq.heappop(h), h, dict(OrderedDict([('a', x), ('b', y)]))",
+    "d = deque(v, maxlen=5); d.rotate(j); d.rotate(); np.fill_diagonal(k, i); np.maximum(v, 0, out=v); self.out = d, k, v",
     "if (z := x * 2) > 0 and self.flag: z = 0\nimport math as maths\nself.out = z + maths.pi",
 ]
 
@@ -243,6 +246,8 @@ def test_an_integer_that_outgrows_64_bits_is_an_error_and_not_a_wrong_number():
         ("self.x = v", "one type"),
         ("for a in set(self.items): pass", "sorted()"),
         ("twice(*v)", "one by one"),
+        ("self.out = sum(row for row in m) + 1", "np.zeros"),
+        ("np.add.at(v, [0], 1)", "np.add.at()"),
         ("self.run()", "as a loop"),
         ("np.sum(v, where=v > 0)", "where="),
     ],
@@ -251,6 +256,20 @@ def test_a_refusal_has_the_line_and_what_to_write(line, advice):
     with pytest.raises(Refusal) as caught:
         compiled_run(subject(line)(0))
     assert advice in str(caught.value) and str(caught.value.lines[-1]).endswith(line)
+
+
+def test_a_table_of_methods_is_refused_with_the_fix():
+    instance = subject("self.table[i]()")(0)
+    instance.table = {0: instance.run, 1: instance.__init__}
+    with pytest.raises(Refusal, match="Choose among functions with `if`"):
+        compiled_run(instance)
+
+
+def test_a_fault_of_the_compiler_is_a_refusal_at_the_line(monkeypatch):
+    monkeypatch.setitem(INTRINSICS, abs, lambda compiler, value: {}["missing"])
+    with pytest.raises(Refusal, match="compiler failed here, with KeyError") as caught:
+        compiled_run(subject("abs(x)")(0))
+    assert str(caught.value.lines[-1]).endswith("abs(x)")
 
 
 def test_state_and_aliases_outlive_the_memory_that_they_were_made_in():

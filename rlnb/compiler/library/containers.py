@@ -186,6 +186,12 @@ def _append_left(items: Operand, item: Operand) -> None:
     remove(items, len(items) - 1, 0 <= limit_of(items) < len(items))
 
 
+@implements(deque.rotate)
+def _rotate(items: Operand, n: int = 1) -> None:
+    for _ in range(n % max(len(items), 1)):
+        items.appendleft(items.pop())
+
+
 @implements(deque.popleft)
 def _pop_left(items: Operand) -> Operand:
     return _pop(items, 0)

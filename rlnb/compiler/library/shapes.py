@@ -1,4 +1,4 @@
-"""NumPy's functions that make, reshape, join and rearrange arrays."""
+"""NumPy's functions that reshape, join and rearrange arrays."""
 
 import math
 
@@ -6,65 +6,6 @@ import numpy as np
 
 from rlnb.compiler.library.primitives import allocate, has_fixed_length, refuse, select, strided
 from rlnb.compiler.registry import Operand, implements
-
-
-@implements(np.full)
-def _full(shape: Operand, fill_value: Operand, dtype: Operand = None) -> Operand:
-    result = allocate(shape, np.result_type(fill_value) if dtype is None else dtype)
-    result[...] = fill_value
-    return result
-
-
-@implements(np.zeros, np.empty)
-def _zeros(shape: Operand, dtype: Operand = float) -> Operand:
-    return np.full(shape, 0.0, dtype)
-
-
-@implements(np.ones)
-def _ones(shape: Operand, dtype: Operand = float) -> Operand:
-    return np.full(shape, 1.0, dtype)
-
-
-@implements(np.full_like)
-def _full_like(a: Operand, fill_value: Operand, dtype: Operand = None) -> Operand:
-    return np.full(np.shape(a), fill_value, np.asarray(a).dtype if dtype is None else dtype)
-
-
-@implements(np.zeros_like, np.empty_like)
-def _zeros_like(a: Operand, dtype: Operand = None) -> Operand:
-    return np.full_like(a, 0, dtype)
-
-
-@implements(np.ones_like)
-def _ones_like(a: Operand, dtype: Operand = None) -> Operand:
-    return np.full_like(a, 1, dtype)
-
-
-@implements(np.eye, np.identity)
-def _eye(N: int, *, dtype: Operand = float) -> Operand:
-    result = np.zeros((N, N), dtype)
-    for i in range(N):
-        result[i, i] = 1
-    return result
-
-
-@implements(np.arange)
-def _arange(start: Operand, stop: Operand = None, step: Operand = 1, dtype: Operand = None) -> Operand:
-    if stop is None:
-        start, stop = 0, start
-    count = max(math.ceil((stop - start) / step), 0)
-    result = allocate(count, np.result_type(np.int64, start, stop, step) if dtype is None else dtype)
-    for i in range(count):
-        result[i] = start + i * step
-    return result
-
-
-@implements(np.linspace)
-def _linspace(start: float, stop: float, num: int = 50, endpoint: bool = True, dtype: Operand = float) -> Operand:
-    result = np.arange(num) * ((stop - start) / max(num - endpoint, 1)) + start
-    if endpoint and num > 1:
-        result[-1] = stop
-    return result.astype(dtype)
 
 
 @implements(np.ndarray.size, np.size)
@@ -189,6 +130,36 @@ def _moveaxis(a: Operand, source: int, destination: int) -> Operand:
     if a.ndim == 1 or source == destination == 0:
         return a
     return strided(a, _moved(a.shape, source, destination), _moved(a.strides, source, destination))
+
+
+@implements(np.ndarray.swapaxes, np.swapaxes)
+def _swapaxes(a: Operand, axis1: int, axis2: int) -> Operand:
+    low, high = min(axis1 % np.ndim(a), axis2 % np.ndim(a)), max(axis1 % np.ndim(a), axis2 % np.ndim(a))
+    return np.transpose(a, tuple(high if i == low else low if i == high else i for i, _ in enumerate(np.shape(a))))
+
+
+@implements(np.split)
+def _split(ary: Operand, indices_or_sections: Operand) -> Operand:
+    if np.ndim(indices_or_sections):
+        ends = [0, *indices_or_sections, len(ary)]
+    elif len(ary) % indices_or_sections:
+        raise ValueError("array split does not result in an equal division")
+    else:
+        ends = [len(ary) // indices_or_sections * i for i in range(indices_or_sections + 1)]
+    return [ary[ends[i] : ends[i + 1]] for i in range(len(ends) - 1)]
+
+
+@implements(np.meshgrid)
+def _meshgrid(x: Operand, y: Operand, *, indexing: str = "xy") -> Operand:
+    across, down = np.tile(x, (len(y), 1)), np.tile(y, (len(x), 1)).T
+    return (across, down) if indexing == "xy" else (across.T, down.T)
+
+
+@implements(np.fill_diagonal)
+def _fill_diagonal(a: Operand, val: Operand) -> None:
+    if a.ndim != 2 or np.ndim(val):
+        refuse("fill_diagonal() is compiled for a matrix and one number. Use a loop")
+    _diagonal(a)[:] = val
 
 
 @implements(np.flip)
