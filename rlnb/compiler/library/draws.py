@@ -124,8 +124,11 @@ def _dirichlet(rng: Generator, alpha: Operand) -> Operand:
 
 @implements(Generator.multinomial)
 def _multinomial(rng: Generator, n: int, pvals: Operand) -> Operand:
+    if np.ndim(pvals) != 1:
+        refuse("multinomial() is compiled for one vector of probabilities. Draw one row at a time")
     chances, counts = np.array(pvals, float), np.zeros(len(pvals), int)
-    if not np.all((chances >= 0) & (chances <= 1)) or chances[:-1].sum() > 1 + 1e-12:
+    # The C function writes its last count without looking at the length.
+    if not len(chances) or not np.all((chances >= 0) & (chances <= 1)) or chances[:-1].sum() > 1 + 1e-12:
         raise ValueError("pvals must be probabilities, with a sum of at most 1")
     state, trials = address_of(np.zeros(32)), int(_at_least_0(n, "n"))
     external("random_multinomial", int, rng, trials, address_of(counts), address_of(chances), len(counts), state)
