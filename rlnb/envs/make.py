@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from rlnb.envs.lunar_lander import without_unseen_exhaust
 from rlnb.envs.old_gym import adapt
 from rlnb.errors import UsageError, nearest
 
@@ -19,7 +20,7 @@ def make_env(env_id: str, **kwargs: Any) -> gym.Env:
     """`gymnasium.make`, with render_mode="rgb_array" where the env supports it, and suggestions for an unknown id."""
     if "render_mode" not in kwargs and _supports_rgb_array(env_id):
         try:
-            return _make(env_id, render_mode="rgb_array", **kwargs)
+            return without_unseen_exhaust(_make(env_id, render_mode="rgb_array", **kwargs))
         except TypeError as error:
             if "render_mode" not in str(error):
                 raise
