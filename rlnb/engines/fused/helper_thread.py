@@ -13,8 +13,9 @@ import torch
 from rlnb.engines.fused.kernels.encoding import WIDTH
 from rlnb.engines.fused.kernels.interpreter import PATIENCE, SLOT, YIELD, compiled
 
-# It looks for work this many times, for about a millisecond, before it sleeps. Waking can take as long as a product.
-LOOKS = 2000
+# It looks for work this many times, for about ten milliseconds, before it sleeps. That spans a compiled env's rollout,
+# and a core that has slept can take as long as an update to reach its speed.
+LOOKS = 20_000
 # Where instructions are offered. It has a cache line to itself.
 _slot = np.zeros(16, np.int64)
 if sys.platform == "win32":
