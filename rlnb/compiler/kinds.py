@@ -6,6 +6,7 @@ A value is a run of 8-byte words. Its kind's `layout` has a `struct` code for ea
 from collections import deque
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import accumulate
 from types import CodeType
 from typing import Any
 
@@ -148,6 +149,16 @@ class Contents:
         """Of the fields, once they have settled."""
         return "".join(each.layout for each in self.fields.values())
 
+    @cached_property
+    def changing(self) -> list[tuple[str, Kind, slice]]:
+        """The fields that compiled code assigns or may change something inside, and their words."""
+        return [each for each in self.places if each[0] in self.written or _leads_to_objects(each[1])]
+
+    @cached_property
+    def places(self) -> list[tuple[str, Kind, slice]]:
+        ends = accumulate(len(kind.layout) for kind in self.fields.values())
+        return [(n, k, slice(end - len(k.layout), end)) for (n, k), end in zip(self.fields.items(), ends, strict=True)]
+
     def offset(self, name: str | None = None) -> int:
         """Of a field, in bytes. With no name, the size of all of them."""
         offset = 0
@@ -156,6 +167,11 @@ class Contents:
                 break
             offset += 8 * len(kind.layout)
         return offset
+
+
+def _leads_to_objects(kind: Kind) -> bool:
+    inner = kind.items if isinstance(kind, Tuple) else [kind.item] if isinstance(kind, Maybe) else []
+    return isinstance(kind, Reference) or any(map(_leads_to_objects, inner))
 
 
 @dataclass(frozen=True)

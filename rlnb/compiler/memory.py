@@ -23,6 +23,7 @@ from rlnb.compiler import assembly
 from rlnb.compiler.flow import Callout
 from rlnb.compiler.inference import class_key, read_field
 from rlnb.compiler.kinds import (
+    BOOL,
     FLOAT,
     GENERATOR,
     INT,
@@ -77,10 +78,8 @@ class Memory:
         self._chunks.append(
             np.empty(max(SMALLEST_CHUNK, 2 * size, *(2 * len(each) for each in self._chunks)), np.uint8)
         )
-        self._rewind()
-
-    def _rewind(self) -> None:
-        self.context[assembly.NEXT], self.context[assembly.END] = byte_bounds(self._chunks[-1])
+        self._start, self.context[assembly.END] = byte_bounds(self._chunks[-1])
+        self.context[assembly.NEXT] = self._start
         self.limit = self.context[assembly.END] - len(self._chunks[-1]) // 4
 
     @property
@@ -94,7 +93,7 @@ class Memory:
     def push(self, roots: dict[int, tuple[Kind, object]]) -> None:
         """`roots` says which word of the context is to hold each object."""
         del self._chunks[:-1]
-        self._rewind()
+        self.context[assembly.NEXT] = self._start
         self._objects: dict[int, Any] = {}
         self._addresses: dict[int, tuple[int, Reference]] = {}
         self._arrays: dict[tuple[object, ...], np.ndarray] = {}
@@ -110,6 +109,8 @@ class Memory:
 
     def _pack(self, kind: Kind, value: Any) -> list[Any]:
         if (kind is FLOAT and type(value) is float) or (kind is INT and type(value) is int and abs(value) < 2**63):
+            return [value]
+        if kind is BOOL and type(value) is bool:
             return [value]
         match kind:
             case Array():
@@ -278,12 +279,8 @@ class Memory:
         is_new, own = found is None, tuple(_words(contents.layout, address))
         if is_new:
             self._objects[address] = found = kind.cls.__new__(kind.cls)
-        end = 0
-        for name, field in contents.fields.items():
-            end += len(field.layout)
-            if not is_new and name not in contents.written and type(field) in (Number, Array, Constant):
-                continue
-            value = self._unpack(field, iter(own[end - len(field.layout) : end]))
+        for name, field, place in contents.places if is_new else contents.changing:
+            value = self._unpack(field, iter(own[place]))
             if is_new or name in contents.written:
                 self._assign(found, name, value, self._watched.get((address, name)))
         return found

@@ -12,9 +12,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlnb.engines.fused import memory_layout
+from rlnb.engines.fused import memory_layout, passes
 from rlnb.engines.fused.engine import FusedEngine
+from rlnb.engines.fused.instructions import Buffer, Instruction, Operand
 from rlnb.engines.fused.kernels import compiling
+from rlnb.engines.fused.kernels.encoding import Kernel
 from rlnb.engines.recording.guards import TensorPart
 from rlnb.nets.distributions import Gaussian, Squashed
 
@@ -85,6 +87,27 @@ def test_products_are_numpys_and_touch_nothing_outside_their_arrays(sizes, kinds
     a[-1, -1] = math.nan
     replayed(multiply, 0.0)
     assert out.isnan().all(1).tolist() == [False] * (rows - 1) + [True]
+
+
+@given(st.integers(1, 35), st.sampled_from([7, 8, 16, 20, 40]), layouts)
+def test_a_transposing_copy_touches_nothing_outside_its_target(rows, columns, layout):
+    source = torch.arange(float(rows * columns)).reshape(columns, rows)
+    out, around = laid_out(np.zeros((rows, columns)), layout)
+
+    def copy(_):
+        out.copy_(source.T)
+
+    replayed(copy, 0.0)
+    assert out.equal(source.T)
+    assert around.isfinite().sum() == out.numel()
+
+
+def test_only_what_depends_on_weights_alone_is_left_out_of_a_second_run():
+    weight, given, scaled, result, twice = Buffer(4, address=64), *(Buffer(4) for _ in range(4))
+    uses = [(twice, weight), (scaled, weight), (twice, twice, given), (result, scaled, twice), (weight, result)]
+    steps = [Instruction(Kernel.ELEMENTWISE, 0, (1, 1, 4, 0), [Operand(each, 0) for each in use]) for use in uses]
+    assert passes.invariant_first(steps[:4], {given, result}) == ([steps[1]], [steps[0], *steps[2:4]])
+    assert passes.invariant_first(steps, {given, result}) == ([], steps)
 
 
 @pytest.mark.parametrize("activation", [torch.nn.Tanh, torch.nn.ELU])

@@ -17,10 +17,19 @@ from compilable_envs import GridWorld, Inventory, Maze, TicTacToe, Trader
 from helpers import assert_same_weights
 
 SMALL = {"policy_kwargs": {"net_arch": [8]}, "seed": 0}
+# Wide enough for a few envs to act through transposed copies of the weights, which must never be stale.
+WIDE = {"policy_kwargs": {"net_arch": [24, 16]}}
 OFF = {"learning_starts": 50, "batch_size": 8}
 CASES = {
     "ppo": ("PPO", "CartPole-v1", 1, None, {"n_steps": 128, "n_epochs": 1}),
     "ppo-normalized": ("PPO", "Pendulum-v1", 9, {}, {"n_steps": 32, "batch_size": 144, "n_epochs": 1}),
+    "ppo-wide": (
+        "PPO",
+        "Pendulum-v1",
+        4,
+        None,
+        {"n_steps": 64, "n_epochs": 1} | WIDE,
+    ),
     "ppo-dict": ("PPO", GridWorld, 3, {"norm_obs_keys": ["agent"]}, {"n_steps": 64, "n_epochs": 1}),
     "ppo-choices": ("PPO", Maze, 2, None, {"n_steps": 64, "n_epochs": 1}),
     "a2c-switches": ("A2C", Trader, 2, {"clip_obs": 0.7, "norm_reward": False}, {"n_steps": 20}),
@@ -30,6 +39,7 @@ CASES = {
     "dqn-n-step": ("DQN", "FrozenLake-v1", 2, None, OFF | {"n_steps": 3, "train_freq": 16}),
     "dqn-n-step-wrapped": ("DQN", "CartPole-v1", 2, {}, OFF | {"n_steps": 5, "buffer_size": 60}),
     "sac": ("SAC", "Pendulum-v1", 2, {}, OFF | {"target_update_interval": 3}),
+    "sac-wide": ("SAC", "Pendulum-v1", 4, None, OFF | WIDE),
     "td3": ("TD3", "Pendulum-v1", 2, None, OFF | {"action_noise": rlnb.NormalActionNoise(0, 0.3)}),
 }
 

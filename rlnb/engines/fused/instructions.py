@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlnb.engines.fused.kernels.encoding import THIN, Function, Kernel
+from rlnb.engines.fused.kernels.encoding import TILE_ROWS, Function, Kernel, is_thin
+
+# Larger weights do not fit in the fastest cache, and a short product reads them as they lie.
+LARGEST_TRANSPOSED = 2**13
 
 
 @dataclass(eq=False)
@@ -218,9 +221,11 @@ class Builder:
         """(repeats, rows, inner) by (repeats, inner, columns), plus a row."""
         (repeats, rows, inner), columns = a.shape, b.shape[2]
         a, b = (self.contiguous(view) if _is_broadcast(view) else view for view in (a, b))
+        if 2 < rows <= 2 * TILE_ROWS and columns >= 16 and b.size <= LARGEST_TRANSPOSED and b.strides[2] != 1:
+            b = self.contiguous(b)  # As an instruction of its own, it is done once for many steps of a rollout.
         a, b = (view._replace(strides=_with_unit_strides(view)) for view in (a, b))
         sizes, out = (repeats, rows, columns, inner), (rows * columns, columns, 1)
-        is_dot_products = columns <= min(THIN, inner // 6) and a.strides[2] == b.strides[1] == 1
+        is_dot_products = is_thin(columns, inner) and a.strides[2] == b.strides[1] == 1
         # The longer side fills the vectors.
         if columns == 1 or (bias is None and columns < min(rows, 16) and not is_dot_products):
             a, b = b.permuted((0, 2, 1)), a.permuted((0, 2, 1))

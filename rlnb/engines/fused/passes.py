@@ -94,6 +94,26 @@ def _reads_only_in_place(step: Step, target: Operand) -> bool:
     return is_whole and all(each.offset == target.offset and (each.strides[2] or step.sizes[2] == 1) for each in reads)
 
 
+def invariant_first(steps: list[Step], given: set[Buffer]) -> tuple[list[Step], list[Step]]:
+    """The instructions that depend on weights and constants alone, and the others. `given` holds the arguments.
+
+    There are none of the first where the steps change something outside, since that may be a weight.
+    """
+    writes = Counter(buffer for step in steps for buffer in step.written())
+    if any(buffer.address is not None for buffer in writes):
+        return [], steps
+    varying, invariant, others = {*given, *writes}, list[Step](), list[Step]()
+    for step in steps:
+        if isinstance(step, Instruction) and step.kernel in (Kernel.COPY, Kernel.ELEMENTWISE, Kernel.REDUCE):
+            out, *reads = step.buffers()
+            if writes[out] == 1 and out not in given and varying.isdisjoint(reads):
+                invariant.append(step)
+                varying.remove(out)
+                continue
+        others.append(step)
+    return invariant, others
+
+
 def memory_plan(steps: list[Step], kept: set[Buffer], alignment: int) -> tuple[dict[Buffer, int], int]:
     """Where each buffer starts in the program's memory, and that memory's size.
 

@@ -16,7 +16,7 @@ from rlnb.spaces import Obs
 
 
 class Step:
-    """A row of a plan is one of these, a target address, a source, and a count of float32s."""
+    """A row of a plan is one of these, a target address, a source, and a count of float32s. RUN has `Parts.tables`."""
 
     END, RUN, COPY, UNIFORM, NORMAL, LEARNING_RATE, RESULT = range(7)
 
@@ -65,16 +65,14 @@ class Planner:
 
     def _replay(self, variant: Variant, values: tuple[Any, ...], rates: Collection[int] = ()) -> Any:
         parts: Parts = variant.program.parts
-        for index, (target, value) in enumerate(zip(parts.inputs, values, strict=True)):
+        for index, ((target, size), value) in enumerate(zip(parts.inputs, values, strict=True)):
             if (source := self._sources.get(id(value))) is None:
                 self._held.append(number := np.array(value, np.float32))
                 source = address(number)
-            self.rows.append(
-                (Step.LEARNING_RATE if index in rates else Step.COPY, address(target), source, target.size)
-            )
-        for method, target in parts.draws:
-            self.rows.append((Step.UNIFORM if method == "random" else Step.NORMAL, address(target), 0, target.size))
-        self.rows += [(Step.RUN, table, 0, 0) for table in parts.tables]
+            self.rows.append((Step.LEARNING_RATE if index in rates else Step.COPY, target, source, size))
+        for method, target, size in parts.draws:
+            self.rows.append((Step.UNIFORM if method == "random" else Step.NORMAL, target, 0, size))
+        self.rows.append((Step.RUN, *parts.tables, 0))
         self.variants.append(variant)
         self.wakes_helper |= parts.wakes_helper
         return parts.outputs
@@ -90,10 +88,10 @@ class Planner:
         if self._engine._has_dropout or (site and site.reads_mode) or task._accumulated or not task._are_assigned():
             raise NoPlan
         numbers, stats = self._replay(variant, values)
-        stats = dict(stats)
+        stats, first = dict(stats), address(numbers)
         for index, name in enumerate(task._names):
             self._held.append(number := index + 0.5)
-            stats[name], self._sources[id(number)] = number, address(numbers) + index * numbers.strides[0]
+            stats[name], self._sources[id(number)] = number, first + index * numbers.strides[0]
         return stats
 
     def step(self, optimizer: Optimizer, max_norm: float) -> bool:

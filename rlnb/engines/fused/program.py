@@ -13,8 +13,8 @@ from torch import Tensor
 from rlnb.engines.fused import helper_thread, passes, sharing
 from rlnb.engines.fused.instructions import Buffer, Instruction, Side, Step, TorchCall, View
 from rlnb.engines.fused.kernels import encoding
+from rlnb.engines.fused.kernels.encoding import TILE_ROWS
 from rlnb.engines.fused.kernels.interpreter import LENGTH, compiled
-from rlnb.engines.fused.kernels.matmul import TILE_ROWS
 from rlnb.engines.fused.kernels.simd import CPU_FEATURES, LANES
 from rlnb.engines.fused.lowering import Lowering
 from rlnb.engines.recording.operations import Operation
@@ -32,9 +32,11 @@ _CACHE_LINE = 16
 class Parts(NamedTuple):
     """What a replay consists of, for a compiled loop that makes it without Python. All arrays are dense float32."""
 
-    inputs: list[np.ndarray]
-    draws: list[tuple[str, np.ndarray]]
-    tables: list[int]
+    # Each as an address and a size. A draw begins with the name of the generator's method.
+    inputs: list[tuple[int, int]]
+    draws: list[tuple[str, int, int]]
+    # The address of the table, and of a shorter one for a second run with the same weights.
+    tables: tuple[int, int]
     outputs: Any
     wakes_helper: bool
 
@@ -81,7 +83,10 @@ class _Assembler:
         kept = {view.buffer for view in [*self._views.values(), *(each[1] for each in self._lowering.converted)]}
         steps = passes.without_dead_code(self._lowering.steps, kept)
         steps = passes.without_copies(passes.with_relu_in_products(steps, kept), kept)
-        self._steps = sharing.with_branches_forked(steps)
+        invariant, steps = passes.invariant_first(steps, kept)
+        kept |= {buffer for step in invariant for buffer in step.written()}
+        self._varying = sharing.with_branches_forked(steps)
+        self._steps = invariant + self._varying
         self._starts, size = passes.memory_plan(self._steps, kept, _CACHE_LINE)
         self._memory = _aligned(size + 1)
         for buffer, start in self._starts.items():
@@ -94,7 +99,7 @@ class _Assembler:
         self._wakes_helper = self._is_wide or any(type(s) is Instruction and s.side is Side.OWN for s in self._steps)
         strip = (max((sizes[3] for sizes in self._products), default=0) + TILE_ROWS) * LANES
         self._scratch = [_aligned(strip), _aligned(strip)]
-        self._tables: list[int] = []
+        self._latest_table: int | None = None
         self._externals = {tensor.data_ptr(): tensor for tensor in record.externals}
         self._namespace: dict[str, Any] = {"FAILED": FAILED, "held": [self._memory, self._scratch, record.externals]}
 
@@ -110,7 +115,8 @@ class _Assembler:
             return view.array(self._externals[view.buffer.address].numpy())
         return view.array(self._memory, self._starts[view.buffer])
 
-    def _table(self, instructions: list[Instruction]) -> np.ndarray:
+    def _table(self, instructions: list[Instruction]) -> int:
+        """Its address. The program keeps it."""
         rows = []
         for each in instructions:
             # An optimiser's step finds the helper still awake after a large gradient.
@@ -126,7 +132,8 @@ class _Assembler:
         helper_thread.fill_header(table[0])
         for row, words in zip(table[1:], lines, strict=True):
             row[: len(words)] = words
-        return table
+        self._name(table)
+        return table.ctypes.data
 
     def _words(self, step: Instruction) -> list[int]:
         words = [step.kernel, step.function, *step.sizes, 0, 0]
@@ -162,9 +169,8 @@ class _Assembler:
             if kind is TorchCall:
                 lines += [f"if not {self._name(self._torch_call(call))}(): return FAILED" for call in group]  # type: ignore[arg-type]
             else:
-                self._name(table := self._table(list(group)))  # type: ignore[arg-type]
-                self._tables.append(table.ctypes.data)
-                lines.append(f"if not {run}({table.ctypes.data}): return FAILED")
+                self._latest_table = self._table(list(group))  # type: ignore[arg-type]
+                lines.append(f"if not {run}({self._latest_table}): return FAILED")
         return lines
 
     def _output_source(self, tree: Any) -> str:
@@ -209,7 +215,12 @@ class _Assembler:
         if not all(each.flags.c_contiguous for each in (*inputs, *(array for _, array in draws))):
             return None
         outputs = map_tree(lambda leaf: arrays.get(id(leaf), leaf), self._record.outputs)
-        return Parts(inputs, draws, self._tables, outputs, self._wakes_helper)
+        whole = self._latest_table or self._table([])
+        again = whole if len(self._varying) == len(self._steps) else self._table(self._varying)  # type: ignore[arg-type]
+        places = [(each.ctypes.data, each.size) for each in inputs]
+        return Parts(
+            places, [(m, each.ctypes.data, each.size) for m, each in draws], (whole, again), outputs, self._wakes_helper
+        )
 
 
 class _Argument:

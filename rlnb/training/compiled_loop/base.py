@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from operator import itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -221,12 +220,13 @@ class Loop:
         vars(model)["num_timesteps"] += kernel.steps * model.n_envs
         callbacks.skip(self.callback, kernel.steps)
 
-    def ending(self, episode: int) -> Obs:
-        """The last observation of an episode that ended in the latest call."""
-        ending = map_arrays(lambda batch: batch[:1].copy(), self.collector.obs)
+    def endings(self) -> Obs:
+        """A batch of the last observations of the episodes that ended in the latest call."""
+        count = self.kernel.ended
+        batch = map_arrays(lambda like: np.empty((count, *like.shape[1:]), like.dtype), self.collector.obs)
         for path, part in zip(self.paths, self.kernel.parts, strict=True):
-            pick(ending, path).ravel()[:] = part.endings[episode]
-        return map_arrays(itemgetter(0), ending)
+            rows(pick(batch, path))[:] = part.endings[:count]
+        return batch
 
 
 def _statistics(source: RunningMeanStd, epsilon: float, limit: float) -> kernels.Statistics:

@@ -85,13 +85,14 @@ class Plans:
     learning_rate: float
     results: np.ndarray
 
-    def replay(self, plan: np.ndarray, result_row: int = 0) -> bool:
+    def replay(self, plan: np.ndarray, result_row: int = 0, has_same_weights: bool = False) -> bool:
         for row in plan:
             kind, target, source, count = row[0], row[1], row[2], row[3]
             if kind == Step.END:
                 break
             if kind == Step.RUN:
-                call_at(self.run_table, address_of(self.returned), address_of(self.returned) + 8, target)
+                table = source if has_same_weights else target
+                call_at(self.run_table, address_of(self.returned), address_of(self.returned) + 8, table)
                 if not self.returned[0]:
                     return False
             elif kind == Step.COPY:
@@ -171,11 +172,11 @@ class Steps(Plans):
         has_room = context[END] == self.env_end and context[NEXT] <= self.env_limit
         return self.steps < self.most_steps and has_room and self.ended < MOST_EPISODES
 
-    def act(self) -> int:
+    def act(self, has_same_weights: bool) -> int:
         for part in self.parts:
             for i in range(len(part.current)):
                 _copy(part.inputs[i], part.current[i])
-        return FINISHED if self.replay(self.act_plan) else ACT_FAILED
+        return FINISHED if self.replay(self.act_plan, 0, has_same_weights) else ACT_FAILED
 
     def step(self) -> int:
         for i in range(len(self.actions)):
@@ -243,7 +244,7 @@ class Rollout(Steps):
         actions, rewards, episode_starts, values, log_probs = self.columns
         while self.can_step():
             row = self.first_row + self.steps
-            self.outcome = self._read_masks(row) or self.act() or self.step()
+            self.outcome = self._read_masks(row) or self.act(self.steps > 0) or self.step()
             if self.outcome:
                 return
             for i in range(len(self.dones)):
@@ -333,7 +334,7 @@ class Replay(Steps):
 
     def _explore(self) -> int:
         chance = self.chances[self.steps]
-        if chance < 1 and self.act():
+        if chance < 1 and self.act(False):
             return ACT_FAILED
         for i in range(len(self.actions)):
             if chance < 1:

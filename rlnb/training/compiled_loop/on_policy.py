@@ -1,11 +1,12 @@
 """Collecting a rollout in a few calls."""
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from rlnb.engines.fused.planning import NoPlan, address
-from rlnb.spaces import pick
+from rlnb.spaces import map_arrays, pick
 from rlnb.training.callbacks.base import BaseCallback
 from rlnb.training.compiled_loop import kernels
 from rlnb.training.compiled_loop.base import FEWEST_STEPS, Loop, rows, uses_own
@@ -47,8 +48,10 @@ class RolloutLoop(Loop):
         for path, part in zip(self.paths, kernel.parts, strict=True):
             part.stored = rows(pick(buffer.observations, path), 2)
         with self.calling(most_steps, planner.wakes_helper):
+            endings = self.endings()
             for episode, (step, env, is_truncated) in enumerate(kernel.episodes[: kernel.ended, :3].tolist()):
                 if is_truncated:
-                    storage.truncations.append((buffer.pos + int(step), int(env), self.ending(episode)))
+                    last = map_arrays(itemgetter(episode), endings)
+                    storage.truncations.append((buffer.pos + int(step), int(env), last))
             buffer.pos += kernel.steps
         return kernel.steps > 0

@@ -10,8 +10,8 @@ KERNEL, FUNCTION, REPEATS, ROWS, COLUMNS, INNER = range(6)
 ADDRESS, REPEAT_STRIDE, ROW_STRIDE, COLUMN_STRIDE = range(4)
 OUT, A, B, C, D, E, F, G = OPERANDS = range(8, 40, 4)
 WIDTH = 40
-# With up to this many rows or columns, and six times that inner size, dot products are quicker than a tiled product.
-THIN = 8
+# The rows of a product that are computed together. With twice as many or fewer, it is a short product.
+TILE_ROWS = 6
 
 # A FORK's words: how many of the next instructions the helper thread may run, how many of those after them run
 # meanwhile, and what has come of the first.
@@ -75,3 +75,8 @@ class Function(IntEnum):
 
     PRODUCT = auto()
     PRODUCT_RELU = auto()
+
+
+def is_thin(side: int, inner: int) -> bool:
+    """Whether, with so many rows or columns, dot products are quicker than a tiled product."""
+    return side <= min(8, inner // 6)

@@ -13,12 +13,13 @@ from rlnb.engines.fused.kernels.encoding import (
     OUT,
     ROW_STRIDE,
     ROWS,
-    THIN,
+    TILE_ROWS,
     A,
     B,
     C,
     D,
     Function,
+    is_thin,
 )
 from rlnb.engines.fused.kernels.simd import (
     LANES,
@@ -33,7 +34,7 @@ from rlnb.engines.fused.kernels.simd import (
     where,
 )
 
-TILE_ROWS = 6
+_is_thin = kernel(is_thin)
 
 
 @kernel
@@ -103,7 +104,7 @@ def matmul(row: Words, out: Floats, a: Floats, b: Floats) -> None:
     rows, inner, columns = row[ROWS], row[INNER], row[COLUMNS]
     down, across = row[A + ROW_STRIDE], row[A + COLUMN_STRIDE]
     floor = f32(0.0 if row[FUNCTION] == Function.PRODUCT_RELU else -math.inf)
-    if min(rows, columns) <= min(THIN, inner // 6) and across == 1 and row[B + ROW_STRIDE] == 1:
+    if _is_thin(min(rows, columns), inner) and across == 1 and row[B + ROW_STRIDE] == 1:
         _dot_products(row, out, a, b, floor)
         return
     out_down, out_across, strip = row[OUT + ROW_STRIDE], row[OUT + COLUMN_STRIDE], floats_at(row[D])

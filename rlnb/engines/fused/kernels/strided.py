@@ -16,7 +16,17 @@ from rlnb.engines.fused.kernels.encoding import (
     C,
     Function,
 )
-from rlnb.engines.fused.kernels.simd import LANES, floats_at, load, load_up_to, repeated, store, store_up_to, total
+from rlnb.engines.fused.kernels.simd import (
+    LANES,
+    floats_at,
+    load,
+    load_up_to,
+    repeated,
+    store,
+    store_up_to,
+    total,
+    transpose_square,
+)
 
 # The scalar loops here are `while` loops whose end depends on a stride. LLVM does not try to vectorise those, which
 # would double the compile time and only slow down rows of a few elements.
@@ -26,7 +36,13 @@ from rlnb.engines.fused.kernels.simd import LANES, floats_at, load, load_up_to, 
 def copy(row: Words, out: Floats, a: Floats) -> None:
     columns, out_step, step = row[COLUMNS], row[OUT + COLUMN_STRIDE], row[A + COLUMN_STRIDE]
     in_vectors = columns >= LANES and out_step == 1 and step <= 1
-    for i in range(row[ROWS]):
+    in_squares = 0
+    if out_step == 1 and row[A + ROW_STRIDE] == 1 and columns % 8 == 0:
+        in_squares, down = row[ROWS] // 8 * 8, row[OUT + ROW_STRIDE]
+        for j in range(0, columns, 8):
+            for i in range(0, in_squares, 8):
+                transpose_square(a, j * step + i, step, out, i * down + j, down)
+    for i in range(in_squares, row[ROWS]):
         to, start = i * row[OUT + ROW_STRIDE], i * row[A + ROW_STRIDE]
         if in_vectors:
             for j in range(0, columns, LANES):
