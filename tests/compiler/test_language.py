@@ -99,6 +99,8 @@ list(itertools.chain(range(i), self.items)), list(np.ndindex(i, 2)), list(np.ndi
 np.r_[x, v, i], np.r_[f, 1.0], np.r_[m, m], np.squeeze(f[:1]), np.inner(m, f), np.inner(v, v), np.polyval(f, x), np.polyval([1, 2], v)
 np.convolve(v, [1, -2]), np.convolve(v, v[:4], "same"), np.convolve(f, v, "same"), np.convolve(f, v, mode="valid"), np.cumprod(self.small)
 np.percentile(v, 5), np.quantile(k, [0, 0.3, 1]), math.hypot(*v), math.atan2(*v[:2]), np.hypot(*f[:2]), Point(*v[:2]), Point(x, *self.items[:1])
+np.sort(np.r_[v, np.nan, f]), np.argsort(np.r_[x, np.nan, v]), np.unique(np.r_[np.nan, v, np.nan]), np.median(np.r_[np.nan, v]), np.quantile(np.r_[v, np.nan], [0, 0.4])
+np.searchsorted(np.r_[np.sort(v), np.nan], [np.nan, x]), np.digitize(np.r_[v, np.nan], [0.0, 1.0]), np.interp(np.r_[v, np.nan], [0, 1], [2, 3])
 rng.gumbel(x, y), rng.weibull(y, 2), rng.standard_t(3), rng.triangular(-1, 0, y, 3), rng.dirichlet([9, y, 0.05]), rng.multinomial(50, [0.2, 0.5, 0.3])
 np.swapaxes(k, 0, -1), m[None].swapaxes(2, 0), np.split(k, 3), np.split(v, [i, 4]), np.meshgrid(v, f), np.meshgrid(f, k[0], indexing="ij"), math.gcd(j, 6), math.factorial(i + 2), math.fsum(a for a in v)
 """.strip().splitlines()
@@ -194,6 +196,7 @@ def test_compiled_code_gives_what_python_gives(body):
         "MOVES[j]",
         "{'a': 1}['b']",
         "v + f",
+        "np.convolve(v, f, 'every')",
         "v[:2] = f",
         "k += x",
         "a, b = f",

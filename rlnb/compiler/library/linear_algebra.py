@@ -49,6 +49,8 @@ def _convolve(a: Operand, v: Operand, mode: str = "full") -> Operand:
         return result[overhang : len(result) - overhang]
     if mode == "same":
         return result[overhang // 2 : len(result) - (overhang + 1) // 2]
+    if mode != "full":
+        raise ValueError("The mode of np.convolve must be 'full', 'same' or 'valid'.")
     return result
 
 

@@ -116,16 +116,24 @@ def _count_nonzero(a: Operand, axis: Operand = None) -> Operand:
     return np.sum(np.asarray(a, bool), axis)
 
 
+def _ranked(vector: Operand) -> Operand:
+    """Sorted, and all NaN if one is."""
+    ranked = np.sort(vector)
+    if len(ranked) and ranked[-1] != ranked[-1]:
+        ranked[:] = ranked[-1]
+    return ranked
+
+
 @implements(np.median)
 def _median(a: Operand, axis: Operand = None) -> Operand:
-    return _reduce(lambda vector: np.sort(vector)[(len(vector) - 1) // 2 : len(vector) // 2 + 1].mean(), a, axis)
+    return _reduce(lambda vector: _ranked(vector)[(len(vector) - 1) // 2 : len(vector) // 2 + 1].mean(), a, axis)
 
 
 @implements(np.quantile)
 def _quantile(a: Operand, q: Operand) -> Operand:
     if np.min(q) < 0 or np.max(q) > 1:
         raise ValueError("Quantiles must be in the range [0, 1]")
-    return np.interp(np.multiply(q, np.size(a) - 1), np.arange(np.size(a)), np.sort(np.ravel(a)))
+    return np.interp(np.multiply(q, np.size(a) - 1), np.arange(np.size(a)), _ranked(np.ravel(a)))
 
 
 @implements(np.percentile)
@@ -156,16 +164,21 @@ def _diff(a: Operand, *, axis: int = -1) -> Operand:
     return np.moveaxis(rows[1:] - rows[:-1], 0, axis)
 
 
+def _nan_last(number: Operand) -> Operand:
+    return bool(number != number), number
+
+
 @implements(np.ndarray.argsort, np.argsort)
 def _argsort(a: Operand, *, kind: Operand = None) -> Operand:
     """It is stable. NumPy's own default orders ties differently from one processor to the next."""
     vector = np.asarray(a)
-    return np.array(sorted(range(len(vector)), key=lambda index: vector[index].item()), int)
+    return np.array(sorted(range(len(vector)), key=lambda index: _nan_last(vector[index].item())), int)
 
 
 @implements(np.sort)
 def _sorted(a: Operand) -> Operand:
-    return np.array([np.sort(row) for row in a] if np.ndim(a) > 1 else sorted(np.asarray(a)), np.result_type(a))
+    ordered = [np.sort(row) for row in a] if np.ndim(a) > 1 else sorted(np.asarray(a), key=_nan_last)
+    return np.array(ordered, np.result_type(a))
 
 
 @implements(np.ndarray.sort)
@@ -176,7 +189,8 @@ def _sort(a: Operand) -> None:
 @implements(np.unique)
 def _unique(ar: Operand) -> Operand:
     ordered = np.sort(np.ravel(ar))
-    return ordered[np.array([i for i in range(len(ordered)) if i == 0 or ordered[i] != ordered[i - 1]], int)]
+    firsts = [i for i in range(len(ordered)) if i == 0 or ordered[i] != ordered[i - 1] == ordered[i - 1]]
+    return ordered[np.array(firsts, int)]  # NaNs count as one.
 
 
 @implements(np.bincount)
@@ -198,7 +212,8 @@ def _bisect(a: Operand, value: Operand, is_left: bool) -> Operand:
     low, high = 0, len(a)
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if (a[middle] < value if is_left else a[middle] <= value) else (low, middle)
+        there, own = _nan_last(a[middle]), _nan_last(value)
+        low, high = (middle + 1, high) if (there < own if is_left else not own < there) else (low, middle)
     return np.int64(low)
 
 
@@ -221,7 +236,7 @@ def _interp(x: Operand, xp: Operand, fp: Operand) -> Operand:
     def at(value: Operand) -> Operand:
         right = _bisect(places, value, False)
         if right in (0, len(places)):
-            return values[max(right - 1, 0)]
+            return values[max(right - 1, 0)] if value == value else np.float64(np.nan)
         slope = (values[right] - values[right - 1]) / (places[right] - places[right - 1])
         return slope * (value - places[right - 1]) + values[right - 1]
 
