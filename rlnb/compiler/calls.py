@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from rlnb.compiler import arrays, containers
-from rlnb.compiler.assembly import GLOBALS
+from rlnb.compiler.assembly import END, GLOBALS, NEXT
 from rlnb.compiler.flow import Flow, Frame
 from rlnb.compiler.inference import LONGEST_TUPLE, Inference, generalized, is_foreign, is_reference
-from rlnb.compiler.kinds import Constant, Contents, Reference, describe
+from rlnb.compiler.kinds import Array, Constant, Contents, Number, Reference, describe
 from rlnb.compiler.registry import INTRINSICS, SUBSTITUTES, is_registered
 from rlnb.compiler.source import Definition, Refusal, assigned_in, definition_of
 from rlnb.compiler.values import NONE, Value, constant, is_known, known, tuple_of
@@ -121,10 +121,23 @@ class Calls(Flow):
         if not is_registered(function):
             return self._call_unregistered(function, arguments, keywords)
         if function in SUBSTITUTES:
-            return self._call_function(SUBSTITUTES[function], arguments, keywords, original=function)
+            return self._call_substitute(function, arguments, keywords)
         if why := _why_not_callable(INTRINSICS[function], len(arguments), tuple(keywords)):
             raise _wrong_arguments(_name(function), why)
         return INTRINSICS[function](self, *arguments, **keywords) or NONE
+
+    def _call_substitute(self, function: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+        """From arrays to a number, nothing can keep its temporaries. Reusing their memory keeps it in the cache."""
+        kinds = {type(each.kind) for each in (*arguments, *keywords.values())}
+        if self.stack[-1].is_library or Array not in kinds or not kinds <= {Array, Number}:
+            return self._call_function(SUBSTITUTES[function], arguments, keywords, original=function)
+        context = self.context()
+        start, end = self.load(context, 8 * NEXT), self.load(context, 8 * END)
+        result = self._call_function(SUBSTITUTES[function], arguments, keywords, original=function)
+        if isinstance(result.kind, Number):
+            with self.only_if(self.compare("eq", self.load(context, 8 * END), end)):
+                self.store(start, context, 8 * NEXT)
+        return result
 
     def in_python(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         """Compute with constants now. An exception is raised if and when the code gets there."""

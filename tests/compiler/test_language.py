@@ -16,6 +16,7 @@ from enum import Enum, IntEnum
 import numpy as np
 import pytest
 
+from rlnb.compiler import assembly
 from rlnb.compiler.program import Compiled
 from rlnb.compiler.registry import INTRINSICS
 from rlnb.compiler.source import Refusal
@@ -290,4 +291,14 @@ def test_state_and_aliases_outlive_the_memory_that_they_were_made_in():
         compiled.call("run")
     compiled.pull()
     assert pushes > 5
+    assert_same(ours.out, theirs.out)
+
+
+def test_the_temporaries_of_a_function_from_arrays_to_a_number_are_reused():
+    body = "kept = v + 1\nfor _ in range(1000): x += np.linalg.norm(kept) + np.std(m)\nself.out = x, kept, v * 2"
+    ours, theirs = (cls := subject(body))(0), cls(0)
+    (compiled := Compiled(ours, ("run",), "a snippet")).push()
+    compiled.call("run")
+    assert compiled.memory.context[assembly.NEXT] - compiled.memory._start < 1000
+    compiled.pull(), theirs.run()
     assert_same(ours.out, theirs.out)
