@@ -7,7 +7,7 @@ import numpy as np
 
 from rlnb.compiler.assembly import float_word
 from rlnb.compiler.flow import Flow
-from rlnb.compiler.kinds import BOOL, FLOAT, INT, SYMBOL, Kind, Number, class_of
+from rlnb.compiler.kinds import BOOL, FLOAT, INT, SYMBOL, Kind, Number, class_of, number_kind
 from rlnb.compiler.source import Refusal
 from rlnb.compiler.values import Value, known
 
@@ -77,6 +77,15 @@ def apply(flow: Flow, ufunc: np.ufunc, operands: Sequence[Value], inputs: Sequen
     return Value(result, (flow.cast(Value(INT, (word,)), BOOL) if is_flag else flow.narrowed(word, result.dtype),))
 
 
+def require_room(flow: Flow, value: Value, dtype: np.dtype[Any]) -> None:
+    """NumPy wraps its own numbers around, and raises for one of Python's that an integer dtype cannot hold."""
+    kind = value.kind if isinstance(value.kind, Number) else number_kind(known(value))
+    if dtype.kind in "iu" and kind in (INT, FLOAT):
+        word = flow.number(flow.invoke(int, value))[1]
+        fits = flow.compare("eq", flow.narrowed(word, dtype), word)
+        flow.require(fits, OverflowError, f"Python integer {{}} out of bounds for {dtype}", word)
+
+
 def is_negative_constant(value: Value) -> bool:
     return isinstance(exponent := known(value), int) and exponent < 0
 
@@ -142,6 +151,9 @@ def _on_integers(flow: Flow, name: str, is_python: bool, x: str, y: str = "") ->
     def op(instruction: str, a: str | int, b: str | int) -> str:
         return checked(flow, instruction, a, b) if is_python else flow.op(instruction, a, b)
 
+    def at_most(word: str, limit: int) -> str:
+        return flow.select(flow.compare("slt", word, limit), word, limit)
+
     match name:
         case "add" | "subtract" | "multiply":
             return op(_BASIC[name], x, y)
@@ -176,8 +188,12 @@ def _on_integers(flow: Flow, name: str, is_python: bool, x: str, y: str = "") ->
             return flow.select(is_special, flow.op("mul", x, y), floor)
         case "left_shift" | "right_shift":
             flow.require(flow.compare("sge", y, 0), ValueError, "negative shift count")
-            shift = flow.select(flow.compare("slt", y, 63), y, 63)
-            return flow.op("ashr", x, shift) if name == "right_shift" else op("mul", x, flow.op("shl", 1, shift))
+            if name == "right_shift":
+                return flow.op("ashr", x, at_most(y, 63))
+            # In two products, since 2**63 itself does not fit.
+            first = at_most(y, 62)
+            rest = at_most(flow.op("sub", y, first), 2)
+            return op("mul", op("mul", x, flow.op("shl", 1, first)), flow.op("shl", 1, rest))
         case "power":
             flow.require(flow.compare("sge", y, 0), ValueError, "An integer to a negative power. Make it a float")
             flow.put(product := flow.slots("q"), ["1"])

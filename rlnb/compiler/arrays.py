@@ -158,6 +158,9 @@ def apply_ufunc(flow: Flow, ufunc: np.ufunc, arguments: Sequence[Value], by_pyth
     if by_python and ufunc is np.power and kinds[0] == INT and arithmetic.is_negative_constant(arguments[1]):
         kinds = FLOAT, INT
     inputs, result = arithmetic.signature(ufunc, kinds, by_python)
+    for each, to in zip(operands, inputs, strict=True):
+        if to is not SYMBOL and to.dtype.itemsize < 8:
+            arithmetic.require_room(flow, each, to.dtype)
     return elementwise(flow, lambda *each: arithmetic.apply(flow, ufunc, each, inputs, result), operands, result.dtype)
 
 
@@ -324,6 +327,8 @@ def set_item(flow: Flow, array: Value, index: Value, value: Value, may_overlap: 
     value, views = flow.plain(value), [view] if offsets is None else [view, offsets]
     if is_array_like(value.kind) or isinstance(known(value), containers.Lazy):
         views.append(view_of(value := as_array(flow, value, view.dtype, copy=may_overlap)))
+    else:
+        arithmetic.require_room(flow, value, view.dtype)
     with each_element(flow, view.shape, views) as addresses:
         target = addresses[0] if offsets is None else flow.op("add", addresses[0], flow.load(addresses[1]))
         store(flow, view.dtype, target, load(flow, view.dtype, addresses[-1]) if is_array_like(value.kind) else value)

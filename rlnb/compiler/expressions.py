@@ -257,8 +257,7 @@ class Expressions(Operators):
             for item in items_of(iterable):
                 body(item)
         elif isinstance(kind, Reference) and kind.cls is dict and kind.has_items:
-            pairs = iterable._replace(kind=Reference(list, kind.contents))
-            self.iterate(pairs, lambda pair: body(items_of(pair)[0]), carried)
+            self.iterate(self.invoke(dict.items, iterable), lambda pair: body(items_of(pair)[0]), carried)
         elif isinstance(kind, Reference) and class_of(kind) is dict:
             for name in list(kind.contents.fields):
                 is_there = containers.is_there(self, containers.field(self, iterable, name))

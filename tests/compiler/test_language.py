@@ -109,6 +109,8 @@ np.swapaxes(k, 0, -1), m[None].swapaxes(2, 0), np.split(k, 3), np.split(v, [i, 4
 STATEMENTS = [
     "view = v[1:3]; view += 1; self.alias = v; self.alias[0] = 7; self.out = v",
     "v[1:] = v[:-1]; k[k < 0] = 0; m[i] = 1; m[:, 0] *= 2; k[[0, 1], [1, 2]] += 5; f[:] = [1, 2, i]; self.out = v, k, m, f",
+    "v[::2].ravel()[0] = 9; m[:, 1].reshape(-1, 1)[i] = 8; np.flip(k)[0, i] = 7; k[::2].reshape(-1)[0] = 6; self.out = v, m, k",
+    "self.out = np.diff(v > 0), (j + 1) // 9 << 63, k << 62 + i, np.flip(m.T), m[::-1, ::-1].reshape(9), m[:, :1].reshape(1, 3)",
     "old = self.v; self.v = self.v + 1; self.out = old, self.v",
     "a = self.items; a.append(i); a.insert(0, j); a.pop(2); a.extend([1, 2]); a.remove(i); del a[0]; a.sort(); self.out = a",
     "a = self.items; a[1:3] = [i]; a.reverse(); rng.shuffle(a); rng.shuffle(k); self.out = a, k, a.index(i)",
@@ -197,6 +199,11 @@ def test_compiled_code_gives_what_python_gives(body):
         "MOVES[j]",
         "{'a': 1}['b']",
         "v + f",
+        "self.small[0] = 128 + i",
+        "self.small + 300",
+        "k[0, 0] = x * math.nan",
+        "for key in (d := {i: 1, 5: 2}): d[key + 10] = 1",
+        "for key, _ in (d := {i: 1}).items(): del d[key]",
         "np.convolve(v, f, 'every')",
         "v[:2] = f",
         "k += x",
@@ -236,9 +243,10 @@ def test_an_error_is_pythons_own_at_its_line_with_the_state_as_it_was_then(line)
     assert str(ours.value) == str(theirs.value) or not line.startswith(("assert", "raise"))
 
 
-def test_an_integer_that_outgrows_64_bits_is_an_error_and_not_a_wrong_number():
+@pytest.mark.parametrize("number", ["(j - 10) ** 40", "1 << 63 + i", "1 << 70 + i"])
+def test_an_integer_that_outgrows_64_bits_is_an_error_and_not_a_wrong_number(number):
     with pytest.raises(OverflowError, match="64 bits"):
-        compiled_run(subject("self.out = (j - 10) ** 40")(0))
+        compiled_run(subject(f"self.out = {number}")(0))
 
 
 @pytest.mark.parametrize(

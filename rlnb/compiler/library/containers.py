@@ -341,4 +341,11 @@ def _values(mapping: Operand) -> Operand:
 def _items(mapping: Operand) -> Operand:
     if is_record(mapping, ""):
         return ((key, mapping[key]) for key in mapping)
-    return (pair for pair in as_class(mapping, list))
+    pairs, size = as_class(mapping, list), len(mapping)
+    return (pairs[index] for index in range(size + 1) if index < _unchanged_size(pairs, size))
+
+
+def _unchanged_size(pairs: Operand, size: int) -> int:
+    if len(pairs) != size:
+        raise RuntimeError("dictionary changed size during iteration")
+    return size

@@ -161,7 +161,7 @@ def _cumprod(a: Operand) -> Operand:
 @implements(np.diff)
 def _diff(a: Operand, *, axis: int = -1) -> Operand:
     rows = np.moveaxis(a, axis, 0)
-    return np.moveaxis(rows[1:] - rows[:-1], 0, axis)
+    return np.moveaxis(rows[1:] != rows[:-1] if rows.dtype.kind == "b" else rows[1:] - rows[:-1], 0, axis)
 
 
 def _nan_last(number: Operand) -> Operand:

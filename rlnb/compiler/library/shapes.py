@@ -65,15 +65,24 @@ def _reshape(a: Operand, shape: Operand, *more: int) -> Operand:
     sizes = tuple(missing if size < 0 else size for size in sizes)
     if math.prod(sizes) != a.size:
         raise ValueError(f"cannot reshape array of size {a.size} into shape {shape}")
-    is_dense = True
-    for size, stride, dense in zip(a.shape, a.strides, _dense_strides(a.shape, a.dtype.itemsize), strict=True):
-        is_dense &= size == 1 or stride == dense
-    return strided(a if is_dense else np.array(a), sizes, _dense_strides(sizes, a.dtype.itemsize))
+    # Elements that lie evenly apart, such as a column's, are viewed and not copied.
+    step, is_even = a.dtype.itemsize, True
+    for size, stride in zip(a.shape, a.strides, strict=True):
+        step = step if size == 1 else stride
+    for size, stride, even in zip(a.shape, a.strides, _dense_strides(a.shape, step), strict=True):
+        is_even &= size == 1 or stride == even
+    return strided(a if is_even else np.array(a), sizes, _dense_strides(sizes, step if is_even else a.dtype.itemsize))
 
 
-@implements(np.ndarray.ravel, np.ravel, np.ndarray.flat)
-def _ravel(a: Operand) -> Operand:
+@implements(np.ndarray.flat)
+def _flat(a: Operand) -> Operand:
     return np.asarray(a) if np.ndim(a) == 1 else np.reshape(a, np.size(a))
+
+
+@implements(np.ndarray.ravel, np.ravel)
+def _ravel(a: Operand) -> Operand:
+    flat = _flat(a)
+    return flat if len(flat) < 2 or flat.strides[0] == flat.dtype.itemsize else np.array(flat)
 
 
 @implements(np.ndarray.flatten)
@@ -165,7 +174,10 @@ def _fill_diagonal(a: Operand, val: Operand) -> None:
 @implements(np.flip)
 def _flip(m: Operand, axis: Operand = None) -> Operand:
     if axis is None:
-        return np.ravel(m)[::-1].reshape(np.shape(m))
+        result = np.asarray(m)
+        for each, _ in enumerate(result.shape):
+            result = np.flip(result, each)
+        return result
     return np.moveaxis(np.moveaxis(m, axis, 0)[::-1], 0, axis)
 
 
