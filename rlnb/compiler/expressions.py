@@ -208,6 +208,8 @@ class Expressions(Operators):
                 self._outermost().arguments[0],
             ]
             return constant(Super(known(given[0]), given[1]))
+        if function is next and node.args and isinstance(node.args[0], ast.Name) and not self.stack[-1].is_library:
+            raise Refusal("A variable cannot keep its place in an iterator. Make a list, and keep an index into it")
         owner = function.function if isinstance(function, Method) else function
         is_numpy = str(getattr(getattr(owner, "__objclass__", owner), "__module__", "")).startswith("numpy")
         only_reads = is_numpy or any(function is each for each in (min, max, sum, any, all, len, zip, enumerate))

@@ -102,6 +102,8 @@ np.convolve(v, [1, -2]), np.convolve(v, v[:4], "same"), np.convolve(f, v, "same"
 np.percentile(v, 5), np.quantile(k, [0, 0.3, 1]), math.hypot(*v), math.atan2(*v[:2]), np.hypot(*f[:2]), Point(*v[:2]), Point(x, *self.items[:1])
 np.sort(np.r_[v, np.nan, f]), np.argsort(np.r_[x, np.nan, v]), np.unique(np.r_[np.nan, v, np.nan]), np.median(np.r_[np.nan, v]), np.quantile(np.r_[v, np.nan], [0, 0.4])
 np.searchsorted(np.r_[np.sort(v), np.nan], [np.nan, x]), np.digitize(np.r_[v, np.nan], [0.0, 1.0]), np.interp(np.r_[v, np.nan], [0, 1], [2, 3])
+np.mean(k, axis=(0, 1)), np.stack([k, -k]).max(axis=(-1, 0)), np.roll(k, (i, 1), axis=(0, 1)), np.roll(k, j, (1, 0)), np.argsort(m)
+np.cross(m, m.T), np.cross(m, f), np.linalg.norm(k[0], 0), np.linalg.norm(v, -np.inf)
 rng.gumbel(x, y), rng.weibull(y, 2), rng.standard_t(3), rng.triangular(-1, 0, y, 3), rng.dirichlet([9, y, 0.05]), rng.multinomial(50, [0.2, 0.5, 0.3])
 np.swapaxes(k, 0, -1), m[None].swapaxes(2, 0), np.split(k, 3), np.split(v, [i, 4]), np.meshgrid(v, f), np.meshgrid(f, k[0], indexing="ij"), math.gcd(j, 6), math.factorial(i + 2), math.fsum(a for a in v)
 """.strip().splitlines()
@@ -111,6 +113,7 @@ STATEMENTS = [
     "v[1:] = v[:-1]; k[k < 0] = 0; m[i] = 1; m[:, 0] *= 2; k[[0, 1], [1, 2]] += 5; f[:] = [1, 2, i]; self.out = v, k, m, f",
     "v[::2].ravel()[0] = 9; m[:, 1].reshape(-1, 1)[i] = 8; np.flip(k)[0, i] = 7; k[::2].reshape(-1)[0] = 6; self.out = v, m, k",
     "self.out = np.diff(v > 0), (j + 1) // 9 << 63, k << 62 + i, np.flip(m.T), m[::-1, ::-1].reshape(9), m[:, :1].reshape(1, 3)",
+    "a = self.items\nfor p, q in zip(a, range(9)):\n  if q < 2: a.pop()\nd = {i: 1}; view = d.items(); d[9] = 2; self.out = p, q, list(view)",
     "old = self.v; self.v = self.v + 1; self.out = old, self.v",
     "a = self.items; a.append(i); a.insert(0, j); a.pop(2); a.extend([1, 2]); a.remove(i); del a[0]; a.sort(); self.out = a",
     "a = self.items; a[1:3] = [i]; a.reverse(); rng.shuffle(a); rng.shuffle(k); self.out = a, k, a.index(i)",
@@ -258,6 +261,8 @@ def test_an_integer_that_outgrows_64_bits_is_an_error_and_not_a_wrong_number(num
         ("self.out = f'{x}'", "fixed string"),
         ("self.x = v", "one type"),
         ("for a in set(self.items): pass", "sorted()"),
+        ("g = (a for a in v); self.out = next(g), next(g)", "an index"),
+        ("m.sum(axis=(0, 1), keepdims=True)", "Reshape"),
         ("twice(*v)", "one by one"),
         ("self.out = sum(row for row in m) + 1", "np.zeros"),
         ("np.add.at(v, [0], 1)", "np.add.at()"),

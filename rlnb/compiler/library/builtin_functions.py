@@ -127,14 +127,17 @@ def _zip(compiler: "Compiler", *iterables: Value, strict: Value = NONE) -> Value
         rows = zip(*map(items_of, iterables), strict=bool(known(strict)))
         return tuple_of(map(tuple_of, compiler.in_python(list, rows)))
     columns = [compiler.indexed(each) for each in iterables]
-    count, *others = (column.length() for column in columns)
-    for other in others:
-        if known(strict):
-            compiler.require(
-                compiler.compare("eq", count, other), ValueError, "zip() got {} and {} items", count, other
-            )
-        count = compiler.select(compiler.compare("slt", other, count), other, count)
-    return constant(containers.Indexed(lambda: count, lambda i: tuple_of([column.item(i) for column in columns])))
+
+    def length() -> str:
+        count, *others = (column.length() for column in columns)
+        for other in others:
+            if known(strict):
+                is_same = compiler.compare("eq", count, other)
+                compiler.require(is_same, ValueError, "zip() got {} and {} items", count, other)
+            count = compiler.select(compiler.compare("slt", other, count), other, count)
+        return count
+
+    return constant(containers.Indexed(length, lambda i: tuple_of([column.item(i) for column in columns])))
 
 
 @intrinsic(enumerate)

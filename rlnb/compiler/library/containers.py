@@ -341,8 +341,9 @@ def _values(mapping: Operand) -> Operand:
 def _items(mapping: Operand) -> Operand:
     if is_record(mapping, ""):
         return ((key, mapping[key]) for key in mapping)
-    pairs, size = as_class(mapping, list), len(mapping)
-    return (pairs[index] for index in range(size + 1) if index < _unchanged_size(pairs, size))
+    pairs = as_class(mapping, list)
+    # The outer loop of one turn puts off reading the size until the view is used.
+    return (pairs[i] for _ in (0,) for n in (len(pairs),) for i in range(n + 1) if i < _unchanged_size(pairs, n))
 
 
 def _unchanged_size(pairs: Operand, size: int) -> int:

@@ -61,8 +61,8 @@ def _outer(a: Operand, b: Operand) -> Operand:
 
 @implements(np.cross)
 def _cross(a: Operand, b: Operand) -> Operand:
-    (x, y, z), (u, v, w) = a, b
-    return np.array([y * w - z * v, z * u - x * w, x * v - y * u])
+    (x, y, z), (u, v, w) = np.moveaxis(a, -1, 0), np.moveaxis(b, -1, 0)
+    return np.stack((y * w - z * v, z * u - x * w, x * v - y * u), -1)
 
 
 @implements(np.ndarray.trace, np.trace)
@@ -77,6 +77,10 @@ def _norm(x: Operand, ord: Operand = None, axis: Operand = None, keepdims: bool 
         refuse("A matrix's norm is compiled without ord=. Give an axis, or ravel it")
     if ord is None or ord == 2:
         return np.sqrt(np.sum(sizes * sizes, axis, keepdims=keepdims))
+    if ord == 0:
+        return np.sum(np.sign(sizes), axis, keepdims=keepdims)
+    if ord == -np.inf:
+        return np.min(sizes, axis, keepdims=keepdims)
     if ord == np.inf:
         return np.max(sizes, axis, keepdims=keepdims)
     return np.sum(sizes**ord, axis, keepdims=keepdims) ** (1 / ord)

@@ -4,14 +4,20 @@ import math
 
 import numpy as np
 
-from rlnb.compiler.library.primitives import allocate
+from rlnb.compiler.library.primitives import allocate, refuse
 from rlnb.compiler.registry import Operand, implements
 
 
 def _reduce(function: Operand, a: Operand, axis: Operand, keepdims: bool = False) -> Operand:
     """Apply a function of one vector along an axis, or to all elements."""
+    if isinstance(axis, tuple):
+        if len(axis) != 2 or keepdims:
+            refuse("A reduction is compiled for one axis, or for two without keepdims. Reshape the array first")
+        first, second = axis[0] % np.ndim(a), axis[1] % np.ndim(a)
+        both = np.moveaxis(np.moveaxis(a, max(first, second), -1), min(first, second), -1)
+        return _reduce(function, both.reshape((*both.shape[:-2], both.shape[-2] * both.shape[-1])), -1)
     if axis is None or np.ndim(a) == 1:
-        total = function(np.ravel(a))
+        total = function(np.asarray(a).flat)
         return np.reshape(total, (1,) * np.ndim(a)) if keepdims else total
     moved = np.moveaxis(a, axis, -1)
     if moved.ndim == 2 and not keepdims:
@@ -172,6 +178,8 @@ def _nan_last(number: Operand) -> Operand:
 def _argsort(a: Operand, *, kind: Operand = None) -> Operand:
     """It is stable. NumPy's own default orders ties differently from one processor to the next."""
     vector = np.asarray(a)
+    if vector.ndim > 1:
+        return np.array([np.argsort(row) for row in vector])
     return np.array(sorted(range(len(vector)), key=lambda index: _nan_last(vector[index].item())), int)
 
 
@@ -219,6 +227,8 @@ def _bisect(a: Operand, value: Operand, is_left: bool) -> Operand:
 
 @implements(np.ndarray.searchsorted, np.searchsorted)
 def _searchsorted(a: Operand, v: Operand, side: str = "left") -> Operand:
+    if side != "left" and side != "right":
+        raise ValueError("The side must be 'left' or 'right'.")
     return each(lambda value: _bisect(a, value, side == "left"), v)
 
 

@@ -200,7 +200,12 @@ def _rot90(m: Operand, k: int = 1) -> Operand:
 
 
 @implements(np.roll)
-def _roll(a: Operand, shift: int, axis: Operand = None) -> Operand:
+def _roll(a: Operand, shift: Operand, axis: Operand = None) -> Operand:
+    if isinstance(axis, tuple):
+        rolled = np.asarray(a)
+        for index, each in enumerate(axis):
+            rolled = np.roll(rolled, shift[index] if np.ndim(shift) else shift, each)
+        return rolled
     rows = np.ravel(a) if axis is None else np.moveaxis(a, axis, 0)
     cut = len(rows) - shift % max(len(rows), 1)
     result = np.concatenate((rows[cut:], rows[:cut]))
@@ -303,8 +308,8 @@ def _delete(arr: Operand, obj: Operand, axis: Operand = None) -> Operand:
 
 @implements(np.pad)
 def _pad(array: Operand, pad_width: Operand, mode: str = "constant", constant_values: Operand = 0) -> Operand:
-    if mode != "constant":
-        refuse("np.pad is compiled with mode='constant'. Build the array from slices")
+    if mode != "constant" or np.ndim(constant_values):
+        refuse("np.pad is compiled with mode='constant' and one value. Build the array from slices")
     result, widths = np.asarray(array), np.full((np.ndim(array), 2), pad_width)
     for axis, _ in enumerate(result.shape):
         rest = np.moveaxis(result, axis, 0).shape[1:]
