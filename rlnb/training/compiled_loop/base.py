@@ -31,7 +31,7 @@ from rlnb.vec.running_mean_std import RunningMeanStd
 from rlnb.vec.wrappers.normalize import VecNormalize
 
 # The time that a call aims at. Interrupts and widgets wait for its end.
-SECONDS = 0.008
+SECONDS = 0.01
 # Fewer steps are quicker in Python than a call is to set up.
 FEWEST_STEPS = 4
 _limits: WeakKeyDictionary[object, dict[str, int]] = WeakKeyDictionary()
