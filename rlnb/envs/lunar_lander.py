@@ -7,7 +7,7 @@ from gymnasium.envs.registration import EnvSpec
 
 
 class ExhaustOnlyIfDrawn(gym.Wrapper):
-    """With a render mode, the engines emit particles that only `render` removes, and steps get ten times as slow.
+    """With a render mode, the engines emit particles that only `render` removes, and steps get several times as slow.
 
     They are only decoration, so an episode has none until one of its frames is drawn.
     """
