@@ -15,7 +15,7 @@ class ExhaustOnlyIfDrawn(gym.Wrapper):
     _is_drawn = False
 
     @property
-    def spec(self) -> EnvSpec | None:
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
         """It is still the registered env, to checkpoints and comparisons."""
         return self.env.spec
 

@@ -33,3 +33,8 @@ def test_an_episode_has_exhaust_from_its_first_drawn_frame():
     assert len(lander.particles) == 1
     env.reset(), env.step(main_engine)
     assert not lander.particles
+
+
+def test_compile_env_blames_a_line_of_the_lander_itself():
+    with pytest.raises(rlnb.UsageError, match=r"box2d.lunar_lander\.py"):
+        rlnb.compile_env("LunarLander-v3")

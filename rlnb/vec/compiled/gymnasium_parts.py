@@ -7,10 +7,11 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from rlnb.compiler.library.primitives import refuse
 from rlnb.compiler.registry import Operand, implements
+from rlnb.envs.lunar_lander import ExhaustOnlyIfDrawn
 from rlnb.envs.monitor import Monitor
 
 
-@implements(PassiveEnvChecker.step, OrderEnforcing.step)
+@implements(PassiveEnvChecker.step, OrderEnforcing.step, ExhaustOnlyIfDrawn.step)
 def _step(wrapper: gym.Wrapper, action: Operand) -> Operand:
     return wrapper.env.step(action)
 
