@@ -14,7 +14,7 @@ from rlnb.engines.fused.kernels.encoding import WIDTH
 from rlnb.engines.fused.kernels.interpreter import PATIENCE, SLOT, YIELD, compiled
 
 # It looks for work this many times, for about ten milliseconds, before it sleeps. That spans a compiled env's rollout,
-# and a core that has slept can take as long as an update to reach its speed.
+# since in a virtual machine a core that has slept can be slow for a whole update.
 LOOKS = 20_000
 # Where instructions are offered. It has a cache line to itself.
 _slot = np.zeros(16, np.int64)
