@@ -152,7 +152,7 @@ class Contents:
     @cached_property
     def changing(self) -> list[tuple[str, Kind, slice]]:
         """The fields that compiled code assigns or may change something inside, and their words."""
-        return [each for each in self.places if each[0] in self.written or _leads_to_objects(each[1])]
+        return [each for each in self.places if each[0] in self.written or references_in(each[1], {})]
 
     @cached_property
     def places(self) -> list[tuple[str, Kind, slice]]:
@@ -169,11 +169,6 @@ class Contents:
         return offset
 
 
-def _leads_to_objects(kind: Kind) -> bool:
-    inner = kind.items if isinstance(kind, Tuple) else [kind.item] if isinstance(kind, Maybe) else []
-    return isinstance(kind, Reference) or any(map(_leads_to_objects, inner))
-
-
 @dataclass(frozen=True)
 class Reference(Kind):
     """The address of a list, dict, set, deque, object or closure, or of a tuple whose length varies."""
@@ -188,6 +183,17 @@ class Reference(Kind):
     @property
     def has_items(self) -> bool:
         return self.cls in SEQUENCES or self.contents.is_table
+
+
+def references_in(kind: Kind, found: dict[int, Reference]) -> dict[int, Reference]:
+    if isinstance(kind, Reference) and id(vars(kind.contents)) not in found:
+        found[id(vars(kind.contents))] = kind
+        inner = [kind.contents.item, *kind.contents.fields.values()]
+    else:
+        inner = list(kind.items) if isinstance(kind, Tuple) else [kind.item] if isinstance(kind, Maybe) else []
+    for each in inner:
+        references_in(each, found)
+    return found
 
 
 @cache

@@ -11,12 +11,13 @@ from rlnb.compiler import assembly
 from rlnb.compiler.calls import Shared
 from rlnb.compiler.copying import copier
 from rlnb.compiler.flow import Frame
-from rlnb.compiler.kinds import Kind, Maybe, Reference, Tuple
+from rlnb.compiler.kinds import Reference, Tuple, references_in
 from rlnb.compiler.library import (  # noqa: F401
     builtin_functions,
     containers,
     creation,
     draws,
+    indices,
     linear_algebra,
     math_functions,
     reductions,
@@ -30,17 +31,6 @@ from rlnb.compiler.statements import Compiler
 from rlnb.compiler.values import Value
 
 MOST_PASSES = 200
-
-
-def references_in(kind: Kind, found: dict[int, Reference]) -> dict[int, Reference]:
-    if isinstance(kind, Reference) and id(vars(kind.contents)) not in found:
-        found[id(vars(kind.contents))] = kind
-        inner = [kind.contents.item, *kind.contents.fields.values()]
-    else:
-        inner = list(kind.items) if isinstance(kind, Tuple) else [kind.item] if isinstance(kind, Maybe) else []
-    for each in inner:
-        references_in(each, found)
-    return found
 
 
 class Program:

@@ -23,13 +23,7 @@ OFF = {"learning_starts": 50, "batch_size": 8}
 CASES = {
     "ppo": ("PPO", "CartPole-v1", 1, None, {"n_steps": 128, "n_epochs": 1}),
     "ppo-normalized": ("PPO", "Pendulum-v1", 9, {}, {"n_steps": 32, "batch_size": 144, "n_epochs": 1}),
-    "ppo-wide": (
-        "PPO",
-        "Pendulum-v1",
-        4,
-        None,
-        {"n_steps": 64, "n_epochs": 1} | WIDE,
-    ),
+    "ppo-wide": ("PPO", "Pendulum-v1", 4, None, {"n_steps": 64, "n_epochs": 1} | WIDE),
     "ppo-dict": ("PPO", GridWorld, 3, {"norm_obs_keys": ["agent"]}, {"n_steps": 64, "n_epochs": 1}),
     "ppo-choices": ("PPO", Maze, 2, None, {"n_steps": 64, "n_epochs": 1}),
     "a2c-switches": ("A2C", Trader, 2, {"clip_obs": 0.7, "norm_reward": False}, {"n_steps": 20}),
