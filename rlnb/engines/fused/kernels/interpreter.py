@@ -37,6 +37,8 @@ from rlnb.engines.fused.kernels.simd import call, exchange, floats_at, peek, wor
 # YIELD is the address of a function that lets other threads run. Where both share a core, a bare spin would stall.
 LENGTH, SLOT, YIELD, PATIENCE = range(4)
 ROW_BYTES = 8 * WIDTH
+# The main thread waits for about 0.1 ms before it yields, since a busy process would then keep its core for far longer.
+SPINS = 2**18
 
 
 class EntryPoints(NamedTuple):
@@ -105,8 +107,11 @@ def _compile() -> EntryPoints:
                 is_offered = exchange(slot, 0, 0, address)
                 has_passed = _run_rows(last_offered + ROW_BYTES, last)
                 if is_offered and not exchange(slot, 0, address, 0):
+                    spins = 0
                     while peek(row, OUTCOME) == PENDING:
-                        call(header[YIELD])
+                        spins += 1
+                        if spins > SPINS:
+                            call(header[YIELD])
                     has_passed &= row[OUTCOME] == FINISHED
                 else:
                     has_passed &= _run_rows(address + ROW_BYTES, last_offered)
