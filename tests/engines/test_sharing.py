@@ -81,6 +81,17 @@ def test_any_interleaving_of_a_fork_computes_what_the_original_order_does():
     assert forked_count > 100
 
 
+def test_branches_are_forked_whole_however_small_the_trunk_before_them():
+    def product(source, rows):
+        return Instruction(Kernel.MATMUL, 0, (1, rows, 64, 64), [Operand(Buffer(16), 0), Operand(source, 0)])
+
+    steps = [trunk := product(Buffer(16), 1)]
+    for _ in range(2):
+        steps += [first := product(*trunk.written(), 8), product(*first.written(), 512)]
+    sides = [step.side for step in sharing.with_branches_forked(steps)]
+    assert sides == [Side.ALONE, Side.OFFERED, Side.OFFERED, Side.OWN, Side.OWN]
+
+
 def tower(*extra):
     return nn.Sequential(nn.Linear(64, 64), *extra, nn.Tanh(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 3))
 
@@ -119,10 +130,14 @@ def test_a_bad_index_in_either_branch_is_an_error(forks, bad):
 
 
 @pytest.mark.parametrize("make_env", [rlnb.make_vec_env, rlnb.compile_env])
-def test_ppo_learns_the_same_weights_on_one_thread_as_on_two(forks, make_env):
+@pytest.mark.parametrize(
+    ("algorithm", "settings", "steps"),
+    [(rlnb.PPO, {"n_steps": 128}, 3072), (rlnb.SAC, {"policy_kwargs": {"net_arch": [64, 64]}}, 800)],
+)
+def test_one_thread_and_two_learn_the_same_weights(forks, make_env, algorithm, settings, steps):
     def trained():
-        model = rlnb.PPO("MlpPolicy", make_env("CartPole-v1", 8, seed=0), n_steps=128, batch_size=256, seed=0)
-        return weights(model.learn(3072))
+        model = algorithm("MlpPolicy", make_env("Pendulum-v1", 8, seed=0), batch_size=256, seed=0, **settings)
+        return weights(model.learn(steps))
 
     on_two = trained()
     torch.set_num_threads(1)

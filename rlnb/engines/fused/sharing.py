@@ -9,13 +9,16 @@ from typing import cast
 
 from rlnb.engines.fused.instructions import Buffer, Instruction, Side, Step
 from rlnb.engines.fused.kernels.encoding import Kernel
+from rlnb.engines.fused.kernels.simd import CPU_FEATURES
 
 # Below this many multiplications in a product, or elements in another instruction, halving it gains nothing.
 SHARED_PRODUCT, SHARED_ELEMENTS = 2**19, 2**14
 # The same for the shorter of two branches, which must also be at least a third as long as the other.
-SHARED_BRANCH = 2**21
-# How far ahead to look for branches. It keeps the search quick in a long list.
-LOOKAHEAD = 300
+# AVX-512 multiplies twice as fast, and the servers that have it are slow to pass data between cores.
+SHARED_BRANCH = 2**21 if "+avx512f" in CPU_FEATURES else 2**18
+# How many instructions ahead to look for branches. To keep the search quick in a longer list, it passes over so many
+# multiplications before it looks again.
+LOOKAHEAD, PASSED_OVER = 300, 2**20
 # As if a check wrote it and any write outside the program read it, so that a failed check still prevents those.
 _CHECKED = Buffer(0)
 
@@ -80,7 +83,8 @@ def with_branches_forked(steps: list[Step]) -> list[Step]:
                 done += found[0]
                 left[: len(ahead)] = found[1]
                 continue
-            work_to_skip = SHARED_BRANCH // 2  # The branches may begin after a shared trunk.
+            # The branches may begin after a shared trunk.
+            work_to_skip = PASSED_OVER if len(ahead) == LOOKAHEAD else 0
         work_to_skip -= _work(first) if isinstance(first, Instruction) else 0
         done.append(left.pop(0))
     return done
