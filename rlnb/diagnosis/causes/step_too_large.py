@@ -19,7 +19,7 @@ def check(run: Evidence) -> Finding | None:
     is_wild = len(divergences) > 0 and (np.median(divergences) > LARGE_KL or divergences.max() > 10 * LARGE_KL)
     if is_wild and (progress.has_failed or share > LARGE_SHARE or np.median(divergences) > LARGE_KL):
         evidence = (
-            f"Updates had a KL divergence of up to {divergences.max():.2g}, with a median of "
+            f"Updates had a KL divergence of up to {divergences.max():.3g}, with a median of "
             f"{np.median(divergences):.2g}. About 0.01 is sound."
         )
         plot = run.curve("train/approx_kl", "KL divergence", 0.01, is_logarithmic=True)
