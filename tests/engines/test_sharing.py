@@ -131,12 +131,15 @@ def test_a_bad_index_in_either_branch_is_an_error(forks, bad):
 
 @pytest.mark.parametrize("make_env", [rlnb.make_vec_env, rlnb.compile_env])
 @pytest.mark.parametrize(
-    ("algorithm", "settings", "steps"),
-    [(rlnb.PPO, {"n_steps": 128}, 3072), (rlnb.SAC, {"policy_kwargs": {"net_arch": [64, 64]}}, 800)],
+    ("algorithm", "env_id", "settings", "steps"),
+    [
+        (rlnb.PPO, "CartPole-v1", {"n_steps": 128}, 3072),
+        (rlnb.SAC, "Pendulum-v1", {"policy_kwargs": {"net_arch": [64, 64]}}, 800),
+    ],
 )
-def test_one_thread_and_two_learn_the_same_weights(forks, make_env, algorithm, settings, steps):
+def test_one_thread_and_two_learn_the_same_weights(forks, make_env, algorithm, env_id, settings, steps):
     def trained():
-        model = algorithm("MlpPolicy", make_env("Pendulum-v1", 8, seed=0), batch_size=256, seed=0, **settings)
+        model = algorithm("MlpPolicy", make_env(env_id, 8, seed=0), batch_size=256, seed=0, **settings)
         return weights(model.learn(steps))
 
     on_two = trained()

@@ -14,7 +14,7 @@ from rlnb.engines.fused.kernels.simd import CPU_FEATURES
 # Below this many multiplications in a product, or elements in another instruction, halving it gains nothing.
 SHARED_PRODUCT, SHARED_ELEMENTS = 2**19, 2**14
 # The same for the shorter of two branches, which must also be at least a third as long as the other.
-# AVX-512 multiplies twice as fast, and the servers that have it are slow to pass data between cores.
+# The first was chosen on a Xeon, whose wider vectors leave less time to gain, and the second on an EPYC with AVX2.
 SHARED_BRANCH = 2**21 if "+avx512f" in CPU_FEATURES else 2**18
 # How many instructions ahead to look for branches. To keep the search quick in a longer list, it passes over so many
 # multiplications before it looks again.
